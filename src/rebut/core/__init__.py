@@ -1,0 +1,1 @@
+"""The words that every format shares. Pure: no clock, disk, network or model."""

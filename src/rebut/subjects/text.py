@@ -1,0 +1,89 @@
+"""The one place where bytes become text."""
+
+import codecs
+import re
+from pathlib import Path
+
+from rebut.errors import InputError
+
+MAX_TEXT_BYTES = 5_000_000
+
+# UTF-32 first: its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
+_SAMPLE = 64_000
+
+
+def decode(data: bytes) -> str | None:
+    """The text in `data`, with `\\n` line ends and no byte order mark; None if it is binary."""
+    encoding = _encoding(data)
+    if encoding is None:
+        return None
+    text = data.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a")
+    if "\0" in text or len(_CONTROL.findall(text, 0, _SAMPLE)) > 0.02 * min(len(text), _SAMPLE) + 1:
+        return None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:
+    """A text file's content, or an `InputError` that says why there is none."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file in it.")
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path and its mode.") from None
+    return as_text(data, str(path), limit=limit)
+
+
+def as_text(data: bytes, name: str, *, limit: int = MAX_TEXT_BYTES) -> str:
+    if len(data) > limit:
+        raise InputError(f"{name} is over the limit of {limit / 1e6:g} MB. Split it, or use a part of it.")
+    text = decode(data)
+    if text is None:
+        raise InputError(f"{name} is binary, not text. Save it as plain text.")
+    return text
+
+
+def _encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if b"\0" in data:
+        return _unmarked_utf16(data[:_SAMPLE])
+    try:
+        data.decode("utf-8")
+    except UnicodeDecodeError:
+        return _legacy(data)
+    return "utf-8"
+
+
+def _unmarked_utf16(sample: bytes) -> str | None:
+    # Spaces, line ends and Latin letters put their zero byte on one side only.
+    even, odd = sample[0::2].count(0), sample[1::2].count(0)
+    if max(even, odd) < len(sample) / 40 or min(even, odd) > max(even, odd) / 10:
+        return None
+    return "utf-16-be" if even > odd else "utf-16-le"
+
+
+def _legacy(data: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    high = re.findall(rb"[\x80-\xff]+", data[:_SAMPLE])
+    guesses = from_bytes(data, threshold=0.5)
+    best = guesses.best()
+    # Detectors confuse the Latin code pages. Lone accents among ASCII are Western unless another reads better.
+    if sum(map(len, high)) <= 1.5 * len(high):
+        western = next((guess for guess in guesses if "cp1252" in guess.could_be_from_charset), None)
+        if best is None or len(high) < 20 or (western and western.chaos <= best.chaos):
+            return "cp1252"
+    return best.encoding if best else None
