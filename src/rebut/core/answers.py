@@ -1,0 +1,86 @@
+"""From what an agent sent to a turn, or to the reasons why it is none."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from rebut.core.events import Turn
+from rebut.core.quoting import one_line
+
+MAX_ANSWER_CHARS = 1_000_000
+
+Answer = str | Mapping[str, Any]
+
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_MOST_ATTEMPTS = 100
+_MOST_REASONS = 20
+
+
+class Refusal(Exception):
+    def __init__(self, *reasons: str) -> None:
+        super().__init__(*reasons)
+        self.reasons = reasons
+
+
+def digest(answer: Answer) -> str:
+    text = answer.strip() if isinstance(answer, str) else json.dumps(answer, sort_keys=True)
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def parse(answer: Answer, kind: type[Turn]) -> Turn:
+    """The turn in an answer, which may stand inside prose or a Markdown fence."""
+    text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    if len(text) > MAX_ANSWER_CHARS:
+        raise Refusal(f"The answer is over {MAX_ANSWER_CHARS:,} characters. Send a shorter one.")
+    data = _the_object(text, kind)
+    try:
+        # Half a surrogate pair is valid JSON, but cannot be stored or printed.
+        return kind.model_validate_json(_SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)))
+    except ValidationError as error:
+        raise Refusal(*map(_explained, error.errors()[:_MOST_REASONS])) from None
+
+
+def _the_object(text: str, kind: type[Turn]) -> dict[str, Any]:
+    objects = list(_objects(text))
+    if objects == [{}] and text.strip().strip("`").removeprefix("json").strip().replace(" ", "") == "{}":
+        return {}
+    # Prose can hold other objects, and a stray `{}` in an apology is not a review.
+    turns = [data for data in objects if data.keys() & kind.model_fields.keys()] or list(filter(None, objects))
+    if not turns:
+        raise Refusal("The answer holds no JSON object. Answer with one object that fits the schema.")
+    if any(turn != turns[0] for turn in turns):
+        raise Refusal("The answer holds several different JSON objects. Send exactly one.")
+    return turns[0]
+
+
+def _objects(text: str) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(strict=False)
+    position = 0
+    for _ in range(_MOST_ATTEMPTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        try:
+            data, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            # Reading on would take a piece of a broken turn for the whole.
+            raise Refusal(f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}.") from None
+        except (RecursionError, ValueError):
+            raise Refusal("The JSON is nested too deeply, or holds an enormous number.") from None
+        yield data
+    raise Refusal("The answer holds many JSON objects. Send exactly one.")
+
+
+def _explained(error: ErrorDetails) -> str:
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]).lstrip(".")
+    message = {
+        "extra_forbidden": "there is no such field",
+        "missing": "this field is required",
+        "string_too_short": "this must not be blank",
+    }.get(error["type"], error["msg"])
+    return one_line(f"{place or 'The turn'}: {message}.")[:300]

@@ -1,0 +1,97 @@
+"""The chores of a debate about code, and the events that they give."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rebut.core.events import Event
+from rebut.core.model import Model
+from rebut.core.steps import Chore
+
+
+class ScopeFile(Model):
+    path: str
+    text: str
+    """Empty for a deleted file."""
+    diff: str = ""
+    """Against the base, where there is one."""
+    deleted: bool = False
+
+
+class Omission(Model):
+    path: str
+    why: str
+    unread: bool = False
+    """The file should have been judged and could not be, so nothing can be called safe."""
+
+
+@dataclass(frozen=True)
+class ReadScope(Chore):
+    """Read `paths` (files or folders) from a tree; with none, what differs from the base."""
+
+    tree: str
+    base: str | None
+    paths: tuple[str, ...] = ()
+
+    @property
+    def stage(self) -> str:
+        return "reading the scope"
+
+
+class ScopeRead(Event):
+    files: tuple[ScopeFile, ...]
+    omitted: tuple[Omission, ...] = ()
+
+
+@dataclass(frozen=True)
+class SaveTree(Chore):
+    """Freeze the working tree as it is now."""
+
+    @property
+    def stage(self) -> str:
+        return "saving the tree"
+
+
+class TreeSaved(Event):
+    tree: str
+
+
+class Guard(Model):
+    """One of the project's own checks, which passes when every command exits 0."""
+
+    name: str
+    commands: tuple[str, ...]
+    blocking: bool = True
+
+
+class GuardRun(Model):
+    guard: Guard
+    result: Literal["passed", "failed", "not_run"]
+    output: str = ""
+    why: str = ""
+    """For `not_run`: the cause, and the next step."""
+    failures: tuple[str, ...] = ()
+    """The tests that failed, where the output names them all."""
+    preexisting: tuple[str, ...] = ()
+    """Those of `failures` that fail in the same way on the base."""
+    exercises: bool = False
+    """It passed, and fails once the scope is blanked."""
+
+
+@dataclass(frozen=True)
+class RunGuards(Chore):
+    guards: tuple[Guard, ...]
+    tree: str
+    base: str | None
+    scope: tuple[str, ...] = ()
+    """Files to blank, to learn whether a passing guard exercises them."""
+
+    @property
+    def stage(self) -> str:
+        return "running the guards"
+
+
+class GuardsRan(Event):
+    runs: tuple[GuardRun, ...]
+
+
+CODE_EVENTS: tuple[type[Event], ...] = (ScopeRead, TreeSaved, GuardsRan)

@@ -1,0 +1,270 @@
+"""A debate is its events. A format is a subclass that says what they mean."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cache, cached_property
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+from rebut.core.brief import Brief
+from rebut.core.events import (
+    Closed,
+    Decided,
+    Event,
+    FileFrozen,
+    Interrupted,
+    Joined,
+    Opened,
+    Resumed,
+    Seat,
+    Spent,
+    Turn,
+    TurnAccepted,
+    TurnRefused,
+    Usage,
+)
+from rebut.core.interview import Respondent
+from rebut.core.model import Model
+from rebut.core.steps import Ask, Chore, Due, Step
+from rebut.core.templates import render
+from rebut.errors import InputError
+
+E = TypeVar("E", bound=Event)
+
+Interview = Callable[[Respondent], Awaitable[Mapping[str, Any]]]
+Continuation = Literal["resume", "restart", "abandon", "another-round"]
+
+
+@dataclass(frozen=True)
+class Debate(ABC):
+    id: str
+    events: tuple[Event, ...] = ()
+
+    format: ClassVar[str]
+    phases: ClassVar[Mapping[str, type[Turn]]]
+    own_events: ClassVar[tuple[type[Event], ...]]
+    max_tries: ClassVar[int | None] = 3
+
+    # What every format must say.
+
+    @abstractmethod
+    def step(self) -> Step:
+        """What the rules ask for next."""
+
+    @abstractmethod
+    def faults(self, due: Due, turn: Turn) -> list[str]:
+        """Every rule that a turn breaks. Its evidence has been checked."""
+
+    @abstractmethod
+    def briefing(self, due: Due) -> Sequence[str]:
+        """All that the seat may see, as the `parts` of its brief."""
+
+    @abstractmethod
+    def task(self, due: Due) -> str:
+        """What the seat must do now."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def stage(self) -> str:
+        """Where an unfinished debate stands, in a word or two."""
+
+    @property
+    @abstractmethod
+    def record(self) -> str:
+        """The record's file or folder: relative to the project root, or absolute."""
+
+    @abstractmethod
+    def records(self) -> Mapping[str, str]:
+        """The text of each file of the record, by its path."""
+
+    @abstractmethod
+    def describe(self, event: Event) -> str:
+        """An event as a terminal shows it when it lands; empty for one that is not worth a line."""
+
+    @abstractmethod
+    def conclusion(self) -> str:
+        """What a terminal shows last: the outcome, and what to do about it."""
+
+    # What a format may say.
+
+    @property
+    def tree(self) -> str | None:
+        """The frozen code that seats see and evidence is checked against."""
+        return None
+
+    @property
+    def base(self) -> str | None:
+        """The tree that the code is compared with."""
+        return None
+
+    @property
+    def key(self) -> str | None:
+        """Debates that share a key are about the same thing."""
+        return None
+
+    def accused_by(self, holder: Model) -> tuple[str, ...]:
+        """The files that a run must depend on, given the part of a turn that holds it."""
+        return ()
+
+    def interview(self, due: Due) -> Interview | None:
+        return None
+
+    def lapse(self, seats: Sequence[str]) -> Event:
+        """What follows when these seats do not answer in time."""
+        return Interrupted(reason=f"{' and '.join(seats)} did not answer within {self.turn_timeout:g} s.")
+
+    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
+        """The events that `rebut continue` adds."""
+        if how != "resume":
+            raise InputError(f"A {self.format} has no --{how}. Run `rebut continue {self.id}` without it.")
+        if self.closed:
+            raise InputError(
+                f"{self.id} has ended as {self.closed.outcome}, so there is nothing to continue. "
+                f"Read it with `rebut show {self.id}`."
+            )
+        return [resumed]
+
+    def verdict(self, decided: Decided) -> Sequence[Event]:
+        """The events that `rebut verdict` adds."""
+        raise InputError(f"A {self.format} takes no verdict from a person. Read it: `rebut show {self.id}`.")
+
+    def headline(self) -> dict[str, Any]:
+        """The format's own fields in a list of debates. Computed after every event, so keep it cheap."""
+        return {}
+
+    def details(self) -> dict[str, Any]:
+        """The format's own fields in the result."""
+        return {}
+
+    def transcript(self) -> str:
+        """What `rebut show` prints."""
+        return "\n\n".join(filter(None, (*map(self.describe, self.events), self.conclusion())))
+
+    # What follows from the events, for every format.
+
+    def after(self, *events: Event) -> Self:
+        return replace(self, events=(*self.events, *events))
+
+    def every(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def latest(self, kind: type[E], *, since: type[Event] | None = None) -> E | None:
+        """The last event of a kind, unless one of the kind `since` came after it."""
+        for event in reversed(self.events):
+            if isinstance(event, kind):
+                return event
+            if since and isinstance(event, since):
+                break
+        return None
+
+    @cached_property
+    def opened(self) -> Opened:
+        first = self.events[0]
+        assert isinstance(first, Opened)
+        return first
+
+    @cached_property
+    def closed(self) -> Closed | None:
+        return self.latest(Closed, since=Resumed)
+
+    @cached_property
+    def interruption(self) -> Interrupted | None:
+        return None if self.closed else self.latest(Interrupted, since=Resumed)
+
+    @cached_property
+    def next(self) -> Step:
+        return self.closed or self.step()
+
+    @property
+    def due(self) -> tuple[Due, ...]:
+        return self.next.due if isinstance(self.next, Ask) else ()
+
+    @property
+    def chore(self) -> Chore | None:
+        return self.next if isinstance(self.next, Chore) else None
+
+    def due_from(self, seat: str) -> Due | None:
+        return next((due for due in self.due if due.seat == seat), None)
+
+    @cached_property
+    def seats(self) -> dict[str, Seat]:
+        """In the order in which they were first taken, each with the model that really answered."""
+        seats: dict[str, Seat] = {}
+        for event in self.events:
+            if isinstance(event, Joined):
+                seats[event.seat.name] = event.seat
+            elif isinstance(event, Spent) and event.model:
+                seats[event.seat] = seats[event.seat].model_copy(update={"model": event.model})
+        return seats
+
+    @cached_property
+    def turns(self) -> list[TurnAccepted[Any]]:
+        return self.every(TurnAccepted)
+
+    @cached_property
+    def frozen(self) -> dict[str, str]:
+        return {event.path: event.text for event in self.every(FileFrozen)}
+
+    @property
+    def notes(self) -> list[str]:
+        return [event.note for event in self.every(Resumed) if event.note]
+
+    def refusals(self, seat: str) -> list[TurnRefused]:
+        """Those of the turn that the seat is working on."""
+        refusals: list[TurnRefused] = []
+        for event in self.events:
+            if isinstance(event, TurnRefused) and event.seat == seat:
+                refusals.append(event)
+            elif isinstance(event, Resumed) or (isinstance(event, TurnAccepted) and event.seat == seat):
+                refusals.clear()
+        return refusals
+
+    def usage(self, seat: str | None = None) -> Usage:
+        return sum((spent.usage for spent in self.every(Spent) if seat in (None, spent.seat)), Usage())
+
+    @property
+    def turn_timeout(self) -> float | None:
+        changes = [event.turn_timeout for event in self.every(Resumed) if event.turn_timeout]
+        return changes[-1] if changes else self.opened.turn_timeout
+
+    @property
+    def overdue_at(self) -> datetime | None:
+        """When the seats that are due will have had their time."""
+        if self.interruption or not isinstance(self.next, Ask) or not (timeout := self.turn_timeout):
+            return None
+        moved = next(event for event in reversed(self.events) if event.moves)
+        return moved.at + timedelta(seconds=timeout)
+
+    @property
+    def deadline(self) -> datetime | None:
+        """Only a wait for someone outside has one: a seat whose runner is gone can be resumed at any time."""
+        outside = not self.due or any(self.seats[due.seat].is_open for due in self.due)
+        return self.overdue_at if outside else None
+
+    def brief(self, due: Due) -> Brief:
+        refusals = self.refusals(due.seat)
+        rejected = refusals[-1].reasons if refusals else ()
+        task = render("task.md", task=self.task(due), notes=self.notes, rejected=rejected)
+        return Brief(
+            debate=self.id,
+            seat=due.seat,
+            phase=due.phase,
+            round=due.round,
+            parts=tuple(self.briefing(due)),
+            task=task,
+            schema=json.loads(_schema(self.phases[due.phase])),
+            rejected=rejected,
+            interview=self.interview(due),
+        )
+
+
+@cache
+def _schema(turn: type[Turn]) -> str:
+    # Kept as text so that no agent can change another's copy.
+    return json.dumps(turn.model_json_schema())

@@ -1,0 +1,167 @@
+"""What can happen in any debate. A format adds events of its own.
+
+An event is stored under its class name with its fields as JSON, so both are part of the store's format.
+"""
+
+from datetime import UTC, datetime
+from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import SerializeAsAny
+
+from rebut.core.model import Lower, Model
+
+OPEN = "open"
+UNKNOWN_MODEL = "unknown-model"
+
+
+class Turn(Model):
+    """A seat's answer to a brief. Each phase of a format has its own kind."""
+
+
+class Seat(Model):
+    name: str
+    agent: str = OPEN
+    """The `--agent` value that fills the seat."""
+    harness: str = "unknown"
+    model: str = UNKNOWN_MODEL
+    small: bool = False
+    """A small local model, whose opinion carries no weight."""
+    room: int | None = None
+    """How many tokens of the subject fit in one brief; None for any number."""
+    instructions: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self.agent == OPEN
+
+
+class Usage(Model):
+    calls: int = 0
+    input_tokens: int = 0
+    """All prompt tokens, the cached ones included."""
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    """In US dollars; None where no agent reported one."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=sum(costs) if costs else None,
+        )
+
+
+class Event(Model):
+    at: datetime = datetime.fromtimestamp(0, UTC)
+    """Local time with its offset, stamped by the mailbox."""
+
+    moves: ClassVar[bool] = True
+    """Whether this moves the debate on, which restarts the clock and rewrites the record."""
+
+
+class Opened(Event):
+    """A debate's first event. Each format extends it with its subject and settings."""
+
+    turn_timeout: float | None = None
+    unconfined: bool = False
+
+
+class Joined(Event):
+    """A seat was taken, or changed hands."""
+
+    seat: Seat
+
+
+class FileFrozen(Event):
+    """A file's text as it was when first cited, in a debate that has no frozen tree."""
+
+    path: str
+    text: str
+
+    moves: ClassVar[bool] = False
+
+
+T = TypeVar("T", bound=Turn, covariant=True)
+
+
+class TurnAccepted(Event, Generic[T]):
+    number: int
+    seat: str
+    phase: str
+    round: int
+    turn: SerializeAsAny[T]
+    digest: str = ""
+    """Of the answer as it was sent, to know it when it is sent again."""
+
+
+class TurnRefused(Event):
+    seat: str
+    reasons: tuple[str, ...]
+
+    moves: ClassVar[bool] = False
+
+
+class Forfeited(Event):
+    """A seat ran out of tries."""
+
+    seat: str
+
+
+class Spent(Event):
+    seat: str
+    usage: Usage
+    model: str | None = None
+    """The model that really answered, where the agent reports it."""
+
+    moves: ClassVar[bool] = False
+
+
+class Interrupted(Event):
+    """The debate stopped short. Turns that were under way are still accepted."""
+
+    reason: str
+    at_once: bool = False
+    """Cancel the calls that are under way, too."""
+
+
+class Resumed(Event):
+    """The debate goes on, whether it was interrupted or closed."""
+
+    note: str = ""
+    turn_timeout: float | None = None
+
+
+class Decided(Event):
+    """A person's verdict."""
+
+    decision: Annotated[Literal["accept", "modify", "reject"], Lower]
+    reason: str
+    required: tuple[str, ...] = ()
+
+
+class Closed(Event):
+    outcome: str
+    reason: str
+    exit_status: int
+
+
+COMMON_EVENTS: tuple[type[Event], ...] = (
+    Joined,
+    FileFrozen,
+    TurnAccepted,
+    TurnRefused,
+    Forfeited,
+    Spent,
+    Interrupted,
+    Resumed,
+    Decided,
+    Closed,
+)

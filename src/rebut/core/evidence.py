@@ -1,0 +1,105 @@
+"""Evidence, and the findings that rest on it.
+
+The engine alone writes `result` and the fields after it: they are not in the schema that a seat gets, and
+checking overwrites whatever a seat puts there.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from rebut.core.model import Lower, Model, Text
+
+RunResult = Literal["reproduced", "preexisting", "passed", "flaky", "broken", "not_run"]
+Severity = Literal["critical", "major", "minor"]
+
+HANGS = "timeout"
+"""The value of `shows` for a run whose fault is that it never ends."""
+
+
+class Quote(Model):
+    """Words copied from a file of the project."""
+
+    kind: Literal["quote"] = "quote"
+    path: Text
+    line: int = 1
+    text: Text
+    result: SkipJsonSchema[Literal["verified", "unchecked"]] = "unchecked"
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Run(Model):
+    """A command for the engine to run, after adding `files` to a throw-away view of the code."""
+
+    kind: Literal["run"] = "run"
+    command: Text
+    files: dict[str, str] = Field(default_factory=dict)
+    shows: str = ""
+    result: SkipJsonSchema[RunResult] = "not_run"
+    output: SkipJsonSchema[str] = ""
+    why: SkipJsonSchema[str] = ""
+    exercises: SkipJsonSchema[bool] = False
+    """Whether the result changed once the code in question was blanked."""
+
+
+class EarlierTurn(Model):
+    """An earlier turn of this debate."""
+
+    kind: Literal["turn"] = "turn"
+    number: int
+    result: SkipJsonSchema[Literal["verified", "unchecked"]] = "unchecked"
+
+
+class Url(Model):
+    """A page that the engine never fetches."""
+
+    kind: Literal["url"] = "url"
+    url: Text
+    result: SkipJsonSchema[Literal["unchecked"]] = "unchecked"
+
+
+class Principle(Model):
+    """A named principle."""
+
+    kind: Literal["principle"] = "principle"
+    name: Text
+    result: SkipJsonSchema[Literal["unchecked"]] = "unchecked"
+
+
+_TELLING_FIELDS = {"path": "quote", "command": "run", "number": "turn", "url": "url", "name": "principle"}
+
+
+def _with_kind(data: Any) -> Any:
+    if not isinstance(data, dict) or data.get("kind"):
+        return data
+    return next((data | {"kind": kind} for field, kind in _TELLING_FIELDS.items() if field in data), data)
+
+
+Evidence = Annotated[
+    Quote | Run | EarlierTurn | Url | Principle, Field(discriminator="kind"), BeforeValidator(_with_kind)
+]
+
+
+def is_checked(evidence: Evidence) -> bool:
+    """Whether the engine saw for itself what this evidence shows."""
+    if isinstance(evidence, Run):
+        return evidence.exercises
+    return isinstance(evidence, Quote) and evidence.result == "verified"
+
+
+class Finding(Model):
+    """A claim that something is wrong."""
+
+    claim: Text
+    severity: Annotated[Severity, Lower]
+    accused: Quote
+    violates: Quote | Literal["question"] | None = None
+    evidence: tuple[Evidence, ...] = ()
+
+    @property
+    def counts(self) -> bool:
+        return self.severity != "minor"

@@ -1,0 +1,35 @@
+"""What a format can ask for next."""
+
+from dataclasses import dataclass
+
+from rebut.core.access import Access
+from rebut.core.events import Closed
+
+
+@dataclass(frozen=True)
+class Due:
+    """A turn that a seat owes."""
+
+    seat: str
+    phase: str
+    round: int
+    access: Access = Access.READ
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Hear these seats, all at once. With none, the debate waits for something from outside."""
+
+    due: tuple[Due, ...] = ()
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Work for the engine itself. The runner does it, and logs the event that it gives."""
+
+    @property
+    def stage(self) -> str:
+        return "preparing"
+
+
+Step = Ask | Chore | Closed

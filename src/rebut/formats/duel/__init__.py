@@ -1,0 +1,1 @@
+"""Two participants argue over a Markdown document."""
