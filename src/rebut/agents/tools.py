@@ -1,0 +1,195 @@
+"""The tools that rebut gives to a model that brings none of its own.
+
+The workspace confines them. A tool's signature and docstring are what the model is told about it, and
+whatever goes wrong comes back as text, for the model to act on.
+"""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import ParamSpec
+
+from pathspec import GitIgnoreSpec
+
+from rebut.core.access import Access
+from rebut.errors import InputError, RebutError
+from rebut.sandbox import Workspace
+
+MAX_RESULT_CHARS = 30_000
+MAX_LINE_CHARS = 2_000
+MAX_LISTED = 200
+MAX_SEARCHED_CHARS = 100_000_000
+SEARCH_SECONDS = 5
+SHELL_SECONDS = 120
+
+Tool = Callable[..., Awaitable[str]]
+P = ParamSpec("P")
+
+# A match cannot be interrupted from inside its own process, so it gets one that can be ended.
+_SEARCH = """
+import itertools, json, re, sys
+pattern, texts, most, width = json.load(sys.stdin)
+search = re.compile(pattern).search
+hits = (
+    f"{path}:{number}: {line[max(0, found.start() - width // 2):][:width]}"
+    for path, text in texts.items()
+    for number, line in enumerate(text.removesuffix("\\n").split("\\n"), 1)
+    if (found := search(line))
+)
+json.dump(list(itertools.islice(hits, most)), sys.stdout)
+"""
+
+
+def tools_for(workspace: Workspace) -> list[Tool]:
+    tools = _Tools(workspace)
+    allowed: list[Tool] = [tools.read, tools.grep, tools.glob]
+    if workspace.can_run:
+        allowed.append(tools.shell)
+    if workspace.access is Access.WRITE:
+        allowed += [tools.write, tools.edit]
+    return [_guarded(tool) for tool in allowed]
+
+
+@dataclass(frozen=True)
+class _Tools:
+    workspace: Workspace
+
+    async def read(self, path: str, first_line: int = 1, lines: int = 500) -> str:
+        """Read a text file of the project. Each line comes after its number and `| `.
+
+        Args:
+            path: The file's path from the project root.
+            first_line: The number of the first line to read.
+            lines: How many lines to read.
+        """
+        text = self.workspace.read(path)
+        every = text.removesuffix("\n").split("\n") if text else []
+        first = max(first_line, 1)
+        page: list[str] = []
+        size = 0
+        for number, line in enumerate(every[first - 1 : first - 1 + max(lines, 1)], first):
+            if size > MAX_RESULT_CHARS - 2 * MAX_LINE_CHARS:
+                break
+            page.append(f"{number}| {_clipped(line, MAX_LINE_CHARS)}")
+            size += len(page[-1]) + 1
+        if not page:
+            return f"{path} has {len(every)} lines."
+        if (following := first + len(page)) <= len(every):
+            page.append(f"[{path} has {len(every)} lines. Read on with first_line={following}.]")
+        return "\n".join(page)
+
+    async def grep(self, pattern: str, glob: str = "") -> str:
+        """Find the lines of the project's text files that match a regular expression.
+
+        Args:
+            pattern: A Python regular expression. Start it with `(?i)` to ignore case.
+            glob: Search only this file, folder or pattern, such as `src/**/*.py`.
+        """
+        return await asyncio.to_thread(self._search, pattern, glob)
+
+    async def glob(self, pattern: str) -> str:
+        """List the project's files whose path fits a pattern.
+
+        Args:
+            pattern: As in `.gitignore`: `*.py` at any depth, `src/**/test_*.py`, or a folder.
+        """
+        return _listed(await asyncio.to_thread(self._paths, pattern)) or "No file fits."
+
+    async def shell(self, command: str, files: dict[str, str] | None = None) -> str:
+        """Run a shell command at the project root, with no network. Gives its exit status and output.
+
+        Args:
+            command: The command line.
+            files: New files to add first, such as a test script: the text for each path.
+        """
+        done = await self.workspace.run(command, files=files or {}, timeout=SHELL_SECONDS)
+        ending = f"Stopped after {SHELL_SECONDS} s." if done.timed_out else f"Exit status {done.status}."
+        return f"{ending}\n{done.output}"
+
+    async def write(self, path: str, text: str) -> str:
+        """Create a file of the project, or replace all of it.
+
+        Args:
+            path: The file's path from the project root.
+            text: Its whole content.
+        """
+        self.workspace.write(path, text)
+        return f"Wrote {path}."
+
+    async def edit(self, path: str, old: str, new: str) -> str:
+        """Replace one passage in a file of the project.
+
+        Args:
+            path: The file's path from the project root.
+            old: The passage exactly as it stands, without line numbers. It must occur once.
+            new: What takes its place.
+        """
+        text = self.workspace.read(path)
+        if (count := text.count(old) if old else 0) != 1:
+            raise InputError(f"`old` occurs {count} times in {path}. Copy a passage that occurs once.")
+        self.workspace.write(path, text.replace(old, new))
+        return f"Edited {path}."
+
+    def _paths(self, pattern: str) -> list[str]:
+        pattern = pattern.removeprefix(f"{self.workspace.root}/").removeprefix("./")
+        if pattern in ("", ".", str(self.workspace.root)):
+            return sorted(self.workspace.paths())
+        if pattern.replace("**", "*").count("*") > 4:
+            raise InputError("The pattern has more than four wildcards. Use a simpler one.")
+        spec = GitIgnoreSpec.from_lines([re.sub(r"\*{3,}", "**", pattern)])
+        return sorted(path for path in self.workspace.paths() if path == pattern or spec.match_file(path))
+
+    def _search(self, pattern: str, glob: str) -> str:
+        texts: dict[str, str] = {}
+        size = 0
+        for path in self._paths(glob):
+            try:
+                texts[path] = self.workspace.read(path)
+            except InputError:
+                continue
+            if (size := size + len(texts[path])) > MAX_SEARCHED_CHARS:
+                raise InputError("That is too much text to search at once. Narrow it with `glob`.")
+        try:
+            done = subprocess.run(
+                [sys.executable, "-I", "-S", "-c", _SEARCH],
+                input=json.dumps([pattern, texts, MAX_LISTED + 1, 300]).encode(),
+                capture_output=True,
+                timeout=SEARCH_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(f"The search took over {SEARCH_SECONDS} s. Use a simpler pattern.") from None
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise InputError(f"The pattern is not a valid regular expression ({cause}).")
+        return _listed(json.loads(done.stdout)) or "No line matches."
+
+
+def _guarded(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+    @wraps(tool)
+    async def guarded(*args: P.args, **kwargs: P.kwargs) -> str:
+        try:
+            result = await tool(*args, **kwargs)
+        except (RebutError, OSError, ValueError) as error:
+            result = f"Error: {error}"
+        # Half a surrogate pair, as in a file name that is not UTF-8, cannot be sent to a provider.
+        return _clipped(result, MAX_RESULT_CHARS).encode(errors="replace").decode()
+
+    return guarded
+
+
+def _listed(lines: Sequence[str]) -> str:
+    more = [f"[Only the first {MAX_LISTED} are shown. Narrow the search.]"] if lines[MAX_LISTED:] else []
+    return "\n".join([*lines[:MAX_LISTED], *more])
+
+
+def _clipped(text: str, limit: int) -> str:
+    """Keeps both ends: a test run says what failed last."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [{len(text) - 2 * half:,} characters left out] {text[-half:]}"
