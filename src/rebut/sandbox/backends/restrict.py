@@ -1,0 +1,102 @@
+"""`restrict.py RULES online|offline PROGRAM...` gives up rights for good, then becomes the program.
+
+RULES is a file of NUL-separated paths, each after `r` (read) or `w` (read and write). The system calls
+are made here because the `landlock` package knows nothing of signals and sockets.
+"""
+
+import ctypes
+import errno
+import os
+import signal
+import stat
+import struct
+import sys
+
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF, IO_URING_SETUP = 444, 445, 446, 425
+PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 22, 38
+CAPABILITY_VERSION = 0x20080522
+
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE, CONNECT_UNIX = 1, 2, 4, 8, 1 << 14, 1 << 16
+EVERY_RIGHT = (1 << 15) - 1
+FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | CONNECT_UNIX
+SCOPE_ABSTRACT_SOCKETS, SCOPE_SIGNALS = 1, 2
+# The versions of Landlock that brought each. Without the first, any file could be emptied.
+ABI_TRUNCATE, ABI_SCOPES, ABI_CONNECT_UNIX = 3, 6, 9
+
+# For each machine: its audit architecture, and the number of socket().
+MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
+AF_UNIX = 1
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def main(listing: str, offline: bool, argv: list[str]) -> None:
+    abi = call("syscall", CREATE_RULESET, 0, 0, 1)
+    if abi < ABI_TRUNCATE or os.uname().machine not in MACHINES:
+        sys.exit(f"Landlock version {abi} on {os.uname().machine} is not enough.")
+    with open(listing, "rb") as file:  # noqa: PTH123
+        rules = file.read().split(b"\0")
+    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    restrict_files(abi, rules)
+    if offline:
+        forbid_sockets(but_unix=abi >= ABI_CONNECT_UNIX)
+    call("capset", ctypes.create_string_buffer(struct.pack("Ii", CAPABILITY_VERSION, 0)), bytes(24))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(argv[0], argv)
+
+
+def restrict_files(abi: int, rules: list[bytes]) -> None:
+    handled = EVERY_RIGHT | (CONNECT_UNIX if abi >= ABI_CONNECT_UNIX else 0)
+    scopes = SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS if abi >= ABI_SCOPES else 0
+    ruleset = call("syscall", CREATE_RULESET, struct.pack("QQQ", handled, 0, scopes), 24, 0)
+    # A right to list a folder covers all below it, so names cannot be hidden; only content.
+    allow(ruleset, b"/", READ_DIR)
+    for rule in rules:
+        allow(ruleset, rule[1:], handled if rule.startswith(b"w") else READ_FILE | EXECUTE)
+    call("syscall", RESTRICT_SELF, ruleset, 0)
+
+
+def allow(ruleset: int, path: bytes, rights: int) -> None:
+    try:
+        # A link grants nothing: its target has a rule of its own, or is hidden.
+        fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except OSError:
+        return
+    mode = os.fstat(fd).st_mode
+    if not stat.S_ISLNK(mode):
+        rule = struct.pack("=Qi", rights if stat.S_ISDIR(mode) else rights & FILE_RIGHTS, fd)
+        call("syscall", ADD_RULE, ruleset, 1, rule, 0)
+    os.close(fd)
+
+
+def forbid_sockets(*, but_unix: bool) -> None:
+    """A seccomp filter, since Landlock's own network rules leave out most protocols."""
+    architecture, socket = MACHINES[os.uname().machine]
+    load, equals, at_least, answer = 0x20, 0x15, 0x35, 0x06
+    # Each row: operation, rows to skip if true, rows to skip if false, operand.
+    rows = [
+        (load, 0, 0, 4),  # The architecture: another has other call numbers.
+        (equals, 0, 7, architecture),
+        (load, 0, 0, 0),  # The call's number.
+        (at_least, 5, 0, 0x40000000),  # x32 calls.
+        (equals, 4, 0, IO_URING_SETUP),  # It opens sockets without socket().
+        (equals, 0, 2, socket),
+        (load, 0, 0, 16),  # The address family.
+        (equals, 0 if but_unix else 1, 1, AF_UNIX),
+        (answer, 0, 0, 0x7FFF0000),  # Allow.
+        (answer, 0, 0, 0x00050000 | errno.EACCES),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in rows))
+    call("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(rows), ctypes.addressof(code)), 0, 0)
+
+
+def call(function: str, *args: object) -> int:
+    result: int = libc[function](*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args))
+    if result < 0:
+        sys.exit(f"Landlock is not available: {function} failed: {os.strerror(ctypes.get_errno())}.")
+    return result
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2] == "offline", sys.argv[3:])

@@ -1,0 +1,53 @@
+"""macOS. This has never been run on a Mac: the canary is what stands between it and a user."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rebut.sandbox.backends.plain import kept
+from rebut.sandbox.fence import Backend, Fence
+from rebut.sandbox.home import home
+
+# In a profile the last rule that matches wins.
+_ALWAYS = """(version 1)
+(allow default)
+(deny file-write*)
+(allow file-write* (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/ptmx" "/dev/dtracehelper"))
+(allow file-write* (regex #"^/dev/(fd/|ttys)[0-9]+$"))
+(deny signal)
+(allow signal (target same-sandbox))
+(deny appleevent-send lsopen job-creation)"""
+_OFFLINE = """(deny network*)
+(deny mach-lookup (global-name "com.apple.SecurityServer" "com.apple.securityd.xpc"))
+(deny mach-lookup (global-name "com.apple.dnssd.service" "com.apple.nsurlsessiond"))"""
+_ONLINE = """(deny network-outbound (remote unix-socket))
+(allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))"""
+
+_READ = "(allow file-read-data (subpath {0}))"
+_GUARD = "(deny file-write* (subpath {0}))"
+_HIDE = "(deny file-read-data file-write* (subpath {0}))"
+_WRITE = "(allow file-read-data file-write* (subpath {0}))"
+# The file, and the drafts and locks that are named after it.
+_REPLACE = "(allow file-read-data file-write* (prefix {0}))"
+
+
+class Seatbelt(Backend):
+    name = "seatbelt"
+    fix = "Run rebut outside any other sandbox: macOS does not let one start inside another."
+
+    def wrap(self, fence: Fence, argv: Sequence[str]) -> list[str]:
+        rules = sorted(_rules(fence), key=lambda rule: len(rule[0].parts))
+        # Paths go in as parameters, so no file name is ever read as part of the profile.
+        lines = [rule.format(f'(param "P{n}")') for n, (_, rule) in enumerate(rules)]
+        values = [word for n, (path, _) in enumerate(rules) for word in ("-D", f"P{n}={path}")]
+        profile = "\n".join([_ALWAYS, _ONLINE if fence.network else _OFFLINE, *lines])
+        return kept(["/usr/bin/sandbox-exec", "-p", profile, *values, *argv])
+
+
+def _rules(fence: Fence) -> Iterator[tuple[Path, str]]:
+    yield from ((path, _READ) for path in fence.readable)
+    yield from ((path, _GUARD) for path in fence.guarded)
+    yield from ((path, _HIDE) for path in fence.hidden)
+    yield from ((path, _WRITE) for path in (fence.temp, *fence.writable))
+    yield from ((path, _REPLACE) for path in fence.home_files)
+    # An agent's login may be in the keychain, and refreshing it writes there.
+    yield home() / "Library" / "Keychains", _WRITE if fence.network else _HIDE

@@ -1,0 +1,115 @@
+"""Finding a sandbox that works here. None is trusted until it has stopped a write."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebut.core.access import Access
+from rebut.errors import InputError, RebutError
+from rebut.sandbox.backends.bubblewrap import Bubblewrap
+from rebut.sandbox.backends.landlock import Landlock
+from rebut.sandbox.backends.plain import Plain
+from rebut.sandbox.backends.seatbelt import Seatbelt
+from rebut.sandbox.fence import Backend, Fence
+from rebut.sandbox.process import execute
+from rebut.sandbox.scratch import Scratch
+from rebut.sandbox.views import Views
+from rebut.sandbox.workspace import Workspace
+
+_BACKENDS = {backend.name: backend for backend in (Bubblewrap(), Landlock(), Seatbelt())}
+_NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
+_LAST_RESORT = "If this is a container that you can throw away, pass --no-sandbox."
+
+_CANARY = 'echo > "$TMPDIR/allowed" || exit; { echo changed > "$1"; cat "$2"; } 2>/dev/null; echo ran'
+_CANARY_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    works: bool
+    detail: str
+    fix: str
+
+
+class Sandbox:
+    def __init__(self, root: Path, backend: Backend, *, advice: str = "") -> None:
+        self.name = backend.name
+        self.advice = advice
+        """Why commands cannot be run, and how to change that; empty when they can."""
+        self._views = Views(root, backend)
+
+    @property
+    def can_run(self) -> bool:
+        return not self.advice
+
+    def workspace(self, access: Access, tree: str | None = None) -> Workspace:
+        """A seat's reach into a frozen tree, or into the live one. A WRITE seat always gets the live one."""
+        return Workspace(self._views, access, tree, refusal=self.advice)
+
+    def close(self) -> None:
+        self._views.close()
+
+
+async def find_sandbox(root: Path, *, unconfined: bool = False) -> Sandbox:
+    if unconfined:
+        return Sandbox(root, Plain("unconfined"))
+    failed = []
+    for backend in _candidates():
+        probe = await _probe(backend, root.resolve())
+        if probe.works:
+            return Sandbox(root, backend)
+        failed.append(f"{probe.name}: {probe.detail} {probe.fix}")
+    if not failed and os.environ.get("REBUT_SANDBOX"):
+        failed.append("REBUT_SANDBOX turns it off: unset that variable.")
+    advice = " ".join(["There is no sandbox, so no command is run.", *failed, _LAST_RESORT])
+    return Sandbox(root, Plain("none"), advice=advice)
+
+
+async def survey(root: Path) -> list[Probe]:
+    """Every sandbox that `find_sandbox` would try, best first."""
+    return [await _probe(backend, root.resolve()) for backend in _candidates()]
+
+
+def _candidates() -> list[Backend]:
+    forced = os.environ.get("REBUT_SANDBOX")
+    if not forced:
+        return [_BACKENDS[name] for name in _NATIVE.get(sys.platform, ())]
+    if forced not in (*_BACKENDS, "none"):
+        raise InputError(
+            f"REBUT_SANDBOX is {forced!r}. Set it to {', '.join(_BACKENDS)} or none, or unset it."
+        )
+    return [] if forced == "none" else [_BACKENDS[forced]]
+
+
+async def _probe(backend: Backend, root: Path) -> Probe:
+    scratch = Scratch()
+    try:
+        fault = await _fault(backend, root, scratch.new())
+    except (RebutError, OSError) as error:
+        fault = str(error)
+    finally:
+        scratch.close()
+    if fault:
+        return Probe(backend.name, False, fault.rstrip(".") + ".", backend.fix)
+    return Probe(backend.name, True, "It stopped a write and a read.", "")
+
+
+async def _fault(backend: Backend, root: Path, folder: Path) -> str | None:
+    canary, secret = folder / "canary", folder / "secret"
+    canary.write_text("intact")
+    secret.write_text("secret")
+    fence = Fence(root, folder / "tmp", readable=[folder], hidden=[secret])
+    fence.temp.mkdir()
+    fence.env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": str(fence.temp)}
+    if backend.mounts:
+        # The project itself, since not every file system can be under an overlay.
+        fence.overlays[root] = [root]
+    argv = backend.wrap(fence, ["/bin/sh", "-c", _CANARY, "sh", str(canary), str(secret)])
+    done = await execute(argv, cwd=root, env=fence.env, max_output=2_000, timeout=_CANARY_SECONDS)
+    if not done.stdout.endswith("ran\n"):
+        return (done.output.strip().splitlines() or ["It did not start"])[-1]
+    if canary.read_text() != "intact":
+        return "It let a write through"
+    return "It let a hidden file be read" if "secret" in done.stdout else None

@@ -1,0 +1,137 @@
+"""The read and write tools' way to a project's files. Every refusal is worded for a model to read."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from rebut.errors import InputError, did_you_mean
+from rebut.sandbox.home import credentials
+from rebut.sandbox.scan import scan
+from rebut.subjects import disk
+from rebut.subjects.objects import FILE, LINK, PROGRAM
+from rebut.subjects.secrets import is_hidden
+from rebut.subjects.text import MAX_TEXT_BYTES, as_text
+from rebut.subjects.trees import Trees
+
+MAX_LISTED = 50_000
+"""Outside git, where the root may be any folder."""
+
+_MAX_LINKS = 40
+_MAX_PATH = 1024
+
+
+def is_protected(path: str) -> bool:
+    """Whether not even the generative seat may change a path."""
+    return is_hidden(path) or bool(re.match(r"\.ratchet(/|$)", path, re.IGNORECASE))
+
+
+class Files:
+    """Those of a frozen tree, or the live ones when `tree` is None."""
+
+    def __init__(self, trees: Trees, tree: str | None) -> None:
+        self._root, self._trees, self._tree = trees.root, trees, tree
+
+    def paths(self) -> list[str]:
+        paths: Iterable[str]
+        if self._tree:
+            paths = self._trees.nodes(self._tree)
+        elif self._trees.is_repository:
+            paths = (path for path in self._trees.working_paths() if os.path.lexists(f"{self._root}/{path}"))
+        else:
+            paths = filter(disk.belongs, scan(self._root, MAX_LISTED).files)
+        private = self._credentials()
+        return sorted(path for path in paths if not is_hidden(path) and not f"{path}/".startswith(private))
+
+    def read(self, path: str) -> str:
+        real = self.locate(path)
+        data = self._trees.read(self._tree, real) if self._tree else self._read_live(real)
+        if data is not None:
+            return as_text(data, path)
+        paths = self.paths()
+        if any(other.startswith(f"{real}/") for other in paths):
+            raise InputError(f"{path} is a folder. Name a file in it.")
+        raise InputError(f"{path} is not a file of the project.{did_you_mean(real, paths[:5_000])}")
+
+    def write(self, path: str, text: str) -> None:
+        real = self.locate(path)
+        if is_protected(real) or is_protected(self._relative(path)):
+            raise InputError(f"{path} is protected: no seat may change it.")
+        target, data = self._root / real, encode(text, path)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_dir():
+                raise InputError(f"{path} is a folder. Name a file in it.")
+            disk.put(self._root, real, PROGRAM if os.access(target, os.X_OK) else FILE, data)
+        except OSError as error:
+            raise InputError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
+
+    def locate(self, path: str) -> str:
+        """Where a path leads once links are followed. It never leaves the project or passes a hidden file."""
+        done: list[str] = []
+        ahead, links = self._relative(path).split("/"), 0
+        while ahead:
+            part = ahead.pop(0)
+            if part == ".." and not done:
+                raise _outside(path)
+            if part in ("", ".", ".."):
+                done = done[:-1] if part == ".." else done
+            elif (target := self._link("/".join([*done, part]))) is None:
+                done.append(part)
+            elif (links := links + 1) > _MAX_LINKS:
+                raise InputError(f"{path} is a loop of links. Name a real file.")
+            else:
+                self._refuse_hidden("/".join([*done, part]), path)
+                done = [] if target.startswith("/") else done
+                ahead = [*self._relative(target, asked=path).split("/"), *ahead]
+        if not done:
+            raise InputError(f"{path!r} is the project's folder. Name a file in it.")
+        self._refuse_hidden("/".join(done), path)
+        return "/".join(done)
+
+    def _relative(self, path: str, asked: str | None = None) -> str:
+        if "\0" in path or len(path) > _MAX_PATH or re.search("[\ud800-\udc7f\udd00-\udfff]", path):
+            raise InputError(f"{path[:80]!r} cannot be the path of a file.")
+        pure = PurePosixPath(path)
+        if pure.is_absolute() and not pure.is_relative_to(self._root):
+            raise _outside(asked or path)
+        return str(pure.relative_to(self._root) if pure.is_absolute() else pure)
+
+    def _link(self, path: str) -> str | None:
+        if self._tree:
+            node = self._trees.nodes(self._tree).get(path)
+            return (
+                os.fsdecode(self._trees.read(self._tree, path) or b"") if node and node.mode == LINK else None
+            )
+        try:
+            return str((self._root / path).readlink())
+        except OSError:
+            return None
+
+    def _refuse_hidden(self, path: str, asked: str) -> None:
+        if is_hidden(path) or f"{path}/".startswith(self._credentials()):
+            raise InputError(f"{asked} is hidden from every seat: it is secret, or belongs to git or rebut.")
+
+    def _credentials(self) -> tuple[str, ...]:
+        inside = (path for path in credentials() if self._root in path.parents)
+        return tuple(f"{path.relative_to(self._root)}/" for path in inside)
+
+    def _read_live(self, path: str) -> bytes | None:
+        try:
+            if not (self._root / path).is_file():
+                return None
+            with (self._root / path).open("rb") as file:
+                return file.read(MAX_TEXT_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def encode(text: str, path: str) -> bytes:
+    data = text.encode(errors="replace")
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"The text for {path} is over the limit of {MAX_TEXT_BYTES / 1e6:g} MB. Shorten it.")
+    return data
+
+
+def _outside(path: str) -> InputError:
+    return InputError(f"{path} is outside the project. Give a path inside it, relative to its root.")

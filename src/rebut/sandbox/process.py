@@ -1,0 +1,123 @@
+"""Running one process tree: capped output, and an end that leaves nothing behind."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import PIPE, STDOUT
+
+from rebut.errors import RebutError
+
+_GRACE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int | None
+    """None when it timed out."""
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+
+    @property
+    def output(self) -> str:
+        """Both streams. A command's are interleaved, and all in `stdout`."""
+        apart = "\n" if self.stdout and self.stderr and not self.stdout.endswith("\n") else ""
+        return self.stdout + apart + self.stderr
+
+
+async def execute(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    max_output: int,
+    stdin: str = "",
+    interleave: bool = False,
+    timeout: float | None = None,
+) -> Completed:
+    """Run `argv`, which must take its descendants with it when it exits or gets SIGTERM."""
+    loop = asyncio.get_running_loop()
+    watch = _Watch(max_output)
+    stderr = STDOUT if interleave else PIPE
+    try:
+        transport, _ = await loop.subprocess_exec(
+            lambda: watch, *argv, cwd=cwd, env=env, stderr=stderr, start_new_session=True
+        )
+    except (OSError, ValueError) as error:
+        raise RebutError(f"The sandbox could not start: {error}. Run `rebut doctor`.") from None
+    try:
+        pipe = transport.get_pipe_transport(0)
+        assert isinstance(pipe, asyncio.WriteTransport)
+        pipe.write(stdin.encode(errors="replace"))
+        pipe.write_eof()
+        finished = await _within(timeout, watch.exited)
+    finally:
+        await _end(transport, watch)
+    status = transport.get_returncode() if finished else None
+    return Completed(status, watch.streams[1].text(), watch.streams[2].text(), timed_out=not finished)
+
+
+class _HeadAndTail:
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head, self._tail = bytearray(), bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        room = self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        excess = max(len(self._tail) - self._half, 0)
+        del self._tail[:excess]
+        self._dropped += excess
+
+    def text(self) -> str:
+        gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
+        # A stream is cut anywhere and may mix text with binary, so no encoding is guessed for it.
+        return (self._head + gap + self._tail).decode(errors="replace")
+
+
+class _Watch(asyncio.SubprocessProtocol):
+    """Tells the exit from the closing of the pipes, which a stray child can hold open."""
+
+    def __init__(self, max_output: int) -> None:
+        self.streams = {1: _HeadAndTail(max_output), 2: _HeadAndTail(max_output)}
+        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.streams[fd].add(data)
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def _end(transport: asyncio.SubprocessTransport, watch: _Watch) -> None:
+    group = transport.get_pid()
+    if not watch.exited.is_set():
+        _signal(group, signal.SIGTERM)
+    # Not in a `finally`: after a second cancellation, SIGKILL would stop the keeper in mid-sweep.
+    await _within(_GRACE_SECONDS, watch.exited)
+    _signal(group, signal.SIGKILL)
+    try:
+        await _within(_GRACE_SECONDS, watch.drained)
+    finally:
+        transport.close()
+
+
+def _signal(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+async def _within(seconds: float | None, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

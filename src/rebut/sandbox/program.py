@@ -1,0 +1,56 @@
+"""An agent's program, and what it needs from the disk in order to start."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_MAX_LINKS = 40
+
+
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    stdin: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the inherited environment."""
+    state: Sequence[Path] = ()
+    """Its own files and folders, which it may really write. A missing one with no suffix is made a folder."""
+    readable: Sequence[Path] = ()
+    """Paths that stay readable wherever they are."""
+
+
+def installation(name: str, search_path: str) -> list[Path]:
+    """Where a program and its interpreter are installed."""
+    found = shutil.which(name, path=search_path)
+    if found is None:
+        return []
+    programs = [found]
+    with suppress(OSError), Path(found).open("rb") as file:
+        if (line := file.readline(512)).startswith(b"#!"):
+            words = os.fsdecode(line[2:]).replace("\0", " ").split()
+            programs += filter(None, (shutil.which(word, path=search_path) for word in words))
+    return [prefix(hop) for program in programs for hop in hops(Path(program))]
+
+
+def hops(path: Path) -> Iterator[Path]:
+    """Each place that is passed on the way to a path's real location: links, then the location itself."""
+    path = path.absolute()
+    for _ in range(_MAX_LINKS):
+        link = next((part for part in (*reversed(path.parents), path) if part.is_symlink()), None)
+        if link is None:
+            yield Path(os.path.normpath(path))
+            return
+        yield Path(os.path.normpath(link))
+        path = link.parent / link.readlink() / path.relative_to(link)
+
+
+def prefix(program: Path) -> Path:
+    if "node_modules" in program.parts:
+        return Path(*program.parts[: program.parts.index("node_modules") + 1])
+    if program.parent.name != "bin":
+        return program
+    above = program.parent.parent
+    return above if (above / "lib").is_dir() else program.parent

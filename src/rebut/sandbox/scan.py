@@ -1,0 +1,48 @@
+"""A walk over the live project, for the things that git does not list."""
+
+import os
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rebut.subjects.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
+from rebut.subjects.secrets import holds_credentials, is_secret
+
+
+@dataclass
+class Scan:
+    """Project-relative paths."""
+
+    files: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+    """Secret files, credential folders and logs."""
+    dependencies: list[str] = field(default_factory=list)
+    git_dirs: list[str] = field(default_factory=list)
+
+
+def scan(root: Path, limit: int) -> Scan:
+    """Shallow folders first, stopping after `limit` entries: a duel's root may be the home folder."""
+    found, folders = Scan(), deque([""])
+    while folders and limit > 0:
+        folder = folders.popleft()
+        try:
+            entries = list(os.scandir(root / folder))
+        except OSError:
+            continue
+        if folder and any(entry.name in (VENV_MARK, "conda-meta") for entry in entries):
+            found.dependencies.append(folder.removesuffix("/"))
+            continue
+        limit -= len(entries)
+        for entry in entries:
+            path = folder + entry.name
+            if entry.name == ".git":
+                found.git_dirs.append(path)
+            elif entry.name in DEPENDENCY_FOLDERS or (entry.name == "venv" and entry.is_symlink()):
+                found.dependencies.append(path)
+            elif not entry.is_dir(follow_symlinks=False):
+                (found.hidden if entry.name == ".rebut" or is_secret(path) else found.files).append(path)
+            elif entry.name == ".rebut" or holds_credentials(path):
+                found.hidden.append(path)
+            elif entry.name not in CACHE_FOLDERS:
+                folders.append(f"{path}/")
+    return found

@@ -1,0 +1,173 @@
+"""What a process finds at its working directory. Each method sets that up in a fence."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from rebut.errors import InputError, RebutError
+from rebut.sandbox import copies
+from rebut.sandbox.checkout import Checkout, check_out
+from rebut.sandbox.fence import Backend, Fence
+from rebut.sandbox.program import hops, installation
+from rebut.sandbox.scan import Scan, scan
+from rebut.sandbox.scratch import Scratch
+from rebut.subjects import disk
+from rebut.subjects.objects import FILE, PROGRAM
+from rebut.subjects.secrets import is_hidden
+from rebut.subjects.trees import MAX_FILES, Trees
+
+MAX_SCANNED_FOR_READING = 50_000
+MAX_HIDDEN = 2_000
+
+_PROTECTED = (".git", ".rebut", ".ratchet")
+
+
+class Views:
+    def __init__(self, root: Path, backend: Backend) -> None:
+        self.trees = Trees(root)
+        self.root = self.trees.root
+        self.backend = backend
+        self.scratch = Scratch()
+        self._checkouts: dict[str, tuple[Checkout, Scan]] = {}
+        self._checking_out = asyncio.Lock()
+
+    def close(self) -> None:
+        self._checkouts.clear()
+        self.scratch.close()
+
+    def live(self, fence: Fence, found: Scan) -> None:
+        """The project as it is, where writes are lost or refused."""
+        self._surround(fence, found)
+        if self.backend.mounts:
+            fence.overlays[self.root] = [self.root]
+        self._hide(fence, found.hidden)
+
+    @contextmanager
+    def real(self, fence: Fence, found: Scan) -> Iterator[None]:
+        """The project itself, to be changed."""
+        # Only what exists can be mounted over, and a seat that made `.git` could have git run anything.
+        made = [self.root / name for name in _PROTECTED if not os.path.lexists(self.root / name)]
+        made = made if self.backend.mounts else []
+        for folder in made:
+            folder.mkdir(exist_ok=True)
+        self._surround(fence, found)
+        fence.guarded.remove(self.root)
+        fence.guarded += [(self.root / path).resolve() for path in (*_PROTECTED, *found.git_dirs)]
+        fence.writable.append(self.root)
+        self._hide(fence, [*found.hidden, ".rebut"])
+        try:
+            yield
+        finally:
+            for folder in made:
+                with suppress(OSError):
+                    folder.rmdir()
+
+    async def mounted(self, fence: Fence, tree: str, files: Mapping[str, bytes]) -> None:
+        """A frozen tree at the project's path. It is written out once, and shared by all that use it."""
+        async with self._checking_out:
+            if tree not in self._checkouts:
+                self._checkouts[tree] = await self.check_out(tree, self.scratch.new())
+        checkout, found = self._checkouts[tree]
+        self._surround(fence, found)
+        top = fence.temp.with_name("files")
+        top.mkdir()
+        _lay(files, top, checkout)
+        fence.overlays[self.root] = [checkout.folder, top]
+        fence.overlays |= {self.root / p: [s.resolve()] for p, s in checkout.borrowed.items() if s.is_dir()}
+        inside = tuple(f"{path}/" for path in checkout.borrowed)
+        self._hide(fence, [path for path in found.hidden if path.startswith(inside)])
+
+    def copied(self, fence: Fence, copy: Checkout, found: Scan, files: Mapping[str, bytes]) -> None:
+        """A frozen tree at a path of its own."""
+        _lay(files, copy.folder, copy)
+        self._surround(fence, found)
+        self._hide(fence, [*found.hidden, ".rebut"])
+        fence.cwd = copy.folder
+        fence.writable.append(copy.folder)
+        fence.readable += [source.resolve() for source in copy.borrowed.values()]
+        prefixes = [Path(entry).parent for entry in fence.env["PATH"].split(os.pathsep)]
+        inherited = filter(None, fence.env.get("PYTHONPATH", "").split(os.pathsep))
+        moved = [_moved(entry, self.root, copy.folder) for entry in inherited]
+        if sources := [*moved, *copies.import_path(copy, self.root, prefixes)]:
+            fence.env["PYTHONPATH"] = os.pathsep.join(sources)
+
+    @asynccontextmanager
+    async def brought_back(self, fence: Fence, copy: Checkout) -> AsyncIterator[None]:
+        """Changes to a copy reach the project afterwards, even when the process is cut short."""
+        before = await asyncio.to_thread(copies.stamp, copy)
+        fence.writable += [
+            source for source in copy.borrowed.values() if source.name in disk.DEPENDENCY_FOLDERS
+        ]
+        try:
+            yield
+        finally:
+            copies.bring_back(copy, before, self.root)
+
+    async def check_out(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
+        def work() -> tuple[Checkout, Scan]:
+            found = scan(self.root, MAX_FILES)
+            checkout = check_out(self.trees, tree, folder, found)
+            if not self.backend.mounts:
+                copies.link_borrowed(checkout, self.root)
+            return checkout, found
+
+        return await asyncio.to_thread(work)
+
+    def lacks(self, fence: Fence, path: Path) -> bool:
+        """Whether a mounted view covers a live file that is not secret, and has nothing in its place."""
+        inside = path.relative_to(self.root)
+        layers = fence.overlays.get(self.root)
+        if (
+            not layers
+            or is_hidden(str(inside))
+            or any(up in fence.overlays for up in (path, *path.parents)[: len(inside.parts)])
+        ):
+            return False
+        return not os.path.lexists(layers[0] / inside)
+
+    def _surround(self, fence: Fence, found: Scan) -> None:
+        """Keep the project unwritten, and within reach what it leans on outside itself."""
+        fence.guarded.append(self.root)
+        needs = [hop for path in found.dependencies for hop in hops(self.root / path)]
+        needs += [
+            place
+            for path in found.dependencies
+            for place in installation(f"{self.root}/{path}/bin/python", "")
+        ]
+        if not (self.root / ".git").is_dir() and (repository := self.trees.repository):
+            needs += [repository.top, repository.common_dir]
+            fence.guarded.append(repository.common_dir)
+        fence.readable += [path for path in needs if not path.is_relative_to(self.root)]
+
+    def _hide(self, fence: Fence, paths: list[str]) -> None:
+        if len(paths) > MAX_HIDDEN:
+            raise RebutError(
+                f"{self.root} has over {MAX_HIDDEN:,} secret files to hide. Choose a folder with -C."
+            )
+        # A secret that is a link is hidden where it leads.
+        places = (Path(os.path.realpath(self.root / path)) for path in paths)
+        fence.hidden += [
+            p for p in places if not self.root.is_relative_to(p) and not p.is_relative_to("/dev")
+        ]
+
+
+def _lay(files: Mapping[str, bytes], folder: Path, checkout: Checkout) -> None:
+    for path, data in files.items():
+        below = checkout.folder / path
+        if any(Path(path).is_relative_to(place) for place in checkout.borrowed):
+            raise InputError(f"{path} is inside a dependency folder or a submodule. Choose another path.")
+        try:
+            clash = any(
+                str(parent) in files or (checkout.folder / parent).is_file() for parent in Path(path).parents
+            )
+            if clash or below.is_dir():
+                raise InputError(f"{path} is a folder, or lies below a file. Choose another path.")
+            disk.put(folder, path, PROGRAM if os.access(below, os.X_OK) else FILE, data)
+        except OSError as error:
+            raise InputError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
+
+
+def _moved(entry: str, root: Path, copy: Path) -> str:
+    return str(copy / Path(entry).relative_to(root)) if Path(entry).is_relative_to(root) else entry

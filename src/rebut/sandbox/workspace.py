@@ -1,0 +1,206 @@
+"""One seat's reach into the project: its read and write tools, its commands, and its agent's program."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+
+from rebut.core.access import Access
+from rebut.errors import InputError, RebutError
+from rebut.sandbox import environment
+from rebut.sandbox.checkout import Checkout
+from rebut.sandbox.fence import Fence
+from rebut.sandbox.files import Files, encode
+from rebut.sandbox.home import credentials, home, stand_in
+from rebut.sandbox.process import Completed, execute
+from rebut.sandbox.program import Program, hops, installation, prefix
+from rebut.sandbox.scan import Scan, scan
+from rebut.sandbox.scratch import erase
+from rebut.sandbox.views import MAX_SCANNED_FOR_READING, Views
+from rebut.subjects.trees import MAX_FILES
+
+MAX_COMMAND_BYTES = 100_000
+MAX_COMMAND_OUTPUT = 200_000
+MAX_AGENT_OUTPUT = 64_000_000
+MAX_MEMORY_BYTES = 4 * 2**30
+MAX_WRITTEN_FILE_BYTES = 2**30
+
+# The NUL shows that the sandbox came up, so that its failure is never taken for the command's.
+_START = r'printf "\0"; exec "$@"'
+# The data limit and not the address space, of which Node, Go and Java reserve far more than they use.
+_LIMITS = (
+    f"{{ ulimit -c 0; ulimit -d {MAX_MEMORY_BYTES // 1024}; ulimit -f {MAX_WRITTEN_FILE_BYTES // 512}; }}"
+)
+
+
+class Workspace:
+    def __init__(self, views: Views, access: Access, tree: str | None, *, refusal: str = "") -> None:
+        self.root = views.root
+        self.access = access
+        self._views = views
+        self._tree = None if access is Access.WRITE else tree
+        self._files = Files(views.trees, self._tree)
+        self._refusal = refusal or ("This seat may only read." if access is Access.READ else "")
+        self._seat_copy: tuple[Checkout, Scan] | None = None
+        self._seat_lock = asyncio.Lock()
+
+    @property
+    def can_run(self) -> bool:
+        return not self._refusal
+
+    def paths(self) -> list[str]:
+        return self._files.paths()
+
+    def read(self, path: str) -> str:
+        return self._files.read(path)
+
+    def write(self, path: str, text: str) -> None:
+        if self.access is not Access.WRITE:
+            raise InputError("This seat may not change files.")
+        self._files.write(path, text)
+
+    async def run(
+        self, command: str, *, files: Mapping[str, str] = MappingProxyType({}), timeout: float = 60
+    ) -> Completed:
+        """Run bash in a fresh view with `files` laid over it; for a WRITE seat with none, in the project."""
+        if self._refusal:
+            raise RebutError(self._refusal)
+        script = command.encode(errors="replace")
+        if b"\0" in script or len(script) > MAX_COMMAND_BYTES:
+            raise InputError(
+                f"A command is text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file."
+            )
+        laid = {self._files.locate(path): encode(text, path) for path, text in files.items()}
+        async with self._fence(environment.for_command(), network=False) as (fence, stack):
+            await self._enter_view(fence, stack, laid, for_seat=False)
+            if fence.cwd != self.root:
+                # Code that still names the original must fail, not pass for the copy's.
+                fence.hidden.append(self.root)
+            fallback = environment.fallback_programs(self._views.scratch.folder / "bin")
+            fence.readable.append(fallback)
+            first = environment.project_programs(self.root, fence.cwd)
+            fence.env["PATH"] = os.pathsep.join([*first, fence.env["PATH"], str(fallback)])
+            shell = ["/bin/sh", "-c", f"{_LIMITS} 2>/dev/null; {_START}", "sh", "bash", "-c", script.decode()]
+            argv = self._wrap(fence, shell)
+            fence.env |= environment.caches(fence.env["TMPDIR"])
+            done = await execute(
+                argv,
+                cwd=fence.cwd,
+                env=fence.env,
+                max_output=MAX_COMMAND_OUTPUT,
+                interleave=True,
+                timeout=timeout,
+            )
+        output = _started(done).stdout
+        for path, name in ((fence.cwd, self.root), (fence.temp, "/tmp"), (fallback, "/tmp/bin")):
+            output = output.replace(str(path), str(name))
+        return replace(done, stdout=output)
+
+    async def launch(self, program: Program) -> Completed:
+        """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
+        async with self._fence(environment.for_agent(program.env), network=True) as (fence, stack):
+            await self._enter_view(fence, stack, {}, for_seat=True)
+            self._admit(program, fence)
+            if fence.home_files and self._views.backend.needs_stand_in_home:
+                stack.enter_context(stand_in(fence))
+            argv = self._wrap(fence, ["/bin/sh", "-c", _START, "sh", *program.argv])
+            done = await execute(
+                argv, cwd=fence.cwd, env=fence.env, max_output=MAX_AGENT_OUTPUT, stdin=program.stdin
+            )
+        return _started(done)
+
+    @asynccontextmanager
+    async def _fence(
+        self, env: dict[str, str], *, network: bool
+    ) -> AsyncIterator[tuple[Fence, AsyncExitStack]]:
+        scratch = self._views.scratch
+        try:
+            async with AsyncExitStack() as stack:
+                folder = scratch.new()
+                stack.push_async_callback(asyncio.to_thread, erase, folder)
+                fence = Fence(self.root, folder / "tmp", network, env)
+                fence.temp.mkdir()
+                fence.env["TMPDIR"] = str(fence.temp)
+                fence.hidden += [scratch.shared, *credentials()]
+                programs = [
+                    Path(entry, "any") for entry in env["PATH"].split(os.pathsep) if entry.startswith("/")
+                ]
+                needs = [home(), *(prefix(hop) for program in programs for hop in hops(program))]
+                fence.readable += [path for path in needs if not path.is_relative_to(self.root)]
+                yield fence, stack
+        except OSError as error:
+            raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
+
+    async def _enter_view(
+        self, fence: Fence, stack: AsyncExitStack, files: Mapping[str, bytes], *, for_seat: bool
+    ) -> None:
+        views, backend = self._views, self._views.backend
+        writes = self.access is Access.WRITE and not files
+        if writes and backend.guards_subfolders:
+            stack.enter_context(views.real(fence, await asyncio.to_thread(scan, self.root, MAX_FILES)))
+        elif self.access is Access.READ and self._tree is None:
+            views.live(fence, self._live_scan)
+        elif backend.mounts:
+            await views.mounted(fence, await self._frozen(), files)
+        else:
+            if for_seat:
+                copy, found = await self._copy_for_seat(stack)
+            else:
+                copy, found = await views.check_out(
+                    await self._frozen(), fence.temp.with_name("view") / self.root.name
+                )
+            views.copied(fence, copy, found, files)
+            if writes:
+                await stack.enter_async_context(views.brought_back(fence, copy))
+
+    async def _copy_for_seat(self, stack: AsyncExitStack) -> tuple[Checkout, Scan]:
+        """Always at one path, by which agents find their sessions. A live tree is copied anew each time."""
+        async with AsyncExitStack() as turn:
+            await turn.enter_async_context(self._seat_lock)
+            if self._seat_copy is None or self._tree is None:
+                await asyncio.to_thread(erase, self._seat_folder)
+                self._seat_copy = await self._views.check_out(await self._frozen(), self._seat_folder)
+            if self._tree is None:
+                stack.push_async_exit(turn.pop_all())
+            return self._seat_copy
+
+    def _admit(self, program: Program, fence: Fence) -> None:
+        """Open the fence to the program's own files."""
+        needs = installation(program.argv[0], fence.env["PATH"])
+        needs += [hop for path in program.readable for hop in hops(path)]
+        for path in needs:
+            if not path.is_relative_to(self.root) or self._views.lacks(fence, path):
+                fence.readable.append(path)
+        for path in program.state:
+            *links, real = hops(path)
+            fence.readable += links
+            if not real.exists() and not real.suffix:
+                real.mkdir(mode=0o700, parents=True, exist_ok=True)
+            fence.hidden = [other for other in fence.hidden if other != real]
+            (fence.home_files if real.parent == home() and not real.is_dir() else fence.writable).append(real)
+
+    def _wrap(self, fence: Fence, argv: Sequence[str]) -> list[str]:
+        fence.env["PWD"] = str(fence.cwd)
+        return self._views.backend.wrap(fence, argv)
+
+    async def _frozen(self) -> str:
+        return self._tree or await asyncio.to_thread(self._views.trees.freeze)
+
+    @cached_property
+    def _live_scan(self) -> Scan:
+        return scan(self.root, MAX_SCANNED_FOR_READING)
+
+    @cached_property
+    def _seat_folder(self) -> Path:
+        return self._views.scratch.new() / (self.root.name or "project")
+
+
+def _started(done: Completed) -> Completed:
+    before, mark, after = done.stdout.partition("\0")
+    if not mark and not done.timed_out:
+        raise RebutError(f"The sandbox could not start: {done.output.strip()} Run `rebut doctor`.")
+    return replace(done, stdout=before + after)

@@ -1,0 +1,156 @@
+"""rebut's own git object store.
+
+It borrows committed content from the user's repository when reading, and never sees that repository
+when writing: git would otherwise touch the user's copy of an object, or lean on one that `git gc` may
+prune. Objects are named by content and there is no index, so any number of processes may write at once.
+"""
+
+import hashlib
+import os
+import shutil
+import struct
+import tempfile
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from rebut.errors import InputError, RebutError
+from rebut.subjects.git import GitError, git
+
+FILE, PROGRAM, LINK, SUBMODULE, FOLDER = "100644", "100755", "120000", "160000", "40000"
+MAX_NEW_BYTES = 1_000_000_000
+
+_PACK_TYPES = {b"tree": 2, b"blob": 3}
+# As in git: a few objects are kept loose, so that packs do not pile up.
+_FEW_OBJECTS = 100
+
+
+class Node(NamedTuple):
+    mode: str
+    digest: str
+
+
+class Objects:
+    def __init__(self, root: Path, algorithm: str, lender: Path | None) -> None:
+        self.algorithm = algorithm
+        self._root = root
+        self._folder = root / ".rebut" / "trees" / algorithm
+        self._lender = lender
+
+    def read(self, *args: str, stdin: bytes = b"") -> bytes:
+        """Run a git command that only reads."""
+        quoted = str(self._lender).replace("\\", "\\\\").replace('"', '\\"')
+        borrow = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'} if self._lender else {}
+        try:
+            return self.run(*args, stdin=stdin, env=borrow)
+        except GitError as error:
+            raise lost(error.said) from None
+
+    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        self._create()
+        return git(self._root, *args, stdin=stdin, env={"GIT_DIR": str(self._folder), **(env or {})})
+
+    def blobs(self, digests: Iterable[str]) -> dict[str, bytes]:
+        wanted = list(dict.fromkeys(digests))
+        output = self.read("cat-file", "--batch", "--buffer", stdin="\n".join(wanted).encode())
+        blobs, at = {}, 0
+        for digest in wanted:
+            start = output.index(b"\n", at) + 1
+            size = output[at:start].split()[-1]
+            if not size.isdigit():
+                raise lost(f"{digest} is missing")
+            blobs[digest] = output[start : start + int(size)]
+            at = start + int(size) + 1
+        return blobs
+
+    def _create(self) -> None:
+        if self._folder.is_dir():
+            return
+        ignore = self._root / ".rebut" / ".gitignore"
+        try:
+            self._folder.parent.mkdir(parents=True, exist_ok=True)
+            if not ignore.exists():
+                ignore.write_text("*\n")
+            # Made aside and renamed, so nobody sees half a store. Mode 0700, as it holds secret files.
+            draft = Path(tempfile.mkdtemp(dir=self._folder.parent))
+        except OSError as error:
+            raise RebutError(
+                f"{ignore.parent} cannot be written: {error.strerror}. Check its mode."
+            ) from None
+        git(draft, "init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
+        try:
+            draft.rename(self._folder)
+        except OSError:
+            shutil.rmtree(draft)
+
+
+class Pack:
+    """New objects, gathered in memory and stored by one call: a file for each would take seconds."""
+
+    def __init__(self, objects: Objects, borrowed: Iterable[str] = ()) -> None:
+        self._objects = objects
+        stored = objects.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+        self._known = {*borrowed, *stored.decode().split()}
+        self._entries: list[bytes] = []
+        self._size = 0
+
+    def add(self, data: bytes, kind: bytes = b"blob") -> str:
+        hasher = hashlib.new(self._objects.algorithm, b"%s %d\0" % (kind, len(data)))
+        hasher.update(data)
+        digest = hasher.hexdigest()
+        if digest not in self._known:
+            self._size += len(data)
+            if self._size > MAX_NEW_BYTES:
+                raise InputError(
+                    f"The project has over {MAX_NEW_BYTES / 1e9:g} GB of uncommitted files. "
+                    "List data and build folders in .gitignore."
+                )
+            self._known.add(digest)
+            # Not compressed: that would be most of the cost of a first freeze.
+            self._entries.append(_entry_header(_PACK_TYPES[kind], len(data)) + zlib.compress(data, 0))
+        return digest
+
+    def save(self, nodes: Mapping[str, Node]) -> str:
+        """Store the tree of `nodes` and all that was added, and give the tree's id."""
+        tree = self._add_tree(nodes)
+        if self._entries:
+            body = b"".join([struct.pack(">4sII", b"PACK", 2, len(self._entries)), *self._entries])
+            few = len(self._entries) < _FEW_OBJECTS
+            command = ("unpack-objects", "-q") if few else ("index-pack", "--stdin")
+            self._objects.run(*command, stdin=body + hashlib.new(self._objects.algorithm, body).digest())
+        return tree
+
+    def _add_tree(self, nodes: Mapping[str, Node]) -> str:
+        here: dict[str, Node] = {}
+        below: dict[str, dict[str, Node]] = {}
+        for path, node in nodes.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                below.setdefault(name, {})[rest] = node
+            else:
+                here[name] = node
+        here |= {name: Node(FOLDER, self._add_tree(inner)) for name, inner in below.items()}
+        # git sorts a folder as if its name ended in a slash.
+        rows = sorted((os.fsencode(name + "/" * (node.mode == FOLDER)), node) for name, node in here.items())
+        lines = (
+            b"%s %s\0%s" % (n.mode.encode(), key.rstrip(b"/"), bytes.fromhex(n.digest)) for key, n in rows
+        )
+        return self.add(b"".join(lines), b"tree")
+
+
+def lost(detail: str) -> RebutError:
+    return RebutError(
+        f"A frozen tree cannot be read ({detail}). Either .rebut/trees was removed, or the repository "
+        "lacks the commit that it came from. Fetch that commit in full, or start a new debate."
+    )
+
+
+def _entry_header(kind: int, size: int) -> bytes:
+    header = bytearray([kind << 4 | size & 0x0F])
+    size >>= 4
+    while size:
+        header[-1] |= 0x80
+        header.append(size & 0x7F)
+        size >>= 7
+    return bytes(header)

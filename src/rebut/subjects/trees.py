@@ -1,0 +1,233 @@
+"""Frozen trees of code: the working files as they are, or a commit's.
+
+A tree holds the bytes on disk, secret files included, so that `restore` loses nothing. Whoever shows
+content to a model checks `is_hidden` first; `diff` does so itself.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from rebut.errors import InputError, RebutError
+from rebut.subjects import disk
+from rebut.subjects.git import GitError, git, records
+from rebut.subjects.objects import LINK, SUBMODULE, Node, Objects, Pack, lost
+from rebut.subjects.repository import Repository
+from rebut.subjects.secrets import is_secret
+from rebut.subjects.text import decode
+
+MAX_FILES = 300_000
+
+Kind = Literal["file", "link", "submodule"]
+_KINDS: dict[str, Kind] = {LINK: "link", SUBMODULE: "submodule"}
+
+
+@dataclass(frozen=True)
+class Base:
+    ref: str
+    commit: str
+    tree: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: str
+    size: int
+    kind: Kind
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    status: Literal["added", "modified", "deleted"]
+
+
+class Trees:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self._listed: dict[str, dict[str, Node]] = {}
+
+    @cached_property
+    def repository(self) -> Repository | None:
+        try:
+            return Repository.at(self.root)
+        except InputError:
+            return None
+
+    @property
+    def is_repository(self) -> bool:
+        return self.repository is not None
+
+    def branch(self) -> str | None:
+        return self.repository.branch() if self.repository else None
+
+    def freeze(self) -> str:
+        """The working tree, with uncommitted and untracked files."""
+        repository = self.repository
+        tracked = repository.tracked() if repository else {}
+        paths = self._working_paths(tracked)
+        head = repository and repository.commit("HEAD")
+        committed = repository.nodes(head) if repository and head else {}
+        pack = Pack(self._objects, borrowed=(node.digest for node in committed.values()))
+        read = disk.reader(self.root)
+        nodes = {}
+        for path in paths:
+            indexed, sparse = tracked.get(path, (None, False))
+            if found := read(path):
+                nodes[path] = Node(found[0], pack.add(found[1]))
+            elif node := (indexed if sparse else self._submodule(path, indexed)):
+                nodes[path] = node
+        return pack.save(nodes)
+
+    def working_paths(self) -> list[str]:
+        """The paths that `freeze` would look at."""
+        return self._working_paths(self.repository.tracked() if self.repository else ())
+
+    def ignored(self, paths: list[str]) -> list[str]:
+        """Those of `paths` that an ignore rule keeps out of every tree."""
+        try:
+            listing = b"".join(os.fsencode(f"./{path}\0") for path in paths)
+            found = (
+                self._git_on_working_tree("check-ignore", "-z", "--stdin", stdin=listing) if paths else b""
+            )
+        except GitError:  # Its way of saying that none is.
+            return []
+        return [path.removeprefix("./") for path in records(found)]
+
+    def head(self) -> str:
+        repository = self.repository or Repository.at(self.root)
+        return self._tree_of(repository, repository.head())
+
+    def base(self, ref: str | None) -> Base:
+        """Where HEAD left `ref`. None is the main branch, or HEAD on the main branch itself."""
+        repository = self.repository or Repository.at(self.root)
+        name, commit = repository.fork_point(ref)
+        return Base(name, commit, self._tree_of(repository, commit))
+
+    def empty(self) -> str:
+        return Pack(self._objects).save({})
+
+    def nodes(self, tree: str) -> dict[str, Node]:
+        if tree not in self._listed:
+            rows = (row.split("\t", 1) for row in self._list(tree))
+            self._listed[tree] = {path: Node(facts[:6], facts.rpartition(" ")[2]) for facts, path in rows}
+        return self._listed[tree]
+
+    def files(self, tree: str) -> list[Entry]:
+        entries = []
+        for row in self._list(tree, "--long"):
+            facts, path = row.split("\t", 1)
+            mode, _, digest, size = facts.split()
+            if mode != SUBMODULE and not size.isdigit():
+                raise lost(f"{path} is missing")
+            entries.append(Entry(path, 0 if size == "-" else int(size), _KINDS.get(mode, "file"), digest))
+        return entries
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        """A file's content or a link's target; None for anything else."""
+        return self.read_many(tree, [path]).get(path)
+
+    def read_many(self, tree: str, paths: Iterable[str]) -> dict[str, bytes]:
+        nodes = self.nodes(tree)
+        wanted = {path: node.digest for path in paths if (node := nodes.get(path)) and node.mode != SUBMODULE}
+        blobs = self._objects.blobs(wanted.values()) if wanted else {}
+        return {path: blobs[digest] for path, digest in wanted.items()}
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        before, after = self.nodes(old), self.nodes(new)
+        return [
+            Change(path, "added" if path not in before else "deleted" if path not in after else "modified")
+            for path in sorted({path for path, _ in before.items() ^ after.items()})
+        ]
+
+    def diff(self, old: str, new: str, paths: Iterable[str] | None = None) -> str:
+        """A unified diff of `paths` (files or folders), or of everything. A secret file is only named."""
+        changes = self.changes(old, new)
+        if paths is not None:
+            wanted = {Path(path) for path in paths}
+            changes = [c for c in changes if not wanted.isdisjoint((Path(c.path), *Path(c.path).parents))]
+        shown = [change.path for change in changes if not is_secret(change.path)]
+        withheld = [
+            f"diff --git a/{c.path} b/{c.path}\nSecret file {c.status}; its content is withheld.\n"
+            for c in changes
+            if is_secret(c.path)
+        ]
+        return "".join([*(self._patches(old, new, shown) if shown else ()), *withheld])
+
+    def restore(self, tree: str) -> None:
+        """Make the working files equal `tree`. What is overwritten or deleted is frozen first."""
+        wanted, now = self.nodes(tree), self.nodes(self.freeze())
+        contents = self.read_many(tree, [path for path in wanted if now.get(path) != wanted[path]])
+        try:
+            disk.remove(self.root, [p for p in now if any(str(up) in contents for up in Path(p).parents)])
+            for path, data in contents.items():
+                disk.put(self.root, path, wanted[path].mode, data)
+            # What is left over depends on the ignore files, so those are put right first.
+            while extra := self._extra(wanted):
+                disk.remove(self.root, [path for path in extra if Path(path).name == ".gitignore"] or extra)
+        except OSError as error:
+            place = error.filename2 or error.filename
+            raise RebutError(
+                f"{place} cannot be restored: {error.strerror}. Move it and try again."
+            ) from None
+
+    @cached_property
+    def _objects(self) -> Objects:
+        if self.repository is None:
+            return Objects(self.root, "sha1", None)
+        return Objects(self.root, self.repository.algorithm, self.repository.common_dir / "objects")
+
+    def _git_on_working_tree(self, *args: str, stdin: bytes = b"") -> bytes:
+        if self.repository:
+            return git(self.root, *args, stdin=stdin)
+        return self._objects.run(*args, stdin=stdin, env={"GIT_WORK_TREE": str(self.root)})
+
+    def _working_paths(self, tracked: Iterable[str]) -> list[str]:
+        listing = self._git_on_working_tree(*disk.UNTRACKED)
+        # A repository inside the project is listed as `folder/`.
+        untracked = [path.removesuffix("/") for path in disk.without_venvs(records(listing))]
+        paths = [path for path in (*tracked, *untracked) if disk.belongs(path)]
+        if len(paths) > MAX_FILES:
+            raise InputError(f"{self.root} has over {MAX_FILES:,} files. Choose a smaller folder with -C.")
+        return paths
+
+    def _submodule(self, path: str, indexed: Node | None) -> Node | None:
+        folder = self.root / path
+        if (folder / ".git").exists():
+            try:
+                commit = git(folder, "rev-parse", "--verify", "HEAD", env={"GIT_DIR": str(folder / ".git")})
+                return Node(SUBMODULE, commit.decode().strip()[: len(self.empty())])
+            except GitError:
+                # It has no commit yet. Any id will do to have it listed.
+                return indexed or Node(SUBMODULE, self.empty())
+        return indexed if indexed and indexed.mode == SUBMODULE and folder.is_dir() else None
+
+    def _tree_of(self, repository: Repository, commit: str) -> str:
+        nodes = repository.nodes(commit)
+        return Pack(self._objects).save({path: node for path, node in nodes.items() if disk.belongs(path)})
+
+    def _list(self, tree: str, *options: str) -> list[str]:
+        if not re.fullmatch("[0-9a-f]{40,64}", tree):
+            raise lost(f"{tree!r} is not a tree id")
+        return records(self._objects.read("ls-tree", "-r", "-z", "--full-tree", *options, tree))
+
+    def _patches(self, old: str, new: str, paths: list[str]) -> Iterable[str]:
+        # Two trees cut down to `paths`: a pathspec would also match whatever lies below a path.
+        sides = (self.nodes(old), self.nodes(new))
+        cut = [
+            Pack(self._objects).save({path: side[path] for path in paths if path in side}) for side in sides
+        ]
+        output = self._objects.read("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", *cut)
+        # File by file, since each has its own encoding.
+        for patch in re.split(rb"^(?=diff --git )", output, flags=re.MULTILINE)[1:]:
+            title = decode(patch.partition(b"\n")[0]) or "diff --git"
+            yield decode(patch) or f"{title}\nBinary files differ\n"
+
+    def _extra(self, wanted: dict[str, Node]) -> list[str]:
+        read = disk.reader(self.root)
+        return [path for path in self.nodes(self.freeze()) if path not in wanted and read(path)]
