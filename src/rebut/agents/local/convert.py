@@ -1,0 +1,164 @@
+"""From safetensors of the llama architecture to one quantised GGUF file, without torch."""
+
+import json
+import math
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as Kind
+from numpy.typing import NDArray
+
+from rebut.errors import InputError
+
+# Four bits are fastest on a CPU, but a model with fewer parameters than this falls apart at four.
+_FOUR_BITS_FROM = 10**9
+_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+# llama.cpp knows a way of splitting text by a name, where tokenizer.json spells out its steps.
+_SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    name: str
+    stored: NDArray[Any]
+
+    def widened(self) -> NDArray[np.float32]:
+        if self.stored.dtype == np.uint16:
+            # numpy has no bfloat16, which is the upper half of a float32.
+            return (self.stored.astype(np.uint32) << 16).view(np.float32)
+        return self.stored.astype(np.float32)
+
+
+class Checkpoint:
+    """A model's folder. Building one reads only the small files, so that a download can stop early."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder = folder
+        self._config = self._json("config.json")
+        self._tokenizer = self._json("tokenizer.json")
+        self._chat = self._json("tokenizer_config.json")
+        if obstacle := self._obstacle():
+            raise InputError(f"rebut cannot convert {name}: {obstacle}. Name a GGUF build of it instead.")
+
+    def convert(self, target: Path, advance: Callable[[int, int], None]) -> None:
+        tensors = [t for file in sorted(self._folder.glob("model*.safetensors")) for t in _tensors(file)]
+        total = sum(tensor.stored.nbytes for tensor in tensors)
+        large = sum(tensor.stored.size for tensor in tensors) >= _FOUR_BITS_FROM
+        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self._config["num_hidden_layers"])
+        writer = gguf.GGUFWriter(target, "llama")
+        try:
+            self._describe_network(writer)
+            self._describe_tokenizer(writer)
+            for tensor in tensors:
+                name = names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
+                if name is None:
+                    raise ValueError(f"{tensor.name} is no part of the llama architecture")
+                kind = _kind(tensor, large)
+                size = math.prod(gguf.quant_shape_to_byte_shape(tensor.stored.shape, kind))
+                writer.add_tensor_info(name, tensor.stored.shape, np.dtype(np.float32), size, kind)
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_ti_data_to_file()
+            done = 0
+            for tensor in tensors:
+                writer.write_tensor_data(gguf.quantize(self._rotated(tensor), _kind(tensor, large)))
+                advance(done := done + tensor.stored.nbytes, total)
+        finally:
+            writer.close()
+
+    def _json(self, file: str) -> Any:
+        return json.loads((self._folder / file).read_bytes())
+
+    def _obstacle(self) -> str | None:
+        if (architecture := self._config.get("model_type")) != "llama":
+            return f"its architecture is {architecture}, not llama"
+        if self._config.get("rope_scaling") or self._rope.get("rope_type", "default") != "default":
+            return "it scales its positions"
+        if self._tokenizer["model"].get("type") != "BPE" or self._splitter is None:
+            return "its tokenizer is not of the GPT-2 or SmolLM kind"
+        if not isinstance(self._template, str):
+            return "it has no chat template, so it is not an instruct model"
+        return None
+
+    @property
+    def _rope(self) -> Any:
+        return self._config.get("rope_parameters") or self._config
+
+    @property
+    def _splitter(self) -> str | None:
+        first = self._tokenizer.get("pre_tokenizer") or {}
+        return _SPLITTERS.get(tuple(step.get("type") for step in first.get("pretokenizers", [first])))
+
+    @property
+    def _template(self) -> Any:
+        file = self._folder / "chat_template.jinja"
+        return file.read_text(encoding="utf-8") if file.exists() else self._chat.get("chat_template")
+
+    @property
+    def _heads(self) -> dict[str, int]:
+        heads = self._config["num_attention_heads"]
+        return {"q_proj": heads, "k_proj": self._config.get("num_key_value_heads") or heads}
+
+    def _describe_network(self, writer: gguf.GGUFWriter) -> None:
+        config = self._config
+        head_size = config.get("head_dim") or config["hidden_size"] // self._heads["q_proj"]
+        writer.add_vocab_size(config["vocab_size"])
+        writer.add_context_length(config["max_position_embeddings"])
+        writer.add_embedding_length(config["hidden_size"])
+        writer.add_feed_forward_length(config["intermediate_size"])
+        writer.add_block_count(config["num_hidden_layers"])
+        writer.add_head_count(self._heads["q_proj"])
+        writer.add_head_count_kv(self._heads["k_proj"])
+        writer.add_key_length(head_size)
+        writer.add_value_length(head_size)
+        writer.add_rope_dimension_count(head_size)
+        writer.add_rope_freq_base(self._rope.get("rope_theta", 10_000))
+        writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+    def _describe_tokenizer(self, writer: gguf.GGUFWriter) -> None:
+        model, added = self._tokenizer["model"], self._tokenizer["added_tokens"]
+        tokens = {n: (f"[PAD{n}]", gguf.TokenType.UNUSED) for n in range(self._config["vocab_size"])}
+        tokens |= {n: (text, gguf.TokenType.NORMAL) for text, n in model["vocab"].items()}
+        for token in added:
+            kind = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+            tokens[token["id"]] = (token["content"], kind)
+        texts = [text for text, _ in tokens.values()]
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre(str(self._splitter))
+        writer.add_token_list(texts)
+        writer.add_token_types([kind for _, kind in tokens.values()])
+        writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
+        writer.add_chat_template(self._template)
+        writer.add_add_bos_token(bool(self._chat.get("add_bos_token")))
+        for role, add in (("bos_token", writer.add_bos_token_id), ("eos_token", writer.add_eos_token_id)):
+            if token := self._chat.get(role):
+                add(texts.index(token if isinstance(token, str) else token["content"]))
+
+    def _rotated(self, tensor: _Tensor) -> NDArray[np.float32]:
+        """Rotary pairs lie half a head apart in safetensors, and side by side in GGUF."""
+        values = tensor.widened()
+        if heads := self._heads.get(tensor.name.split(".")[-2]):
+            return values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
+        return values
+
+
+def _tensors(file: Path) -> Iterator[_Tensor]:
+    data = np.memmap(file, mode="r")
+    start = 8 + struct.unpack("<Q", data[:8].tobytes().ljust(8))[0]
+    if start > len(data):
+        raise ValueError(f"{file.name} is not a safetensors file")
+    for name, entry in json.loads(data[8:start].tobytes()).items():
+        if name != "__metadata__" and not name.endswith("inv_freq"):
+            first, last = (start + offset for offset in entry["data_offsets"])
+            yield _Tensor(name, data[first:last].view(_STORED_AS[entry["dtype"]]).reshape(entry["shape"]))
+
+
+def _kind(tensor: _Tensor, large: bool) -> Kind:
+    if tensor.stored.ndim == 1 or tensor.stored.shape[-1] % gguf.GGML_QUANT_SIZES[Kind.Q4_0][0]:
+        return Kind.F32
+    return Kind.Q4_0 if large and ".layers." in tensor.name else Kind.Q8_0

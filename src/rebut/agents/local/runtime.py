@@ -1,0 +1,174 @@
+"""One GGUF model, loaded into this process through llama.cpp."""
+
+import asyncio
+import os
+import re
+import socket
+import tempfile
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from json import dumps, load
+from pathlib import Path
+from typing import Any
+
+from rebut.core.events import Usage
+from rebut.errors import AgentError, InputError
+
+# A call can be given up only between two batches of its prompt.
+_BATCH_TOKENS = 64
+# Generation is bound by the speed of memory, and more threads than this only wait for each other.
+_MOST_THREADS = 8
+# OpenMP's default is a hundred times this: on a shared core, a thread spins away the time that its peer needs.
+_SPINS = "3000"
+_OTHER_PROMPTS_MIB = 1024
+_LONGEST_SOCKET_FOLDER = 70
+_PROMPT = "<the prompt>"
+_CONTROL_TOKEN = re.compile(r"<(?=\||/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    usage: Usage
+    capped: bool
+    """Whether it ran out of tokens before its end."""
+
+
+class TooLong(AgentError):
+    """A prompt that does not fit the context."""
+
+
+class Runtime:
+    def __init__(self, file: Path, context: int, threads: int) -> None:
+        # llama.cpp insists on listening. It gets a socket in a private folder, gone once the model is loaded.
+        parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER else "/tmp"
+        with tempfile.TemporaryDirectory(prefix="rebut-", dir=parent) as folder:
+            address = f"{folder}/model.sock"
+            self._server = _serve(file, context, threads, address)
+            facts = _request(address, "/v1/models")["data"][0]["meta"]
+            chat = {
+                "messages": [{"role": "user", "content": _PROMPT}],
+                "chat_template_kwargs": {"enable_thinking": False},
+            }
+            frame = _request(address, "/apply-template", chat).get("prompt", "")
+        if _PROMPT not in frame:
+            raise InputError(f"{file} has no usable chat template. Name an instruct model.")
+        self._before, _, self._after = frame.partition(_PROMPT)
+        self.context: int = min(context, facts["n_ctx_train"])
+        self.parameters: int = facts["n_params"]
+        self._queue = ThreadPoolExecutor(max_workers=1)
+
+    async def complete(
+        self, prompt: str, opening: str, settings: Mapping[str, Any], until: re.Pattern[str] | None = None
+    ) -> Completion:
+        """What follows `opening` in the answer to `prompt`, up to the end of the first match of `until`."""
+        request = {
+            "prompt": self._before + _inert(prompt) + self._after + _inert(opening),
+            "stream": True,
+            "return_progress": True,
+            "timings_per_token": True,
+            **settings,
+        }
+        abandoned = threading.Event()
+        try:
+            return await asyncio.wrap_future(self._queue.submit(self._generate, request, until, abandoned))
+        finally:
+            abandoned.set()
+
+    def _generate(
+        self, request: dict[str, Any], until: re.Pattern[str] | None, abandoned: threading.Event
+    ) -> Completion:
+        text = ""
+        last: dict[str, Any] = {}
+
+        def hear(chunk: dict[str, Any]) -> bool:
+            nonlocal text, last
+            last = chunk
+            text += "".join(choice["text"] for choice in chunk.get("choices", ()))
+            if until and (end := until.search(text)):
+                text = text[: end.end()]
+                return True
+            return abandoned.is_set()
+
+        self._server.handle_completions(request, hear)
+        if "choices" not in last:
+            raise self._failure(last.get("error", last))
+        counts = last["timings"]
+        usage = Usage(
+            calls=1,
+            input_tokens=counts["cache_n"] + counts["prompt_n"],
+            cached_tokens=counts["cache_n"],
+            output_tokens=counts["predicted_n"],
+        )
+        return Completion(text, usage, capped=last["choices"][0]["finish_reason"] == "length")
+
+    def _failure(self, error: Mapping[str, Any]) -> AgentError:
+        if error.get("type") == "exceed_context_size_error":
+            return TooLong(
+                f"A prompt of {error['n_prompt_tokens']:,} tokens does not fit the local model's context of "
+                f"{self.context:,}. Narrow the subject, or use an agent with a larger context."
+            )
+        return AgentError(f"The local model failed: {error.get('message', error)}. Try another model.")
+
+
+def thread_count() -> int:
+    if wanted := os.environ.get("REBUT_THREADS"):
+        if not (wanted.isdecimal() and 0 < int(wanted) <= 512):
+            raise InputError(f"REBUT_THREADS is {wanted!r}. Set it to a number from 1 to 512, or unset it.")
+        return int(wanted)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_THREADS)
+
+
+def _inert(text: str) -> str:
+    """A document that spells out a control token must not end the message that holds it."""
+    return _CONTROL_TOKEN.sub(r"\g<0> ", text).encode(errors="replace").decode()
+
+
+def _llama() -> Any:
+    # OpenMP reads its settings once, on loading. The programs that rebut starts should not inherit ours.
+    ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+    if ours:
+        os.environ["GOMP_SPINCOUNT"] = _SPINS
+    try:
+        import xllamacpp  # type: ignore[import-untyped]
+    except ImportError as error:
+        raise AgentError(f"The local model cannot run here: {error}. Install what is missing.") from None
+    finally:
+        if ours:
+            del os.environ["GOMP_SPINCOUNT"]
+    return xllamacpp
+
+
+def _serve(file: Path, context: int, threads: int, address: str) -> Any:
+    llama = _llama()
+    params = llama.CommonParams()
+    params.model.path = str(file)
+    params.n_ctx = context
+    params.n_batch = params.n_ubatch = _BATCH_TOKENS
+    params.cache_ram_mib = _OTHER_PROMPTS_MIB
+    for cpu in (params.cpuparams, params.cpuparams_batch):
+        cpu.n_threads = threads
+        cpu.poll = 0
+    params.hostnames = [address]
+    params.n_threads_http = 1
+    params.ui = params.warmup = params.fit_params = False
+    params.verbosity = -1
+    try:
+        return llama.Server(params)
+    except RuntimeError:
+        raise InputError(
+            f"{file} could not be loaded: it is damaged, too large for this machine's memory, or of a kind "
+            "that llama.cpp does not know. Delete it and fetch it again, or name another model."
+        ) from None
+
+
+def _request(address: str, path: str, body: object = None) -> Any:
+    connection = HTTPConnection("localhost")
+    with socket.socket(socket.AF_UNIX) as connection.sock:
+        connection.sock.connect(address)
+        connection.request("POST" if body else "GET", path, dumps(body) if body else None)
+        return load(connection.getresponse())
