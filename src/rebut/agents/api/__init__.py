@@ -1,0 +1,22 @@
+"""`PROVIDER:MODEL`: a model API, for which rebut supplies the tools."""
+
+from typing import TYPE_CHECKING
+
+from rebut.agents.api.providers import KEYS, PROVIDERS, find_endpoint
+
+if TYPE_CHECKING:
+    from rebut.agents.base import Agent, Binding
+
+__all__ = ["KEYS", "PROVIDERS", "build", "is_provider"]
+
+
+def is_provider(name: str) -> bool:
+    return name in PROVIDERS
+
+
+def build(binding: "Binding") -> "Agent":
+    # Bad input is refused first: pydantic-ai takes over a second to import.
+    endpoint = find_endpoint(binding)
+    from rebut.agents.api.agent import ApiAgent
+
+    return ApiAgent(endpoint)

@@ -1,0 +1,132 @@
+"""Where each provider is, and which key opens it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
+
+from rebut.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from rebut.agents.base import Binding
+
+Protocol = Literal["anthropic", "google", "responses", "chat", "deepseek", "ollama", "openrouter"]
+"""The last three are chat completions, with habits that pydantic-ai knows."""
+
+UNKNOWN_SERVER_CONTEXT = 32_000
+
+
+@dataclass(frozen=True)
+class Provider:
+    protocol: Protocol
+    address: str
+    key_env: tuple[str, ...] = ()
+    address_env: str = ""
+    context: int = 128_000
+    """In tokens: what nearly all of its models have."""
+
+
+PROVIDERS: Mapping[str, Provider] = {
+    "anthropic": Provider(
+        "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", 200_000
+    ),
+    "openai": Provider("responses", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"),
+    "openai-responses": Provider(
+        "responses", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
+    ),
+    "google": Provider(
+        "google",
+        "https://generativelanguage.googleapis.com",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "GOOGLE_GEMINI_BASE_URL",
+        200_000,
+    ),
+    "openrouter": Provider(
+        "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL"
+    ),
+    "ollama": Provider("ollama", "http://localhost:11434", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", 4_096),
+    "cerebras": Provider("chat", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",), context=64_000),
+    "deepseek": Provider("deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",)),
+    "fireworks": Provider("chat", "https://api.fireworks.ai/inference/v1", ("FIREWORKS_API_KEY",)),
+    "groq": Provider("chat", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
+    "mistral": Provider("chat", "https://api.mistral.ai/v1", ("MISTRAL_API_KEY",)),
+    "together": Provider("chat", "https://api.together.xyz/v1", ("TOGETHER_API_KEY",)),
+    "xai": Provider("chat", "https://api.x.ai/v1", ("XAI_API_KEY",)),
+}
+
+KEYS: Mapping[str, tuple[str, str]] = {
+    name: (PROVIDERS[name].key_env[0], model)
+    for name, model in {
+        "anthropic": "claude-sonnet-5-5",
+        "openai": "gpt-6.2-sol",
+        "google": "gemini-3.8-flash",
+        "openrouter": "openrouter/auto",
+    }.items()
+}
+"""The providers that a key alone can choose: the key's variable, and the model to use."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    model: str
+    protocol: Protocol
+    address: str
+    context: int
+    key_env: str
+    key: str = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+
+def find_endpoint(binding: "Binding") -> Endpoint:
+    name = binding.kind
+    if name not in PROVIDERS and not binding.base_url:
+        raise InputError(
+            f"There is no provider {name!r}.{did_you_mean(name, PROVIDERS)} Use one of "
+            f"{', '.join(PROVIDERS)}, or give a slot the `base_url` of an OpenAI-compatible server."
+        )
+    if not binding.argument.strip():
+        example = KEYS[name][1] if name in KEYS else "MODEL"
+        raise InputError(f"{binding.value} names no model. Write it as {name}:{example}.")
+    provider = PROVIDERS.get(name) or Provider("chat", "", context=UNKNOWN_SERVER_CONTEXT)
+    address = _address(binding, provider)
+    if name == "openai" and address != provider.address:
+        # Other servers mostly speak chat completions only, and often serve a small model.
+        provider = Provider("chat", "", provider.key_env, context=UNKNOWN_SERVER_CONTEXT)
+    key_env, key = _key(binding, provider)
+    context = binding.context or provider.context
+    return Endpoint(name, binding.argument.strip(), provider.protocol, address, context, key_env, key)
+
+
+def _address(binding: "Binding", provider: Provider) -> str:
+    address = (binding.base_url or os.environ.get(provider.address_env) or provider.address).strip()
+    try:
+        parts = urlsplit(address)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        source = f"The `base_url` of {binding.value}" if binding.base_url else provider.address_env
+        raise InputError(
+            f"{source} is not an address. Write it as http://HOST:PORT/PATH or https://HOST/PATH."
+        )
+    address = address.rstrip("/")
+    return f"{address}/v1" if provider.protocol == "ollama" and not parts.path.strip("/") else address
+
+
+def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:
+    names = (binding.api_key_env,) if binding.api_key_env else provider.key_env
+    for name in names:
+        if key := os.environ.get(name, "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InputError(f"{name} holds characters that no key has. Set it again.")
+            return name, key
+    own_server = provider.protocol == "ollama" or not provider.address
+    if binding.api_key_env or not own_server:
+        raise InputError(f"{binding.value} needs a key. Set {names[0]}, or choose another --agent.")
+    # The SDK insists on a key, and a server of one's own often wants none.
+    return names[0] if names else "`api_key_env`", "none"

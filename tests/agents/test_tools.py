@@ -1,0 +1,101 @@
+import pytest
+
+from rebut.agents import tools
+from rebut.agents.tools import tools_for
+from rebut.core.access import Access
+from rebut.sandbox import find_sandbox
+
+
+@pytest.fixture
+def tool(workspaces):
+    return lambda name, access=Access.READ: {t.__name__: t for t in tools_for(workspaces(access))}[name]
+
+
+@pytest.mark.parametrize(
+    ("access", "unconfined", "more"),
+    [
+        (Access.READ, True, set()),
+        (Access.RUN, True, {"shell"}),
+        (Access.RUN, False, set()),
+        (Access.WRITE, True, {"shell", "write", "edit"}),
+        (Access.WRITE, False, {"write", "edit"}),
+    ],
+)
+async def test_the_tools_follow_what_the_seat_may_do(code, monkeypatch, access, unconfined, more):
+    monkeypatch.setenv("REBUT_SANDBOX", "none")
+    sandbox = await find_sandbox(code, unconfined=unconfined)
+    assert {tool.__name__ for tool in tools_for(sandbox.workspace(access))} == {"read", "grep", "glob"} | more
+    sandbox.close()
+
+
+async def test_a_long_file_is_read_in_numbered_pages(code, tool):
+    (code / "long.txt").write_text("".join(f"line {n}\n" for n in range(1, 1001)))
+    assert await tool("read")("long.txt", 10, 2) == (
+        "10| line 10\n11| line 11\n[long.txt has 1000 lines. Read on with first_line=12.]"
+    )
+    assert await tool("read")("long.txt", 1000) == "1000| line 1000"
+    assert await tool("read")("long.txt", 2000) == "long.txt has 1000 lines."
+
+
+async def test_wide_lines_end_the_page_early_and_lose_no_line(code, tool):
+    (code / "wide.txt").write_text(("x" * 50_000 + "\n") * 40)
+    *lines, more = (page := await tool("read")("wide.txt")).split("\n")
+    assert len(page) <= tools.MAX_RESULT_CHARS
+    assert more.endswith(f"first_line={len(lines) + 1}.]")
+
+
+@pytest.mark.parametrize(
+    "path", ["../outside.txt", "{beside}/outside.txt", "link", ".env", "src", "a\0b", ""]
+)
+async def test_what_is_not_a_file_of_the_project_is_not_read(code, tool, path):
+    (code / "link").symlink_to(code.parent / "outside.txt")
+    result = await tool("read")(path.format(beside=code.parent))
+    assert result.startswith("Error: ")
+    assert "swordfish" not in result
+
+
+async def test_grep_skips_secrets_binaries_and_links_that_leave_the_project(code, tool):
+    (code / "link").symlink_to(code.parent / "outside.txt")
+    (code / "image.bin").write_bytes(b"\0\1\2swordfish\0\0\3")
+    assert await tool("grep")("swordfish") == "No line matches."
+    assert await tool("grep")("(?i)pay", "*.py") == "src/pay.py:1: def pay(amount):"
+
+
+async def test_a_pattern_that_backtracks_for_ever_is_stopped(code, tool, monkeypatch):
+    monkeypatch.setattr(tools, "SEARCH_SECONDS", 0.5)
+    (code / "a.txt").write_text("a" * 100 + "!")
+    assert "simpler pattern" in await tool("grep")("(a+)+$")
+
+
+async def test_a_broken_pattern_is_explained(tool):
+    assert "not a valid regular expression" in await tool("grep")("(")
+
+
+@pytest.mark.parametrize("pattern", ["*.py", "**/*.py", "src", "./src/*", "src/pay.py", "{root}/src"])
+async def test_glob_takes_patterns_as_models_write_them(code, tool, pattern):
+    assert await tool("glob")(pattern.format(root=code)) == "src/pay.py"
+
+
+async def test_a_long_list_says_that_it_is_cut(code, tool):
+    (code / "many.txt").write_text("hit\n" * 1000)
+    assert (await tool("grep")("hit")).endswith("Narrow the search.]")
+
+
+async def test_a_command_sees_added_files_and_leaves_the_project_alone(code, tool):
+    result = await tool("shell", Access.RUN)("cat new.txt; rm notes.md; exit 3", {"new.txt": "added"})
+    assert result == "Exit status 3.\nadded"
+    assert (code / "notes.md").exists()
+    assert not (code / "new.txt").exists()
+
+
+async def test_an_edit_needs_a_passage_that_occurs_once(code, tool):
+    edit = tool("edit", Access.WRITE)
+    assert "occurs 2 times" in await edit("src/pay.py", "amount", "sum")
+    assert await edit("src/pay.py", " * 2", "") == "Edited src/pay.py."
+    assert (code / "src/pay.py").read_text() == "def pay(amount):\n    return amount\n"
+
+
+@pytest.mark.parametrize("path", ["../new.txt", ".git/hooks/pre-commit", ".rebut/log", ".ratchet/x"])
+async def test_writes_stay_inside_the_project_and_out_of_its_records(code, tool, path):
+    assert (await tool("write", Access.WRITE)(path, "x")).startswith("Error: ")
+    assert not (code / path).exists()
