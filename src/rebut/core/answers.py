@@ -51,7 +51,9 @@ def _the_object(text: str, kind: type[Turn]) -> dict[str, Any]:
     if objects == [{}] and text.strip().strip("`").removeprefix("json").strip().replace(" ", "") == "{}":
         return {}
     # Prose can hold other objects, and a stray `{}` in an apology is not a review.
-    turns = [data for data in objects if data.keys() & kind.model_fields.keys()] or list(filter(None, objects))
+    turns = [data for data in objects if data.keys() & kind.model_fields.keys()] or list(
+        filter(None, objects)
+    )
     if not turns:
         raise Refusal("The answer holds no JSON object. Answer with one object that fits the schema.")
     if any(turn != turns[0] for turn in turns):
@@ -69,7 +71,9 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             data, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             # Reading on would take a piece of a broken turn for the whole.
-            raise Refusal(f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}.") from None
+            raise Refusal(
+                f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}."
+            ) from None
         except (RecursionError, ValueError):
             raise Refusal("The JSON is nested too deeply, or holds an enormous number.") from None
         yield data

@@ -55,7 +55,7 @@ class Debate(ABC):
 
     @abstractmethod
     def faults(self, due: Due, turn: Turn) -> list[str]:
-        """Every rule that a turn breaks. Its evidence has been checked."""
+        """Every rule that a turn breaks. Its quotes have been checked, and its runs not yet."""
 
     @abstractmethod
     def briefing(self, due: Due) -> Sequence[str]:
@@ -88,8 +88,8 @@ class Debate(ABC):
         """An event as a terminal shows it when it lands; empty for one that is not worth a line."""
 
     @abstractmethod
-    def conclusion(self) -> str:
-        """What a terminal shows last: the outcome, and what to do about it."""
+    def conclusion(self, record: str) -> str:
+        """What a terminal shows last: the outcome, what to do about it, and `record`, the record's place."""
 
     # What a format may say.
 
@@ -104,9 +104,19 @@ class Debate(ABC):
         return None
 
     @property
+    def config_tree(self) -> str | None:
+        """The tree whose `rebut.toml` applies, where the one on disk is part of what is judged."""
+        return self.base
+
+    @property
     def key(self) -> str | None:
         """Debates that share a key are about the same thing."""
         return None
+
+    @property
+    def public_turns(self) -> Sequence[TurnAccepted[Any]]:
+        """Those that anyone may read: a seat outside can run `rebut show` while its phase is blind."""
+        return self.turns
 
     def accused_by(self, holder: Model) -> tuple[str, ...]:
         """The files that a run must depend on, given the part of a turn that holds it."""
@@ -142,9 +152,9 @@ class Debate(ABC):
         """The format's own fields in the result."""
         return {}
 
-    def transcript(self) -> str:
+    def transcript(self, record: str) -> str:
         """What `rebut show` prints."""
-        return "\n\n".join(filter(None, (*map(self.describe, self.events), self.conclusion())))
+        return "\n\n".join(filter(None, (*map(self.describe, self.events), self.conclusion(record))))
 
     # What follows from the events, for every format.
 
@@ -203,6 +213,11 @@ class Debate(ABC):
                 seats[event.seat] = seats[event.seat].model_copy(update={"model": event.model})
         return seats
 
+    def speaker(self, said: TurnAccepted[Any]) -> Seat:
+        """The seat as it was filled when it took this turn."""
+        position = next(index for index, event in enumerate(self.events) if event is said)
+        return replace(self, events=self.events[:position]).seats[said.seat]
+
     @cached_property
     def turns(self) -> list[TurnAccepted[Any]]:
         return self.every(TurnAccepted)
@@ -232,6 +247,10 @@ class Debate(ABC):
     def turn_timeout(self) -> float | None:
         changes = [event.turn_timeout for event in self.every(Resumed) if event.turn_timeout]
         return changes[-1] if changes else self.opened.turn_timeout
+
+    @property
+    def unconfined(self) -> bool:
+        return self.opened.unconfined or any(event.unconfined for event in self.every(Resumed))
 
     @property
     def overdue_at(self) -> datetime | None:

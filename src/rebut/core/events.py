@@ -48,6 +48,13 @@ class Usage(Model):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def __str__(self) -> str:
+        parts = [f"{self.calls} call{'s' * (self.calls != 1)}"]
+        if self.tokens:
+            parts.append(f"{self.input_tokens:,} tokens in ({self.cached_tokens:,} cached)")
+            parts.append(f"{self.output_tokens:,} out")
+        return ", ".join(parts if self.cost is None else [*parts, f"${self.cost:.4f}"])
+
     def __add__(self, other: "Usage") -> "Usage":
         costs = [cost for cost in (self.cost, other.cost) if cost is not None]
         return Usage(
@@ -87,6 +94,12 @@ class FileFrozen(Event):
     text: str
 
     moves: ClassVar[bool] = False
+
+
+class FilesChanged(Event):
+    """Frozen files that read differently on disk when the debate ended."""
+
+    paths: tuple[str, ...]
 
 
 T = TypeVar("T", bound=Turn, covariant=True)
@@ -137,6 +150,7 @@ class Resumed(Event):
 
     note: str = ""
     turn_timeout: float | None = None
+    unconfined: bool = False
 
 
 class Decided(Event):
@@ -156,6 +170,7 @@ class Closed(Event):
 COMMON_EVENTS: tuple[type[Event], ...] = (
     Joined,
     FileFrozen,
+    FilesChanged,
     TurnAccepted,
     TurnRefused,
     Forfeited,

@@ -1,6 +1,6 @@
 """The base of everything that is parsed from an agent or stored in the log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
@@ -26,6 +26,7 @@ Upper = BeforeValidator(lambda word: word.strip().upper() if isinstance(word, st
 Lower = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 M = TypeVar("M", bound=Model)
+H = TypeVar("H", bound=Model)
 
 
 def within(value: object, kind: type[M]) -> Iterator[M]:
@@ -38,3 +39,16 @@ def within(value: object, kind: type[M]) -> Iterator[M]:
     elif isinstance(value, tuple):
         for item in value:
             yield from within(item, kind)
+
+
+def replaced(holder: H, kind: type[M], change: Callable[[M, Model], M]) -> H:
+    """A copy in which each model of one kind is `change(it, the model that holds it)`."""
+
+    def visit(value: object) -> object:
+        if isinstance(value, kind):
+            return change(value, holder)
+        if isinstance(value, Model):
+            return replaced(value, kind, change)
+        return tuple(map(visit, value)) if isinstance(value, tuple) else value
+
+    return holder.model_copy(update={name: visit(value) for name, value in holder})

@@ -36,6 +36,8 @@ def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file in it.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a pipe or a device. Save its text as a file, and name that.")
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except FileNotFoundError:

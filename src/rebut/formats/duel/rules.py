@@ -15,6 +15,7 @@ from rebut.core.debate import Continuation, Debate, Interview
 from rebut.core.events import (
     Closed,
     Event,
+    FilesChanged,
     Forfeited,
     Joined,
     Opened,
@@ -46,10 +47,6 @@ class DuelOpened(Opened):
     """The records of earlier duels on this source and topic."""
 
 
-class SourceChanged(Event):
-    moves: ClassVar[bool] = False
-
-
 @dataclass(frozen=True)
 class Summary:
     agreed: list[str]
@@ -61,7 +58,7 @@ class Summary:
 class Duel(Debate):
     format = "duel"
     phases: ClassVar = {"duel": DuelTurn}
-    own_events = (DuelOpened, SourceChanged)
+    own_events = (DuelOpened,)
 
     opened: DuelOpened
     turns: list[TurnAccepted[DuelTurn]]
@@ -123,14 +120,12 @@ class Duel(Debate):
     def stance_of(self, seat: str) -> Stance | None:
         return next((said.turn.stance for said in reversed(self.turns) if said.seat == seat), None)
 
-    def seating(self, seat: Seat) -> Sequence[Event]:
-        """The events by which a participant joins, or joins again."""
-        if seat.name not in self.seats and len(self.seats) == 2:
+    def admit(self, name: str) -> None:
+        if name not in self.seats and len(self.seats) == 2:
             raise InputError(
-                f"Duel {self.id} already has two participants: {' and '.join(self.seats)}. "
+                f"{self.id} already has two participants: {' and '.join(self.seats)}. "
                 "Rejoin under one of those names, or give another --topic."
             )
-        return [] if self.seats.get(seat.name) == seat else [Joined(seat=seat)]
 
     def lapse(self, seats: Sequence[str]) -> Event:
         who = f"{seats[0]} did not answer" if seats else "No second participant joined"
@@ -199,7 +194,9 @@ class Duel(Debate):
             if said.turn.stance is Stance.DISSENTING and not said.turn.blockers
             for point in said.turn.counterpoints
         ]
-        items = sorted((item for said in latest for item in said.turn.unresolved), key=lambda i: not i.blocking)
+        items = sorted(
+            (item for said in latest for item in said.turn.unresolved), key=lambda i: not i.blocking
+        )
         return Summary(_distinct(agreed), disputed, _distinct([item.item for item in items]))
 
     @cached_property
@@ -208,12 +205,20 @@ class Duel(Debate):
             "duel/cautions.txt",
             seats=list({(j.seat.name, j.seat.agent): j.seat for j in self.every(Joined)}.values()),
             duel=self,
-            changed=self.latest(SourceChanged),
+            changed=self.latest(FilesChanged, since=Resumed),
         ).splitlines()
 
     def records(self) -> Mapping[str, str]:
         joined = {event.seat.name: event.at for event in reversed(self.every(Joined))}
-        text = render("duel/record.md", duel=self, slug=slug(self.title), joined=joined, link=self._link)
+        changed = self.latest(FilesChanged, since=Resumed)
+        text = render(
+            "duel/record.md",
+            duel=self,
+            slug=slug(self.title),
+            joined=joined,
+            link=self._link,
+            changed=changed,
+        )
         return {self.record: text + "\n"}
 
     def _link(self, path: str) -> str:
@@ -224,8 +229,8 @@ class Duel(Debate):
     def describe(self, event: Event) -> str:
         return render("duel/event.txt", duel=self, event=event, kind=type(event).__name__)
 
-    def conclusion(self) -> str:
-        return render("duel/conclusion.txt", duel=self)
+    def conclusion(self, record: str) -> str:
+        return render("duel/conclusion.txt", duel=self, record=record)
 
     def details(self) -> dict[str, Any]:
         return {

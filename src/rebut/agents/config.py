@@ -1,0 +1,135 @@
+"""`rebut.toml`: the user's own, and the project's.
+
+A checkout is not trusted. Its file may pick among agents, but never name a program, an address or a key.
+"""
+
+import os
+import posixpath
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from rebut.core.model import Model, Text
+from rebut.errors import InputError, did_you_mean
+from rebut.subjects.secrets import is_hidden
+from rebut.subjects.text import as_text, read_text
+from rebut.subjects.trees import Trees
+
+FILE_NAME = "rebut.toml"
+MAX_CONFIG_BYTES = 1_000_000
+
+ProjectFiles = Callable[[str], str | None]
+"""A project file's text by its relative path, or None."""
+
+
+class Slot(Model):
+    agent: Text
+    instructions: str = ""
+    """The path of a file that makes the agent a specialist."""
+    base_url: Text | None = None
+    api_key_env: Text | None = None
+    context: int | None = Field(None, ge=1024)
+
+
+class _File(Model):
+    agents: Annotated[tuple[Text, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
+    turn_timeout: float | None = Field(None, gt=0, le=1e8)
+    slots: dict[
+        str, Annotated[Slot, BeforeValidator(lambda v: {"agent": v} if isinstance(v, str) else v)]
+    ] = {}
+
+
+@dataclass(frozen=True)
+class Config:
+    agents: tuple[str, ...] = ()
+    turn_timeout: float | None = None
+    slots: dict[str, Slot] = field(default_factory=dict)
+    readers: dict[str, ProjectFiles] = field(default_factory=dict)
+
+    def instructions(self, name: str) -> str:
+        """Read only when the slot is used: a user's slot may name a file that only some projects have."""
+        path = self.slots[name].instructions
+        text = self.readers[name](path) if path else ""
+        if text is None:
+            raise InputError(
+                f"The slot {name!r} names the instructions {path}, which cannot be read. Check it."
+            )
+        return text
+
+
+def user_file() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("rebut") / FILE_NAME
+
+
+def load(root: Path, tree: str | None = None) -> Config:
+    """With `tree`, the project's files come from there: a change must not choose its own judges."""
+    project_files = _frozen_in(root, tree) if tree else _confined_to(root)
+    own = user_file()
+    user = _parse(_read(own), own)
+    project = _parse(project_files(FILE_NAME), root / FILE_NAME)
+    _distrust(project, root / FILE_NAME, own)
+
+    def user_files(path: str) -> str | None:
+        return _read(own.parent / os.path.expanduser(path)) or project_files(path)  # noqa: PTH111
+
+    return Config(
+        agents=project.agents or user.agents,
+        turn_timeout=project.turn_timeout or user.turn_timeout,
+        slots=project.slots | user.slots,
+        readers=dict.fromkeys(project.slots, project_files) | dict.fromkeys(user.slots, user_files),
+    )
+
+
+def _read(path: Path) -> str | None:
+    return read_text(path, limit=MAX_CONFIG_BYTES) if path.exists() else None
+
+
+def _confined_to(root: Path) -> ProjectFiles:
+    def read(path: str) -> str | None:
+        real = (root / path).resolve()
+        allowed = real.is_relative_to(root) and not is_hidden(real.relative_to(root).as_posix())
+        return _read(real) if allowed else None
+
+    return read
+
+
+def _frozen_in(root: Path, tree: str) -> ProjectFiles:
+    def read(path: str) -> str | None:
+        path = posixpath.normpath(path)
+        data = None if is_hidden(path) else Trees(root).read(tree, path)
+        return None if data is None else as_text(data, path, limit=MAX_CONFIG_BYTES)
+
+    return read
+
+
+def _parse(text: str | None, path: Path) -> _File:
+    if text is None:
+        return _File.model_construct()
+    try:
+        return _File.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        if first["type"] != "extra_forbidden":
+            raise InputError(f"{path}: {key}: {first['msg']}. Mend that setting.") from None
+        known = (Slot if len(first["loc"]) > 1 else _File).model_fields
+        advice = did_you_mean(str(first["loc"][-1]), known) or f" The settings are: {', '.join(known)}."
+        raise InputError(f"{path}: there is no setting {key}.{advice}") from None
+
+
+def _distrust(project: _File, path: Path, own: Path) -> None:
+    values = [*project.agents, *(slot.agent for slot in project.slots.values())]
+    names_program = any(value.partition(":")[0].strip().lower() == "cmd" for value in values)
+    if names_program or any(slot.base_url or slot.api_key_env for slot in project.slots.values()):
+        raise InputError(
+            f"{path} names a program, an address or a key, which a file in a checkout may not do. "
+            f"Define a slot for it in {own}, and name that slot here."
+        )

@@ -1,0 +1,82 @@
+"""What a person can do to a debate once it has begun."""
+
+from collections.abc import Sequence
+from typing import Literal, Unpack
+
+from rebut.api.host import Host, Options
+from rebut.api.project import Project, Root
+from rebut.api.result import Result
+from rebut.core.debate import Continuation
+from rebut.core.events import Decided, Interrupted
+from rebut.core.quoting import printable
+from rebut.errors import InputError
+from rebut.log.locks import ENGINE
+from rebut.records import Record
+
+
+def resume(id: str, *, how: Continuation = "resume", note: str = "", **options: Unpack[Options]) -> Result:
+    """Go on with an interrupted debate, at the very turn that is missing."""
+    with Project(options.get("root")) as project:
+        summary = project.find(id)
+        if successor := project.successor(summary):
+            raise InputError(f"{successor.id} has taken the place of {summary.id}. Use that one.")
+        debate = project.mailbox.look(summary.id)
+        with Host(project, options, config_tree=debate.config_tree) as host:
+            resumed = host.resumed(printable(note))
+            if debate.after(*debate.continuation(how, resumed)).closed is None:
+                # A seat that another process is running, as in a duel that each side joined, stays there.
+                seats = [name for name in debate.seats if not project.locks.is_leased(debate.id, name)]
+                host.cast(seats, debate.seats)
+            host.claim(debate.id)
+            host.prepare()
+            project.mailbox.change(debate.id, lambda d: [*d.continuation(how, resumed), *host.joins(d)])
+            return host.run(debate.id)
+
+
+def verdict(
+    id: str,
+    decision: Literal["accept", "modify", "reject"],
+    *,
+    reason: str,
+    require: Sequence[str] = (),
+    root: Root = None,
+) -> Result:
+    """Settle a debate that waits for a person."""
+    if decision not in ("accept", "modify", "reject"):
+        raise InputError(f"{decision!r} is no decision. Give accept, modify or reject.")
+    decided = Decided(
+        decision=decision, reason=require_reason(reason), required=tuple(map(printable, require))
+    )
+    with Project(root) as project:
+        return project.result(project.mailbox.change(project.find(id).id, lambda d: d.verdict(decided)).id)
+
+
+def cancel(id: str, *, root: Root = None) -> Result:
+    """Stop a debate's agents at once. It can be resumed."""
+    stop = Interrupted(reason="It was cancelled.", at_once=True)
+    with Project(root) as project:
+        return project.result(
+            project.mailbox.change(project.find(id).id, lambda d: () if d.closed else [stop]).id
+        )
+
+
+def delete(id: str, *, root: Root = None) -> str:
+    """Remove a debate and its record for good, and give its whole id."""
+    with Project(root) as project:
+        summary = project.find(id)
+        if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
+            raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
+        shares_record = project.successor(summary)
+        project.log.delete(summary.id)
+        if not shares_record:
+            Record(project.root, summary.record).remove()
+            earlier = [other for other in project.log.summaries() if other.record == summary.record]
+            if earlier:
+                project.result(earlier[-1].id)
+        return summary.id
+
+
+def require_reason(reason: str) -> str:
+    if not reason.strip():
+        raise InputError("The reason is empty. Say why with --reason, for whoever reads the record.")
+    return printable(reason.strip())

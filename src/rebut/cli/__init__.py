@@ -1,0 +1,71 @@
+"""The `rebut` command. No rule lives here, and a command imports the API only once it runs."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from rebut.cli.options import root_option
+from rebut.cli.output import fail
+from rebut.errors import RebutError
+
+_COMMANDS = {
+    "duel": "duel:duel",
+    "verify": "verify:verify",
+    "pair": "pair:pair",
+    "list": "debates:list_",
+    "show": "debates:show",
+    "continue": "steering:continue_",
+    "verdict": "steering:verdict",
+    "waive": "verify:waive",
+    "delete": "steering:delete",
+    "wait": "seats:wait",
+    "say": "seats:say",
+    "doctor": "doctor:doctor",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
+        return command
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@root_option
+@click.version_option(package_name="rebut", message="rebut %(version)s")
+@click.pass_context
+def rebut(context: click.Context, root: str | None) -> None:
+    """AI agents argue over a document or code; rebut checks their evidence and gives the verdict.
+
+    Exit status: 0 passed, 1 risky or rejected, 2 bad input, 3 a person must decide, 4 could not finish.
+    """
+    context.obj = root
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(rebut.main(prog_name="rebut", standalone_mode=False))
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "rebut"
+        fail(f"{error.format_message()} See `{command} --help`.", 2)
+    except RebutError as error:
+        fail(str(error), error.exit_status)
+    except click.Abort:
+        fail("Stopped. No accepted turn is lost: `rebut continue ID` goes on from here.", 130)
+    except OSError as error:
+        fail(f"{error}. Mend that, and run the command again.", RebutError.exit_status)

@@ -1,0 +1,101 @@
+"""Results go to stdout, and everything else to stderr."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from rebut.core.quoting import one_line, printable
+
+if TYPE_CHECKING:
+    from rebut.api.result import Result
+
+_COLOURS = {
+    "green": "ACCEPTED_CONSENSUS|ACCEPTING_CONSENSUS|SAFE|TRIVIAL_ACCEPT|ACCEPT",
+    "red": "DISSENTING|DISSENT|INVALIDATED|RISKY|REJECT|REGRESS",
+    "yellow": "MAX_TURNS|TIMEOUT|NEEDS_HUMAN|CONDITIONAL_ACCEPT|Caution",
+    "cyan": "OPEN_TO_DEBATE|CONVERGING|REVISING",
+}
+_KEYWORD = re.compile("|".join(rf"\b(?P<{colour}>{words})\b" for colour, words in _COLOURS.items()))
+_BULLET = re.compile(r"\s*(?:[-+?*] )?")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+
+
+def fail(message: str, status: int) -> NoReturn:
+    click.echo(f"{click.style('rebut:', fg='red')} {printable(message)}", err=True)
+    if "--json" in sys.argv:
+        print_json({"error": message})
+    sys.exit(status)
+
+
+def print_text(text: str, *, paged: bool = False) -> None:
+    if not sys.stdout.isatty():
+        click.echo(printable(text))
+    elif (shown := styled(text)).count("\n") >= shutil.get_terminal_size().lines - 1 and paged:
+        click.echo_via_pager(shown)
+    else:
+        click.echo(shown)
+
+
+def styled(text: str) -> str:
+    """Wrapped and coloured for a terminal. Only rebut's own lines start at the margin, so they are bold."""
+    import textwrap
+
+    width = min(shutil.get_terminal_size().columns, 120)
+    lines = []
+    for line in printable(text).split("\n"):
+        bullet = _BULLET.match(line)
+        hanging = " " * (bullet.end() if bullet and bullet.end() else 2)
+        pieces = textwrap.wrap(
+            line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+        )
+        wrapped = "\n".join(pieces)
+        lines.append(wrapped if line.startswith((" ", "- ")) else _headline(wrapped))
+    return "\n".join(lines)
+
+
+def _headline(line: str) -> str:
+    coloured = _KEYWORD.sub(
+        lambda word: click.style(word[0], fg=word.lastgroup, reset=False) + "\x1b[39m", line
+    )
+    return click.style(coloured, bold=True) if len(line) < 100 else coloured
+
+
+def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:
+    """Print how a debate ended or stopped, and give the exit status."""
+    goes_on = detached and result.status != "complete"
+    if as_json:
+        print_json(result.to_json())
+    elif goes_on:
+        print_text(f"{result.id} is under way. Follow it with `rebut show {result.id}`.")
+    else:
+        print_text("\n\n".join(filter(None, (unfinished(result), result.conclusion))))
+    return 0 if goes_on else result.exit_status
+
+
+def unfinished(result: "Result") -> str:
+    if result.status == "complete":
+        return ""
+    if result.status != "interrupted":
+        return f"{result.id} is {result.status}."
+    why = one_line(result.reason or "Its runner is gone.")
+    return f"Interrupted: {why}\nNo accepted turn is lost. Go on with `rebut continue {result.id}`."
+
+
+def command(root: str | Path, *words: str) -> str:
+    """A rebut command line that works from any folder, and whatever is on the PATH."""
+    script = Path(sys.argv[0]).absolute()
+    program = [str(script)] if script.name == "rebut" else [sys.executable, "-m", "rebut"]
+    return shlex.join([*program, "-C", str(root), *words])
+
+
+def seat_flag(name: str) -> list[str]:
+    return [f"--as={name}"] if name.startswith("-") else ["--as", name]

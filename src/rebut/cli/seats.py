@@ -1,0 +1,81 @@
+"""`rebut wait` and `rebut say`. What they print is all that an agent needs to take part."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from rebut.cli.options import common_options
+from rebut.cli.output import command, print_json, seat_flag
+from rebut.core.quoting import printable
+from rebut.errors import InputError
+
+_MAX_TURN_BYTES = 5_000_000
+
+_as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The seat that you fill.")
+
+
+@click.command()
+@click.argument("id")
+@_as_seat
+@click.option("--timeout", type=float, default=25.0, metavar="S", help="Return after S seconds (default 25).")
+@click.option("--new", is_flag=True, help="Leave out what your earlier briefs held.")
+@common_options
+def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str | None) -> None:
+    """Wait for an open seat's turn, and print its brief."""
+    from rebut.api import seats
+    from rebut.api.project import Project
+    from rebut.core.templates import render
+
+    where = Project(root).root
+    waited = seats.wait(id, seat, timeout=timeout, new=new, root=where)
+    if as_json:
+        return print_json(waited.to_json())
+    words = (waited.debate.id, *seat_flag(seat))
+    text = render(
+        "waited.txt",
+        waited=waited,
+        record=str(where / waited.debate.record),
+        say=command(where, "say", *words),
+        again=command(where, "wait", *words, *(["--new"] if new else [])),
+        resume=command(where, "continue", waited.debate.id),
+    )
+    click.echo(printable(text))
+
+
+@click.command()
+@click.argument("id")
+@_as_seat
+@click.argument("file", default="-")
+@common_options
+def say(id: str, seat: str, file: str, as_json: bool, root: str | None) -> int:
+    """Submit an open seat's turn, from FILE or stdin."""
+    from rebut.api import seats
+    from rebut.api.project import Project
+    from rebut.core.templates import render
+
+    where = Project(root).root
+    said = seats.say(id, seat, _read_turn(file), root=where)
+    if as_json:
+        print_json(said.to_json())
+    else:
+        debate = said.receipt.debate
+        wait = command(where, "wait", debate.id, *seat_flag(seat))
+        text = render("said.txt", said=said, debate=debate, wait=wait, record=str(where / debate.record))
+        click.echo(printable(text))
+    return 0 if said.accepted else InputError.exit_status
+
+
+def _read_turn(file: str) -> str:
+    from rebut.subjects.text import as_text, read_text
+
+    if file != "-" and not file.startswith("/dev/"):
+        text = read_text(Path(file), limit=_MAX_TURN_BYTES)
+    elif file == "-" and sys.stdin.isatty():
+        text = ""
+    else:
+        with click.open_file(file, "rb") as stream:
+            text = as_text(stream.read(_MAX_TURN_BYTES + 1), "The turn", limit=_MAX_TURN_BYTES)
+    if not text.strip():
+        raise InputError("No turn was given. Name a FILE that holds it, or pipe it to stdin.")
+    return text

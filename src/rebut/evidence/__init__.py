@@ -1,0 +1,1 @@
+"""The engine's own look at what the seats claim."""

@@ -1,0 +1,46 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rebut.errors import RebutError
+
+STATE_FOLDER = ".rebut"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RebutError(
+            f"Cannot write {path}: {error.strerror}. Check the folder's permissions and free space, "
+            "then run the command again."
+        ) from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.unlink(missing_ok=True)
+            with draft.open("x", encoding="utf-8", errors="replace", newline="") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def state_folder(root: Path) -> Path:
+    """The project's `.rebut`, made on first use. It ignores itself in git."""
+    folder = root / STATE_FOLDER
+    if not (ignore := folder / ".gitignore").exists():
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+            ignore.write_text("*\n")
+    return folder

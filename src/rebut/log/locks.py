@@ -1,0 +1,64 @@
+"""Locks that the operating system releases when their process ends, however it ends."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import BinaryIO
+
+from rebut.files import STATE_FOLDER, state_folder, writing
+
+ENGINE = ""
+"""The lease on a debate as a whole. No seat can have this name."""
+
+_TRIES = 10
+_PAUSE = 0.005
+
+
+class Locks:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        with self._open(name) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def lease(self, debate: str, seat: str) -> BinaryIO | None:
+        """The right to run a seat, until the file is closed; None if another runner has it."""
+        file = self._open(f"{debate}/{seat}")
+        # `is_leased` holds the lock for an instant, so one refusal proves nothing.
+        for _ in range(_TRIES):
+            if _try(file, fcntl.LOCK_EX):
+                return file
+            time.sleep(_PAUSE)
+        file.close()
+        return None
+
+    def is_leased(self, debate: str, seat: str) -> bool:
+        try:
+            with self._path(f"{debate}/{seat}").open("rb") as file:
+                return not _try(file, fcntl.LOCK_SH)
+        except OSError:
+            return False
+
+    def _path(self, name: str) -> Path:
+        return self._root / STATE_FOLDER / "locks" / sha256(name.encode(errors="replace")).hexdigest()[:24]
+
+    def _open(self, name: str) -> BinaryIO:
+        state_folder(self._root)
+        path = self._path(name)
+        with writing(path.parent):
+            path.parent.mkdir(exist_ok=True)
+            return path.open("ab")
+
+
+def _try(file: BinaryIO, kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

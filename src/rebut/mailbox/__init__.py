@@ -1,0 +1,5 @@
+"""The only way into a debate."""
+
+from rebut.mailbox.mailbox import Mailbox, Receipt
+
+__all__ = ["Mailbox", "Receipt"]

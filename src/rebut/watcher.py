@@ -1,0 +1,20 @@
+"""How a caller follows a debate while it runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rebut.core.debate import Debate
+
+
+class Watcher:
+    """Override what you want to hear of."""
+
+    def note(self, text: str) -> None:
+        """Something that is no event: the agents chosen, a download, a retry."""
+
+    def begin(self, debate: "Debate", root: Path) -> None:
+        """The debate is about to run, in the project at `root`."""
+
+    def update(self, debate: "Debate") -> None:
+        """The debate as it stands after a change."""

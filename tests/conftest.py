@@ -1,0 +1,71 @@
+"""Every test starts in an empty project, in an environment that holds no agent, login or key."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+PASSED_ON = ("HF_HUB_", "HF_HOME", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "REBUT_CACHE_DIR", "REBUT_REQUIRE_ALL")
+AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode"}
+
+
+@pytest.fixture(scope="session")
+def clean_path(tmp_path_factory):
+    """The system's programs, without any agent that is installed among them."""
+    folders = [str(Path(sys.executable).parent)]
+    extra = {
+        str(Path(found).parent) for found in map(shutil.which, ("git", "bwrap", "node", "tmux")) if found
+    }
+    for folder in dict.fromkeys(["/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", *sorted(extra)]):
+        programs = list(Path(folder).glob("*"))
+        if AGENT_PROGRAMS & {program.name for program in programs}:
+            folder = tmp_path_factory.mktemp("bin")
+            for program in programs:
+                if program.name not in AGENT_PROGRAMS:
+                    (folder / program.name).symlink_to(program)
+        folders.append(str(folder))
+    return os.pathsep.join(folders)
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch, tmp_path_factory, clean_path):
+    # Models outlive the scratch home, so that each is downloaded once.
+    caches = {"HF_HOME": Path.home() / ".cache/huggingface", "REBUT_CACHE_DIR": Path.home() / ".cache/rebut"}
+    for name in [name for name in os.environ if not name.startswith((*PASSED_ON, "PYTEST_"))]:
+        monkeypatch.delenv(name)
+    for name, folder in caches.items():
+        monkeypatch.setenv(name, os.environ.get(name, str(folder)))
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
+    monkeypatch.setenv("PATH", clean_path)
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    monkeypatch.chdir(tmp_path_factory.mktemp("nowhere"))
+    return home
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The working directory, which is a project's root for want of any other."""
+    root = tmp_path / "project"
+    root.mkdir(exist_ok=True)
+    monkeypatch.chdir(root)
+    return root.resolve()
+
+
+@pytest.fixture
+def plan(project):
+    from support.duels import PLAN
+
+    path = project / "plan.md"
+    path.write_text(PLAN)
+    return path
