@@ -38,7 +38,7 @@ def check_out(trees: Trees, tree: str, folder: Path, live: Scan) -> Checkout:
 
     def is_vacant(path: str) -> bool:
         place = folder / path
-        return not os.path.lexists(place) and place.parent.resolve() == place.parent
+        return not os.path.lexists(place) and os.path.realpath(place.parent) == str(place.parent)
 
     installed = [path for path in live.files if f"/{path}".endswith(_INSTALLED_FILES) and is_vacant(path)]
     read = disk.reader(root)
@@ -47,9 +47,12 @@ def check_out(trees: Trees, tree: str, folder: Path, live: Scan) -> Checkout:
             disk.put(folder, path, *found)
     submodules = [path for path in paths if nodes[path].mode == SUBMODULE]
     vendored = trees.ignored(["vendor"] if (root / "vendor").is_dir() else [])
+    unlinked = [
+        path for path in (*submodules, *vendored) if os.path.realpath(root / path) == str(root / path)
+    ]
     borrowed = {
         path: root / path
-        for path in (*live.dependencies, *submodules, *vendored)
+        for path in (*live.dependencies, *unlinked)
         if is_vacant(path) and (folder / path).parent.is_dir() and (root / path).is_dir()
     }
     if trees.repository and trees.repository.top == root:

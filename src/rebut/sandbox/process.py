@@ -3,13 +3,16 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT
+from typing import TypeVar, cast
 
 from rebut.errors import RebutError
+
+T = TypeVar("T")
 
 _GRACE_SECONDS = 2
 
@@ -40,25 +43,30 @@ async def execute(
     timeout: float | None = None,
 ) -> Completed:
     """Run `argv`, which must take its descendants with it when it exits or gets SIGTERM."""
-    loop = asyncio.get_running_loop()
-    watch = _Watch(max_output)
-    stderr = STDOUT if interleave else PIPE
+    watch = _Watch(stdin.encode(errors="replace"), max_output)
+    start = asyncio.get_running_loop().subprocess_exec(
+        lambda: watch, *argv, cwd=cwd, env=env, stderr=STDOUT if interleave else PIPE, start_new_session=True
+    )
     try:
-        transport, _ = await loop.subprocess_exec(
-            lambda: watch, *argv, cwd=cwd, env=env, stderr=stderr, start_new_session=True
-        )
+        # Cancelled here, asyncio would kill the first process alone.
+        transport, _ = await uninterrupted(start)
+        finished = await _within(timeout, watch.exited)
     except (OSError, ValueError) as error:
         raise RebutError(f"The sandbox could not start: {error}. Run `rebut doctor`.") from None
-    try:
-        pipe = transport.get_pipe_transport(0)
-        assert isinstance(pipe, asyncio.WriteTransport)
-        pipe.write(stdin.encode(errors="replace"))
-        pipe.write_eof()
-        finished = await _within(timeout, watch.exited)
     finally:
-        await _end(transport, watch)
+        await uninterrupted(watch.end())
     status = transport.get_returncode() if finished else None
     return Completed(status, watch.streams[1].text(), watch.streams[2].text(), timed_out=not finished)
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """A cancellation takes effect once `work` is over."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise
 
 
 class _HeadAndTail:
@@ -84,9 +92,17 @@ class _HeadAndTail:
 class _Watch(asyncio.SubprocessProtocol):
     """Tells the exit from the closing of the pipes, which a stray child can hold open."""
 
-    def __init__(self, max_output: int) -> None:
+    def __init__(self, stdin: bytes, max_output: int) -> None:
         self.streams = {1: _HeadAndTail(max_output), 2: _HeadAndTail(max_output)}
         self.exited, self.drained = asyncio.Event(), asyncio.Event()
+        self._stdin = stdin
+        self._transport: asyncio.SubprocessTransport | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+        pipe.write(self._stdin)
+        pipe.write_eof()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.streams[fd].add(data)
@@ -97,18 +113,16 @@ class _Watch(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.drained.set()
 
-
-async def _end(transport: asyncio.SubprocessTransport, watch: _Watch) -> None:
-    group = transport.get_pid()
-    if not watch.exited.is_set():
-        _signal(group, signal.SIGTERM)
-    # Not in a `finally`: after a second cancellation, SIGKILL would stop the keeper in mid-sweep.
-    await _within(_GRACE_SECONDS, watch.exited)
-    _signal(group, signal.SIGKILL)
-    try:
-        await _within(_GRACE_SECONDS, watch.drained)
-    finally:
-        transport.close()
+    async def end(self) -> None:
+        if self._transport is None:
+            return
+        group = self._transport.get_pid()
+        if not self.exited.is_set():
+            _signal(group, signal.SIGTERM)
+            await _within(_GRACE_SECONDS, self.exited)
+        _signal(group, signal.SIGKILL)
+        await _within(_GRACE_SECONDS, self.drained)
+        self._transport.close()
 
 
 def _signal(group: int, number: int) -> None:

@@ -32,14 +32,23 @@ def installation(name: str, search_path: str) -> list[Path]:
         if (line := file.readline(512)).startswith(b"#!"):
             words = os.fsdecode(line[2:]).replace("\0", " ").split()
             programs += filter(None, (shutil.which(word, path=search_path) for word in words))
-    return [prefix(hop) for program in programs for hop in hops(Path(program))]
+    return [_prefix(hop) for program in programs for hop in hops(Path(program))]
+
+
+def on_search_path(search_path: str) -> list[Path]:
+    """The installations whose programs are on a PATH."""
+    folders = [
+        hop for entry in search_path.split(os.pathsep) if entry[:1] == "/" for hop in hops(Path(entry))
+    ]
+    return [*folders, *(_prefix(folder / "any") for folder in folders if folder.name in ("bin", ".bin"))]
 
 
 def hops(path: Path) -> Iterator[Path]:
     """Each place that is passed on the way to a path's real location: links, then the location itself."""
     path = path.absolute()
     for _ in range(_MAX_LINKS):
-        link = next((part for part in (*reversed(path.parents), path) if part.is_symlink()), None)
+        # Unlike `Path.is_symlink`, this does not raise at a folder that is closed to us.
+        link = next(filter(os.path.islink, (*reversed(path.parents), path)), None)
         if link is None:
             yield Path(os.path.normpath(path))
             return
@@ -47,10 +56,10 @@ def hops(path: Path) -> Iterator[Path]:
         path = link.parent / link.readlink() / path.relative_to(link)
 
 
-def prefix(program: Path) -> Path:
+def _prefix(program: Path) -> Path:
     if "node_modules" in program.parts:
         return Path(*program.parts[: program.parts.index("node_modules") + 1])
     if program.parent.name != "bin":
         return program
     above = program.parent.parent
-    return above if (above / "lib").is_dir() else program.parent
+    return above if os.access(above / "lib", os.F_OK) else program.parent

@@ -37,7 +37,7 @@ def scan(root: Path, limit: int) -> Scan:
             path = folder + entry.name
             if entry.name == ".git":
                 found.git_dirs.append(path)
-            elif entry.name in DEPENDENCY_FOLDERS or (entry.name == "venv" and entry.is_symlink()):
+            elif _is_dependency(entry):
                 found.dependencies.append(path)
             elif not entry.is_dir(follow_symlinks=False):
                 (found.hidden if entry.name == ".rebut" or is_secret(path) else found.files).append(path)
@@ -46,3 +46,13 @@ def scan(root: Path, limit: int) -> Scan:
             elif entry.name not in CACHE_FOLDERS:
                 folders.append(f"{path}/")
     return found
+
+
+def _is_dependency(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_symlink():
+        return entry.name in DEPENDENCY_FOLDERS
+    if entry.name not in (*DEPENDENCY_FOLDERS, "venv"):
+        return False
+    # A view shows where such a link leads, and the change under review could aim one at anything.
+    target = Path(os.path.realpath(entry))
+    return target.name in DEPENDENCY_FOLDERS or os.access(target / VENV_MARK, os.F_OK)

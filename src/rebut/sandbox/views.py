@@ -4,12 +4,14 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import copies
 from rebut.sandbox.checkout import Checkout, check_out
 from rebut.sandbox.fence import Backend, Fence
+from rebut.sandbox.process import uninterrupted
 from rebut.sandbox.program import hops, installation
 from rebut.sandbox.scan import Scan, scan
 from rebut.sandbox.scratch import Scratch
@@ -37,8 +39,14 @@ class Views:
         self._checkouts.clear()
         self.scratch.close()
 
-    def live(self, fence: Fence, found: Scan) -> None:
+    @property
+    def can_open_project(self) -> bool:
+        """Whether a seat can write in the project itself. Nothing can keep a link from being replaced."""
+        return self.backend.guards_subfolders and not any((self.root / n).is_symlink() for n in _PROTECTED)
+
+    def live(self, fence: Fence) -> None:
         """The project as it is, where writes are lost or refused."""
+        found = self._first_scan
         self._surround(fence, found)
         if self.backend.mounts:
             fence.overlays[self.root] = [self.root]
@@ -54,7 +62,8 @@ class Views:
             folder.mkdir(exist_ok=True)
         self._surround(fence, found)
         fence.guarded.remove(self.root)
-        fence.guarded += [(self.root / path).resolve() for path in (*_PROTECTED, *found.git_dirs)]
+        protected = (self.root / path for path in (*_PROTECTED, *found.git_dirs))
+        fence.guarded += [path for path in protected if not path.is_symlink()]
         fence.writable.append(self.root)
         self._hide(fence, [*found.hidden, ".rebut"])
         try:
@@ -68,7 +77,7 @@ class Views:
         """A frozen tree at the project's path. It is written out once, and shared by all that use it."""
         async with self._checking_out:
             if tree not in self._checkouts:
-                self._checkouts[tree] = await self.check_out(tree, self.scratch.new())
+                self._checkouts[tree] = await self._check_out(tree, self.scratch.new())
         checkout, found = self._checkouts[tree]
         self._surround(fence, found)
         top = fence.temp.with_name("files")
@@ -105,15 +114,10 @@ class Views:
         finally:
             copies.bring_back(copy, before, self.root)
 
-    async def check_out(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
-        def work() -> tuple[Checkout, Scan]:
-            found = scan(self.root, MAX_FILES)
-            checkout = check_out(self.trees, tree, folder, found)
-            if not self.backend.mounts:
-                copies.link_borrowed(checkout, self.root)
-            return checkout, found
-
-        return await asyncio.to_thread(work)
+    async def copy(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
+        checkout, found = await self._check_out(tree, folder)
+        copies.link_borrowed(checkout, self.root)
+        return checkout, found
 
     def lacks(self, fence: Fence, path: Path) -> bool:
         """Whether a mounted view covers a live file that is not secret, and has nothing in its place."""
@@ -127,19 +131,27 @@ class Views:
             return False
         return not os.path.lexists(layers[0] / inside)
 
+    async def _check_out(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
+        found = await asyncio.to_thread(scan, self.root, MAX_FILES)
+        # A thread that outlived its cancelled task would write into scratch that is already cleared away.
+        return await uninterrupted(asyncio.to_thread(check_out, self.trees, tree, folder, found)), found
+
+    @cached_property
+    def _first_scan(self) -> Scan:
+        return scan(self.root, MAX_SCANNED_FOR_READING)
+
     def _surround(self, fence: Fence, found: Scan) -> None:
         """Keep the project unwritten, and within reach what it leans on outside itself."""
-        fence.guarded.append(self.root)
-        needs = [hop for path in found.dependencies for hop in hops(self.root / path)]
-        needs += [
-            place
-            for path in found.dependencies
-            for place in installation(f"{self.root}/{path}/bin/python", "")
-        ]
+        folders = [self.root / path for path in found.dependencies]
+        needs = [hop for folder in folders for hop in hops(folder)]
+        needs += [place for folder in folders for place in installation(f"{folder}/bin/python", "")]
+        # The project chose these paths, so they open nothing that is hidden.
+        needs = [path for path in needs if not any(map(path.is_relative_to, fence.hidden))]
         if not (self.root / ".git").is_dir() and (repository := self.trees.repository):
             needs += [repository.top, repository.common_dir]
             fence.guarded.append(repository.common_dir)
-        fence.readable += [path for path in needs if not path.is_relative_to(self.root)]
+        fence.readable += [self.root, *(path for path in needs if not path.is_relative_to(self.root))]
+        fence.guarded.append(self.root)
 
     def _hide(self, fence: Fence, paths: list[str]) -> None:
         if len(paths) > MAX_HIDDEN:

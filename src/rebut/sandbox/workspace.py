@@ -17,10 +17,10 @@ from rebut.sandbox.fence import Fence
 from rebut.sandbox.files import Files, encode
 from rebut.sandbox.home import credentials, home, stand_in
 from rebut.sandbox.process import Completed, execute
-from rebut.sandbox.program import Program, hops, installation, prefix
+from rebut.sandbox.program import Program, hops, installation, on_search_path
 from rebut.sandbox.scan import Scan, scan
 from rebut.sandbox.scratch import erase
-from rebut.sandbox.views import MAX_SCANNED_FOR_READING, Views
+from rebut.sandbox.views import Views
 from rebut.subjects.trees import MAX_FILES
 
 MAX_COMMAND_BYTES = 100_000
@@ -125,11 +125,8 @@ class Workspace:
                 fence = Fence(self.root, folder / "tmp", network, env)
                 fence.temp.mkdir()
                 fence.env["TMPDIR"] = str(fence.temp)
-                fence.hidden += [scratch.shared, *credentials()]
-                programs = [
-                    Path(entry, "any") for entry in env["PATH"].split(os.pathsep) if entry.startswith("/")
-                ]
-                needs = [home(), *(prefix(hop) for program in programs for hop in hops(program))]
+                fence.hidden += [scratch.shared, *(path for path in credentials() if path != self.root)]
+                needs = [home(), *on_search_path(env["PATH"])]
                 fence.readable += [path for path in needs if not path.is_relative_to(self.root)]
                 yield fence, stack
         except OSError as error:
@@ -140,17 +137,18 @@ class Workspace:
     ) -> None:
         views, backend = self._views, self._views.backend
         writes = self.access is Access.WRITE and not files
-        if writes and backend.guards_subfolders:
+        if writes and views.can_open_project:
+            await stack.enter_async_context(self._seat_lock)
             stack.enter_context(views.real(fence, await asyncio.to_thread(scan, self.root, MAX_FILES)))
         elif self.access is Access.READ and self._tree is None:
-            views.live(fence, self._live_scan)
-        elif backend.mounts:
+            views.live(fence)
+        elif backend.mounts and not writes:
             await views.mounted(fence, await self._frozen(), files)
         else:
             if for_seat:
                 copy, found = await self._copy_for_seat(stack)
             else:
-                copy, found = await views.check_out(
+                copy, found = await views.copy(
                     await self._frozen(), fence.temp.with_name("view") / self.root.name
                 )
             views.copied(fence, copy, found, files)
@@ -163,7 +161,7 @@ class Workspace:
             await turn.enter_async_context(self._seat_lock)
             if self._seat_copy is None or self._tree is None:
                 await asyncio.to_thread(erase, self._seat_folder)
-                self._seat_copy = await self._views.check_out(await self._frozen(), self._seat_folder)
+                self._seat_copy = await self._views.copy(await self._frozen(), self._seat_folder)
             if self._tree is None:
                 stack.push_async_exit(turn.pop_all())
             return self._seat_copy
@@ -189,10 +187,6 @@ class Workspace:
 
     async def _frozen(self) -> str:
         return self._tree or await asyncio.to_thread(self._views.trees.freeze)
-
-    @cached_property
-    def _live_scan(self) -> Scan:
-        return scan(self.root, MAX_SCANNED_FOR_READING)
 
     @cached_property
     def _seat_folder(self) -> Path:

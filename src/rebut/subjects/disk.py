@@ -107,7 +107,7 @@ def remove(root: Path, paths: Iterable[str]) -> None:
     """Delete files, and the folders that this leaves empty."""
     for path in paths:
         target = root / path
-        if target.parent.resolve() != target.parent:
+        if os.path.realpath(target.parent) != str(target.parent):
             continue
         target.unlink(missing_ok=True)
         _drop_bytecode(target)

@@ -11,7 +11,8 @@ import shutil
 import struct
 import tempfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,28 +79,30 @@ class Objects:
             raise RebutError(
                 f"{ignore.parent} cannot be written: {error.strerror}. Check its mode."
             ) from None
-        git(draft, "init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
         try:
-            draft.rename(self._folder)
-        except OSError:
-            shutil.rmtree(draft)
+            git(draft, "init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
+            with suppress(OSError):  # Another process was first.
+                draft.rename(self._folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 class Pack:
     """New objects, gathered in memory and stored by one call: a file for each would take seconds."""
 
-    def __init__(self, objects: Objects, borrowed: Iterable[str] = ()) -> None:
+    def __init__(self, objects: Objects) -> None:
         self._objects = objects
         stored = objects.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
-        self._known = {*borrowed, *stored.decode().split()}
+        self._known = set(stored.decode().split())
         self._entries: list[bytes] = []
         self._size = 0
 
-    def add(self, data: bytes, kind: bytes = b"blob") -> str:
+    def add(self, data: bytes, kind: bytes = b"blob", *, borrow: Container[str] = ()) -> str:
+        """The id of `data`, which is stored unless it can be borrowed."""
         hasher = hashlib.new(self._objects.algorithm, b"%s %d\0" % (kind, len(data)))
         hasher.update(data)
         digest = hasher.hexdigest()
-        if digest not in self._known:
+        if digest not in self._known and digest not in borrow:
             self._size += len(data)
             if self._size > MAX_NEW_BYTES:
                 raise InputError(

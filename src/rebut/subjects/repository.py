@@ -1,14 +1,18 @@
 """The user's git repository. Everything here only reads."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from rebut.errors import InputError, did_you_mean
 from rebut.subjects.git import GitError, git, records
 from rebut.subjects.objects import Node
 
 _USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
+
+Conversion = Literal["crlf", "lfs"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Repository:
             raise InputError(_no_repository(root, cause)) from None
         top, git_dir, common_dir = ((root / folder).resolve() for folder in folders)
         found = cls(root, top, git_dir, common_dir, algorithm)
-        if top != root and found._ask("check-ignore", str(root)) and not found.tracked():
+        if top != root and found._ask("check-ignore", str(root)) and not found.tracks("."):
             raise InputError(_no_repository(root, f" (the one at {top} ignores it)"))
         return found
 
@@ -73,7 +77,27 @@ class Repository:
             tracked[path] = (Node(mode, digest), tag == "S")
         return tracked
 
-    def setting(self, name: str) -> str | None:
+    def tracks(self, *pathspecs: str) -> bool:
+        return bool(git(self.root, "ls-files", "--", *pathspecs))
+
+    def trusts_modes(self) -> bool:
+        return self._setting("core.fileMode") != "false"
+
+    def conversions(self, paths: list[str]) -> dict[str, Conversion]:
+        """How a checkout makes each file differ from its commit, where it does."""
+        listing = b"".join(os.fsencode(f"{path}\0") for path in paths)
+        rows = records(git(self.root, "check-attr", "-z", "--stdin", "filter", "eol", "text", stdin=listing))
+        always = self._setting("core.autocrlf") == "true"
+        found: dict[str, Conversion] = {}
+        # Each path gives three rows of path, attribute and value.
+        for path, driver, eol, text in zip(paths, rows[2::9], rows[5::9], rows[8::9], strict=True):
+            if driver == "lfs":
+                found[path] = "lfs"
+            elif text != "unset" and (eol == "crlf" or (always and eol != "lf")):
+                found[path] = "crlf"
+        return found
+
+    def _setting(self, name: str) -> str | None:
         return self._ask("config", "--type=bool-or-str", "--get", name)
 
     def _main_branches(self) -> list[str]:
@@ -97,6 +121,12 @@ class Repository:
             return os.fsdecode(git(self.root, *args)).removesuffix("\n")
         except GitError:
             return None
+
+
+def is_checkout_of(committed: bytes, working: bytes, conversion: Conversion) -> bool:
+    if conversion == "crlf":
+        return committed == working.replace(b"\r\n", b"\n")
+    return f"\noid sha256:{hashlib.sha256(working).hexdigest()}\n".encode() in committed[:1024]
 
 
 def _no_repository(root: Path, cause: str) -> str:

@@ -15,12 +15,17 @@ from typing import Literal
 from rebut.errors import InputError, RebutError
 from rebut.subjects import disk
 from rebut.subjects.git import GitError, git, records
-from rebut.subjects.objects import LINK, SUBMODULE, Node, Objects, Pack, lost
-from rebut.subjects.repository import Repository
+from rebut.subjects.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
+from rebut.subjects.repository import Conversion, Repository, is_checkout_of
 from rebut.subjects.secrets import is_secret
 from rebut.subjects.text import decode
 
 MAX_FILES = 300_000
+
+# Committed content is borrowed from the user's repository, which keeps it until history is rewritten and
+# pruned. Where a copy costs little, a freeze makes one, and so outlives even that.
+_SMALL_PROJECT = 2_000
+_LARGEST_COPY = 100_000
 
 Kind = Literal["file", "link", "submodule"]
 _KINDS: dict[str, Kind] = {LINK: "link", SUBMODULE: "submodule"}
@@ -72,14 +77,17 @@ class Trees:
         tracked = repository.tracked() if repository else {}
         paths = self._working_paths(tracked)
         head = repository and repository.commit("HEAD")
-        committed = repository.nodes(head) if repository and head else {}
-        pack = Pack(self._objects, borrowed=(node.digest for node in committed.values()))
-        read = disk.reader(self.root)
-        nodes = {}
+        committed = {node.digest for node in repository.nodes(head).values()} if repository and head else ()
+        largest_copy = _LARGEST_COPY if len(paths) <= _SMALL_PROJECT else -1
+        trusts_modes = repository is None or repository.trusts_modes()
+        pack, read, nodes = Pack(self._objects), disk.reader(self.root), {}
         for path in paths:
             indexed, sparse = tracked.get(path, (None, False))
             if found := read(path):
-                nodes[path] = Node(found[0], pack.add(found[1]))
+                mode, data = found
+                if not trusts_modes and indexed and {mode, indexed.mode} == {FILE, PROGRAM}:
+                    mode = indexed.mode
+                nodes[path] = Node(mode, pack.add(data, borrow=committed if len(data) > largest_copy else ()))
             elif node := (indexed if sparse else self._submodule(path, indexed)):
                 nodes[path] = node
         return pack.save(nodes)
@@ -139,10 +147,16 @@ class Trees:
         return {path: blobs[digest] for path, digest in wanted.items()}
 
     def changes(self, old: str, new: str) -> list[Change]:
+        """What differs, apart from what git itself converts on checkout: line ends and LFS files."""
         before, after = self.nodes(old), self.nodes(new)
+        differing = {path for path, _ in before.items() ^ after.items()}
+        edited = [p for p in differing if p in before and p in after and before[p].mode == after[p].mode]
+        conversions = self._conversions(edited)
+        was, now = self.read_many(old, conversions), self.read_many(new, conversions)
+        converted = {path for path in was if is_checkout_of(was[path], now[path], conversions[path])}
         return [
             Change(path, "added" if path not in before else "deleted" if path not in after else "modified")
-            for path in sorted({path for path, _ in before.items() ^ after.items()})
+            for path in sorted(differing - converted)
         ]
 
     def diff(self, old: str, new: str, paths: Iterable[str] | None = None) -> str:
@@ -180,6 +194,11 @@ class Trees:
     def _objects(self) -> Objects:
         if self.repository is None:
             return Objects(self.root, "sha1", None)
+        # Its settings and objects would be the choice of whoever wrote the change under review.
+        if (self.root / ".rebut").exists() and self.repository.tracks(
+            ":(icase).rebut/trees", ":(icase,glob).rebu[t]"
+        ):
+            raise InputError(".rebut is committed to this repository. Remove it with `git rm -r .rebut`.")
         return Objects(self.root, self.repository.algorithm, self.repository.common_dir / "objects")
 
     def _git_on_working_tree(self, *args: str, stdin: bytes = b"") -> bytes:
@@ -196,15 +215,19 @@ class Trees:
             raise InputError(f"{self.root} has over {MAX_FILES:,} files. Choose a smaller folder with -C.")
         return paths
 
+    def _conversions(self, paths: list[str]) -> dict[str, Conversion]:
+        return self.repository.conversions(paths) if self.repository and paths else {}
+
     def _submodule(self, path: str, indexed: Node | None) -> Node | None:
         folder = self.root / path
         if (folder / ".git").exists():
+            width = 64 if self._objects.algorithm == "sha256" else 40
             try:
                 commit = git(folder, "rev-parse", "--verify", "HEAD", env={"GIT_DIR": str(folder / ".git")})
-                return Node(SUBMODULE, commit.decode().strip()[: len(self.empty())])
+                return Node(SUBMODULE, commit.decode().strip().ljust(width, "0")[:width])
             except GitError:
                 # It has no commit yet. Any id will do to have it listed.
-                return indexed or Node(SUBMODULE, self.empty())
+                return indexed or Node(SUBMODULE, "1" * width)
         return indexed if indexed and indexed.mode == SUBMODULE and folder.is_dir() else None
 
     def _tree_of(self, repository: Repository, commit: str) -> str:
@@ -222,7 +245,9 @@ class Trees:
         cut = [
             Pack(self._objects).save({path: side[path] for path in paths if path in side}) for side in sides
         ]
-        output = self._objects.read("diff-tree", "-p", "--no-renames", "--no-ext-diff", "--no-textconv", *cut)
+        options = ["-p", "--no-renames", "--no-ext-diff", "--no-textconv"]
+        options += ["--ignore-cr-at-eol"] if "crlf" in self._conversions(paths).values() else []
+        output = self._objects.read("diff-tree", *options, *cut)
         # File by file, since each has its own encoding.
         for patch in re.split(rb"^(?=diff --git )", output, flags=re.MULTILINE)[1:]:
             title = decode(patch.partition(b"\n")[0]) or "diff --git"

@@ -61,14 +61,17 @@ def _mounts(fence: Fence) -> Iterator[Mount]:
     if stand_in:
         yield from _home(fence)
     for path in fence.guarded:
-        yield path, ("--ro-bind-try", path)
+        if any(up in fence.writable for up in path.parents):
+            yield path, ("--ro-bind-try", path)
     for path, layers in fence.overlays.items():
+        if path == path.parent:
+            continue
         if _has_mounts(layers[0]):
             yield path, ("--ro-bind", layers[0])
         else:
             yield path, (*(word for layer in layers for word in ("--overlay-src", layer)), "--tmp-overlay")
     for path in fence.hidden:
-        if path.exists():
+        if os.access(path, os.F_OK):
             yield path, ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
     for path in [*fence.writable, *(() if stand_in else fence.home_files)]:
         yield path, ("--bind-try", path)

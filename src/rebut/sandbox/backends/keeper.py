@@ -19,7 +19,7 @@ def main(parent: int, argv: list[str]) -> None:
 
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGTERM, lambda *_: leave(128 + signal.SIGTERM))
-    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or leave(1))
+    signal.signal(signal.SIGALRM, lambda *_: None if os.getppid() == parent else leave(1))
     signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS, POLL_SECONDS)
     child = os.posix_spawn(argv[0], argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     while (ended := os.wait())[0] != child:

@@ -35,7 +35,7 @@ class Landlock(Backend):
 
 def _around(paths: Iterable[Path], holes: Sequence[Path]) -> Iterator[Path]:
     """The largest pieces of `paths` that hold none of `holes`."""
-    holes = [hole for hole in holes if hole.exists()]
+    holes = [hole for hole in holes if os.access(hole, os.F_OK)]
     closed, split = set(holes), {parent for hole in holes for parent in hole.parents}
     pending = list(dict.fromkeys(paths))
     while pending:

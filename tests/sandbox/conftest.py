@@ -1,0 +1,53 @@
+import sys
+
+import pytest
+from support.checkouts import repository, write
+
+from rebut.core.access import Access
+from rebut.sandbox import find_sandbox
+from rebut.subjects.trees import Trees
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    folder = write(
+        tmp_path / "home", {".ssh/id_ed25519": "hunter2", ".gitconfig": "[user]\nname=A\nemail=a@b\n"}
+    )
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.delenv("REBUT_SANDBOX", raising=False)
+    return folder
+
+
+@pytest.fixture
+def root(tmp_path):
+    files = {"a.py": "VALUE = 1\n", "lib/b.py": "two\n", ".gitignore": ".venv\nnode_modules\n.env\n"}
+    folder = repository(tmp_path / "my project", files)
+    return write(folder, {"draft.py": "uncommitted\n", ".env": "hunter2", "lib/tls.key": "hunter2"})
+
+
+@pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"])
+async def sandbox_for(request, monkeypatch):
+    """Opens each real sandbox in turn, on a folder of the test's choice."""
+    monkeypatch.setenv("REBUT_SANDBOX", request.param)
+    opened = []
+
+    async def open_sandbox(folder):
+        opened.append(await find_sandbox(folder))
+        if not opened[-1].can_run:
+            pytest.skip(f"{request.param} does not work on this machine")
+        return opened[-1]
+
+    yield open_sandbox
+    for sandbox in opened:
+        sandbox.close()
+
+
+@pytest.fixture
+async def sandbox(sandbox_for, root):
+    return await sandbox_for(root)
+
+
+@pytest.fixture
+def view(sandbox, root):
+    return sandbox.workspace(Access.RUN, Trees(root).freeze())

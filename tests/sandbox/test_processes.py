@@ -1,0 +1,151 @@
+"""Caps, and the end of a process tree. A lock that is free again shows that its holder has gone."""
+
+import asyncio
+import fcntl
+import shlex
+import sys
+import tempfile
+
+import pytest
+
+from rebut.core.access import Access
+from rebut.errors import InputError
+from rebut.sandbox import Program, find_sandbox
+from rebut.sandbox.workspace import MAX_COMMAND_OUTPUT
+
+LINGER = """
+import fcntl, os, sys, time
+ready, tell = os.pipe()
+if os.fork() == 0:
+    os.setsid()
+    if os.fork():
+        os._exit(0)
+    lock = open(sys.argv[1])
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    os.write(tell, b"x")
+    time.sleep(120)
+os.read(ready, 1)
+print("lingering", flush=True)
+time.sleep(int(sys.argv[2]))
+"""
+RUNNER = """
+import asyncio, sys
+from pathlib import Path
+from rebut.core.access import Access
+from rebut.sandbox import Program, find_sandbox
+
+async def main(root, *argv):
+    sandbox = await find_sandbox(Path(root))
+    await sandbox.workspace(Access.READ).launch(Program(argv))
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+@pytest.fixture
+def lock(home):
+    (home / "lock").touch()
+    return home / "lock"
+
+
+def linger(lock, seconds):
+    return [sys.executable, "-c", LINGER, str(lock), str(seconds)]
+
+
+async def until(lock, *, held):
+    for _ in range(1000):
+        with lock.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if held:
+                    return True
+            else:
+                if not held:
+                    return True
+        await asyncio.sleep(0.02)
+    return False
+
+
+async def test_a_seat_that_forks_and_exits_leaves_no_process(view, lock):
+    done = await view.launch(Program(linger(lock, 0)))
+    assert (done.status, done.stdout) == (0, "lingering\n")
+    assert await until(lock, held=False)
+
+
+async def test_nor_does_one_that_is_cancelled(view, lock):
+    task = asyncio.create_task(view.launch(Program(linger(lock, 120))))
+    assert await until(lock, held=True)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert await until(lock, held=False)
+
+
+async def test_nor_one_with_no_sandbox(root, lock, monkeypatch):
+    monkeypatch.setenv("REBUT_SANDBOX", "none")
+    seat = (await find_sandbox(root)).workspace(Access.READ)
+    assert (await seat.launch(Program(linger(lock, 0)))).stdout == "lingering\n"
+    assert await until(lock, held=False)
+
+
+async def test_nor_a_command_that_runs_out_of_time(view, lock):
+    done = await view.run(shlex.join(linger(lock, 120)), timeout=1)
+    assert (done.status, done.timed_out) == (None, True)
+    assert await until(lock, held=False)
+
+
+async def test_a_killed_rebut_takes_its_seats_along_and_is_cleaned_up_after(
+    sandbox, root, lock, tmp_path, monkeypatch
+):
+    temp = tmp_path / "temp"
+    temp.mkdir()
+    monkeypatch.setenv("TMPDIR", str(temp))
+    monkeypatch.setattr(tempfile, "tempdir", str(temp))
+    runner = await asyncio.create_subprocess_exec(sys.executable, "-c", RUNNER, root, *linger(lock, 120))
+    assert await until(lock, held=True)
+    runner.kill()
+    await runner.wait()
+    assert await until(lock, held=False)
+
+    assert list(temp.glob("*/*/"))
+    await find_sandbox(root)
+    assert not list(temp.glob("*/*/"))
+
+
+async def test_a_commands_streams_are_interleaved_and_an_agents_are_apart(view):
+    script = "echo 1; echo 2 >&2; echo 3; exit 7"
+    ran, launched = await view.run(script), await view.launch(Program(["sh", "-c", script]))
+    assert (ran.status, ran.output) == (7, "1\n2\n3\n")
+    assert (launched.status, launched.stdout, launched.stderr) == (7, "1\n3\n", "2\n")
+
+
+async def test_long_output_keeps_its_head_and_tail(view):
+    output = (await view.run(r"echo head; yes | head -c 5000000; printf '\377tail'")).output
+    assert output.startswith("head\n")
+    assert output.endswith("tail")
+    assert "bytes left out" in output
+    assert len(output) < MAX_COMMAND_OUTPUT + 100
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS does not enforce a memory limit")
+async def test_memory_is_capped(view):
+    assert "MemoryError" in (await view.run("python -c 'bytes(5 * 2**30)'")).output
+
+
+async def test_a_large_brief_arrives_whole_and_may_go_unread(view):
+    brief = "é" * 1_000_000
+    assert (await view.launch(Program(["cat"], stdin=brief))).stdout == brief
+    assert (await view.launch(Program(["true"], stdin=brief))).status == 0
+
+
+async def test_a_missing_program_is_a_failure_that_names_it(view):
+    done = await view.launch(Program(["no-such-agent"]))
+    assert done.status == 127
+    assert "no-such-agent" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["a\0b", "x" * 200_000], ids=["NUL", "too long"])
+async def test_an_impossible_command_is_refused(view, command):
+    with pytest.raises(InputError, match="A command is text"):
+        await view.run(command)

@@ -1,0 +1,190 @@
+"""What commands and agents find in a view."""
+
+import asyncio
+import os
+import py_compile
+import shutil
+import venv
+
+import pytest
+from support.checkouts import commit, git, repository, write
+
+from rebut.core.access import Access
+from rebut.errors import InputError
+from rebut.sandbox import Program, find_sandbox
+from rebut.subjects.trees import Trees
+
+FINDER = """
+import sys
+from importlib.machinery import PathFinder
+MAPPING = {{'shop': {package!r}}}
+
+class Finder:
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [MAPPING[name].rpartition('/')[0]]) if name in MAPPING else None
+
+sys.meta_path.append(Finder)
+"""
+
+
+def install_editable(root, place, style):
+    """As installers do it: by a path in a .pth file, or by an import hook."""
+    venv.create(place, symlinks=True)
+    (packages,) = place.glob("lib/python*/site-packages")
+    hook = {
+        "shop.pth": "import __editable___shop_finder\n",
+        "__editable___shop_finder.py": FINDER.format(package=str(root / "src/shop")),
+    }
+    write(packages, {"dependency.py": "", **({"shop.pth": f"{root}/src\n"} if style == "path" else hook)})
+
+
+def executable(path, text):
+    write(path.parent, {path.name: text})
+    path.chmod(0o755)
+    return path
+
+
+async def test_a_view_holds_its_tree_after_the_project_has_moved_on(sandbox, view, root):
+    write(root, {"a.py": "VALUE = 2\n", "later.py": ""})
+    (root / "draft.py").unlink()
+    assert (await view.run("cat a.py; ls")).output == "VALUE = 1\na.py\ndraft.py\nlib\n"
+    assert (await sandbox.workspace(Access.RUN).run("cat a.py")).output == "VALUE = 2\n"
+
+
+async def test_laid_files_add_and_replace_for_one_run(view):
+    laid, bare = await asyncio.gather(
+        view.run("cat a.py t/new.py lib/b.py", files={"a.py": "", "t/new.py": "new\n"}), view.run("cat a.py")
+    )
+    assert (laid.output, bare.output) == ("new\ntwo\n", "VALUE = 1\n")
+
+
+async def test_laid_files_stay_in_the_view(sandbox, root, tmp_path):
+    (root / "out").symlink_to(tmp_path)
+    write(root, {"node_modules/x/index.js": "x"})
+    view = sandbox.workspace(Access.RUN, Trees(root).freeze())
+    for path in [
+        "../x",
+        f"{tmp_path}/x",
+        "out/x",
+        ".git/config",
+        "lib",
+        "a.py/x",
+        "node_modules/x/y",
+        "",
+        "x" * 300,
+    ]:
+        with pytest.raises(InputError):
+            await view.run("true", files={path: "x"})
+    assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize(("style", "place"), [("path", ".venv"), ("hook", ".venv"), ("path", "../active")])
+async def test_an_editable_install_imports_the_views_code(sandbox, root, style, place, monkeypatch):
+    commit(root, {"src/shop/__init__.py": "NAME = 'base'\n"})
+    write(root, {"src/shop/__init__.py": "NAME = 'head'\n"})
+    install_editable(root, root / place, style)
+    if place != ".venv":
+        monkeypatch.setenv("PATH", f"{(root / place).resolve()}/bin:{os.environ['PATH']}")
+    trees = Trees(root)
+    head, base = (sandbox.workspace(Access.RUN, tree) for tree in (trees.freeze(), trees.head()))
+    write(root, {"src/shop/__init__.py": "NAME = 'live'\n"})
+
+    command = "python -c 'import dependency, shop; print(shop.NAME)'"
+    assert (await head.run(command)).output == "head\n"
+    assert (await base.run(command)).output == "base\n"
+    assert "AttributeError" in (await head.run(command, files={"src/shop/__init__.py": ""})).output
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
+async def test_a_linked_package_imports_the_views_code(sandbox, root):
+    write(root, {"packages/shop/index.js": "exports.name = 'frozen'", "node_modules/dep/index.js": ""})
+    executable(root / "node_modules/.bin/check", "#!/bin/sh\nexec node check.js")
+    write(root, {"check.js": "require('dep'); console.log(require('@me/shop').name)"})
+    (root / "node_modules/@me").mkdir()
+    (root / "node_modules/@me/shop").symlink_to("../../packages/shop")
+    view = sandbox.workspace(Access.RUN, Trees(root).freeze())
+    write(root, {"packages/shop/index.js": "exports.name = 'live'"})
+    assert (await view.run("check")).output == "frozen\n"
+
+
+async def test_old_bytecode_never_stands_in_for_a_source(sandbox, root):
+    py_compile.compile(root / "a.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    commit(root, {})
+    command = "python -c 'import a; print(a.VALUE)'"
+    view = sandbox.workspace(Access.RUN, Trees(root).freeze())
+    assert (await view.run(command, files={"a.py": "VALUE = 2\n"})).output == "2\n"
+    seat = sandbox.workspace(Access.WRITE)
+    seat.write("a.py", "VALUE = 3\n")
+    assert (await seat.run(command)).output == "3\n"
+
+
+async def test_submodules_and_installed_files_are_there_but_other_ignored_files_are_not(
+    sandbox, root, tmp_path
+):
+    git(root, "submodule", "add", str(repository(tmp_path / "library", {"c.py": "c\n"})), "sub")
+    write(root, {".gitignore": "_version.py\ndist\nvendor\n", "lib/_version.py": "1\n", "dist/x": "stale\n"})
+    write(root, {"vendor/d.php": "d\n", "sub/.env": "hunter2"})
+    view = sandbox.workspace(Access.RUN, Trees(root).freeze())
+    done = await view.run("cat sub/c.py lib/_version.py vendor/d.php dist/x sub/.env 2>/dev/null")
+    assert done.output == "c\n1\nd\n"
+
+
+async def test_output_names_the_project_and_no_scratch_folder(view, root):
+    assert (await view.run("pwd; echo $TMPDIR; touch $TMPDIR/x")).output == f"{root}\n/tmp\n"
+
+
+async def test_python_is_found_where_there_is_only_python3(view, tmp_path, monkeypatch):
+    programs = executable(tmp_path / "tools/bin/python3", "#!/bin/sh\necho three").parent
+    for name in filter(shutil.which, ["bash", "git", "bwrap"]):
+        (programs / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(programs))
+    assert (await view.run("python")).output == "three\n"
+
+
+async def test_a_plain_copy_keeps_relative_damage_from_the_project(root):
+    sandbox = await find_sandbox(root, unconfined=True)
+    done = await sandbox.workspace(Access.RUN, Trees(root).freeze()).run("rm a.py && git branch seat")
+    assert done.status == 0
+    assert (root / "a.py").exists()
+    assert git(root, "branch") == "* main"
+
+
+@pytest.mark.parametrize("access", Access)
+async def test_an_agent_starts_in_the_same_place_each_time(sandbox, access):
+    seat = sandbox.workspace(access)
+    first, second = await asyncio.gather(seat.launch(Program(["pwd"])), seat.launch(Program(["pwd"])))
+    assert first.stdout == second.stdout != ""
+
+
+async def test_an_agent_can_refresh_its_login_by_renaming(view, home):
+    write(home, {".claude/token": "old\n", ".claude.json": "old\n", ".codex/auth.json": "hunter2"})
+    script = """cd; cat .codex/auth.json; echo litter > litter
+        for file in .claude/token .claude.json .first/token
+        do cat $file; echo new > $file.t; mv $file.t $file; done"""
+    state = [home / ".claude", home / ".claude.json", home / ".first"]
+    assert (await view.launch(Program(["sh", "-c", script], state=state))).stdout == "old\nold\n"
+    assert {(home / name).read_text() for name in (".claude/token", ".claude.json", ".first/token")} == {
+        "new\n"
+    }
+    assert not (home / "litter").exists()
+
+
+async def test_state_around_the_project_does_not_open_the_project(view, root, tmp_path):
+    await view.launch(Program(["sh", "-c", 'echo x > "$0/a.py"', str(root)], state=[tmp_path]))
+    assert (root / "a.py").read_text() == "VALUE = 1\n"
+
+
+async def test_an_agents_program_and_arguments_stay_readable(view, home, tmp_path):
+    # Installed in a hidden folder, behind a link, with its interpreter and its data somewhere else again.
+    interpreter = executable(tmp_path / "runtime/bin/run", '#!/bin/sh\nshift; cat "$@"')
+    real = executable(home / ".claude/local/node_modules/agent/cli", f"#!{interpreter}\n")
+    write(real.parent.parent, {"dependency": "dependency\n"})
+    (tmp_path / "agent").symlink_to(real)
+    script = write(tmp_path / "data", {"script": "script\n"}) / "script"
+    argv = [str(tmp_path / "agent"), str(script), str(real.parent.parent / "dependency")]
+    assert (await view.launch(Program(argv, readable=[script]))).stdout == "script\ndependency\n"
+
+
+async def test_a_program_in_the_project_runs_even_if_the_tree_lacks_it(view, root):
+    program = executable(root / "tools/agent", "#!/bin/sh\ncat .env; echo here")
+    assert (await view.launch(Program([str(program)], readable=[root, root / ".env"]))).stdout == "here\n"
