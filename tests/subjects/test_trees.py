@@ -300,6 +300,16 @@ def test_a_file_past_the_limit_is_refused_by_name(root):
         Trees(root).freeze()
 
 
+@pytest.mark.parametrize("algorithm", ["sha1", "sha256"])
+def test_git_finds_the_store_sound(tmp_path, algorithm):
+    root = write(
+        repository(tmp_path, None, f"--object-format={algorithm}"),
+        {f"{n % 7}/{n}": "x" * n**2 for n in range(300)},
+    )
+    tree = Trees(root).freeze()
+    assert git(root / ".rebut/trees" / algorithm, "fsck", "--strict", "--full") == f"dangling tree {tree}"
+
+
 def test_many_can_freeze_at_once(root):
     write(root, {f"new/{n}": str(n) for n in range(150)})
     with ThreadPoolExecutor(6) as pool:

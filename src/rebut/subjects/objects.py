@@ -8,21 +8,19 @@ prune. Objects are named by content and there is no index, so any number of proc
 import hashlib
 import os
 import shutil
-import struct
 import tempfile
-import zlib
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from rebut.errors import InputError, RebutError
+from rebut.subjects import packfile
 from rebut.subjects.git import GitError, git
 
 FILE, PROGRAM, LINK, SUBMODULE, FOLDER = "100644", "100755", "120000", "160000", "40000"
 MAX_NEW_BYTES = 1_000_000_000
 
-_PACK_TYPES = {b"tree": 2, b"blob": 3}
 # As in git: a few objects are kept loose, so that packs do not pile up.
 _FEW_OBJECTS = 100
 
@@ -65,6 +63,19 @@ class Objects:
             at = start + int(size) + 1
         return blobs
 
+    def store(self, entries: Mapping[str, bytes]) -> None:
+        if len(entries) > _FEW_OBJECTS:
+            try:
+                packfile.install(entries, self.algorithm, self._folder / "objects" / "pack")
+            except OSError as error:
+                raise self._unwritable(error) from None
+        elif entries:
+            self.run("unpack-objects", "-q", stdin=b"".join(packfile.pack(entries, self.algorithm)))
+
+    def _unwritable(self, error: OSError) -> RebutError:
+        folder = self._root / ".rebut"
+        return RebutError(f"{folder} cannot be written: {error.strerror}. Check its mode and the free space.")
+
     def _create(self) -> None:
         if self._folder.is_dir():
             return
@@ -76,9 +87,7 @@ class Objects:
             # Made aside and renamed, so nobody sees half a store. Mode 0700, as it holds secret files.
             draft = Path(tempfile.mkdtemp(dir=self._folder.parent))
         except OSError as error:
-            raise RebutError(
-                f"{ignore.parent} cannot be written: {error.strerror}. Check its mode."
-            ) from None
+            raise self._unwritable(error) from None
         try:
             git(draft, "init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
             with suppress(OSError):  # Another process was first.
@@ -94,7 +103,7 @@ class Pack:
         self._objects = objects
         stored = objects.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
         self._known = set(stored.decode().split())
-        self._entries: list[bytes] = []
+        self._entries: dict[str, bytes] = {}
         self._size = 0
 
     def add(self, data: bytes, kind: bytes = b"blob", *, borrow: Container[str] = ()) -> str:
@@ -110,18 +119,13 @@ class Pack:
                     "List data and build folders in .gitignore."
                 )
             self._known.add(digest)
-            # Not compressed: that would be most of the cost of a first freeze.
-            self._entries.append(_entry_header(_PACK_TYPES[kind], len(data)) + zlib.compress(data, 0))
+            self._entries[digest] = packfile.entry(kind, data)
         return digest
 
     def save(self, nodes: Mapping[str, Node]) -> str:
         """Store the tree of `nodes` and all that was added, and give the tree's id."""
         tree = self._add_tree(nodes)
-        if self._entries:
-            body = b"".join([struct.pack(">4sII", b"PACK", 2, len(self._entries)), *self._entries])
-            few = len(self._entries) < _FEW_OBJECTS
-            command = ("unpack-objects", "-q") if few else ("index-pack", "--stdin")
-            self._objects.run(*command, stdin=body + hashlib.new(self._objects.algorithm, body).digest())
+        self._objects.store(self._entries)
         return tree
 
     def _add_tree(self, nodes: Mapping[str, Node]) -> str:
@@ -147,13 +151,3 @@ def lost(detail: str) -> RebutError:
         f"A frozen tree cannot be read ({detail}). Either .rebut/trees was removed, or the repository "
         "lacks the commit that it came from. Fetch that commit in full, or start a new debate."
     )
-
-
-def _entry_header(kind: int, size: int) -> bytes:
-    header = bytearray([kind << 4 | size & 0x0F])
-    size >>= 4
-    while size:
-        header[-1] |= 0x80
-        header.append(size & 0x7F)
-        size >>= 7
-    return bytes(header)

@@ -1,8 +1,9 @@
-"""`keeper.py PARENT_PID PROGRAM...` runs a program, and ends every process that it leaves.
+"""`keeper.py PARENT_PID RULES PROGRAM...` runs a program, and ends every process that it leaves.
 
 It does so when the program exits, on SIGTERM, and when the parent is gone. On Linux orphans are handed
 to the keeper, so none escapes. Elsewhere it finds those in its process group, or with a living parent.
-Only the standard library is in reach, and each import delays every command.
+RULES is a file for `restrict`, or empty. Only the standard library is in reach, and each import
+delays every command.
 """
 
 import os
@@ -13,7 +14,7 @@ PR_SET_CHILD_SUBREAPER = 36
 POLL_SECONDS = 0.1
 
 
-def main(parent: int, argv: list[str]) -> None:
+def main(parent: int, rules: str, argv: list[str]) -> None:
     if sys.platform == "linux":
         import ctypes
 
@@ -21,11 +22,24 @@ def main(parent: int, argv: list[str]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: leave(128 + signal.SIGTERM))
     signal.signal(signal.SIGALRM, lambda *_: None if os.getppid() == parent else leave(1))
     signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS, POLL_SECONDS)
-    child = os.posix_spawn(argv[0], argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    child = os.fork()
+    if not child:
+        become(argv, rules)
     while (ended := os.wait())[0] != child:
         pass
     status = os.waitstatus_to_exitcode(ended[1])
     leave(status if status >= 0 else 128 - status)
+
+
+def become(argv: list[str], rules: str) -> None:
+    for number in (signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    # Only the child is restricted, so that it cannot signal its keeper.
+    if rules:
+        from restrict import restrict  # type: ignore[import-not-found]
+
+        restrict(rules)
+    os.execv(argv[0], argv)
 
 
 def leave(status: int) -> None:
@@ -84,4 +98,4 @@ def kill(pids: list[int]) -> list[int]:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2:])
+    main(int(sys.argv[1]), sys.argv[2], sys.argv[3:])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rebut.sandbox.backends.plain import kept, script
+from rebut.sandbox.backends.plain import kept
 from rebut.sandbox.fence import Backend, Fence
 from rebut.sandbox.home import home, stand_in_folder
 
@@ -25,12 +25,13 @@ class Landlock(Backend):
         writable = [*_DEVICES, fence.temp, *fence.writable, *fence.home_files]
         holes = [path for path in (*fence.hidden, *fence.guarded) if path not in writable]
         rules = [
+            "online" if fence.network else "offline",
             *(f"r{path}" for path in _around(readable, fence.hidden)),
             *(f"w{path}" for path in _around(writable, holes)),
         ]
         listing = fence.temp.with_name("rules")
         listing.write_bytes(os.fsencode("\0".join(rules)))
-        return kept([*script("restrict.py"), str(listing), "online" if fence.network else "offline", *argv])
+        return kept(argv, rules=listing)
 
 
 def _around(paths: Iterable[Path], holes: Sequence[Path]) -> Iterator[Path]:

@@ -16,10 +16,8 @@ class Plain(Backend):
         return kept(argv)
 
 
-def kept(argv: Sequence[str]) -> list[str]:
-    return [*script("keeper.py"), str(os.getpid()), *argv]
-
-
-def script(name: str) -> list[str]:
-    # Isolated and without site-packages: it starts in 10 ms, and nothing in a view can be imported.
-    return [sys.executable, "-I", "-S", str(Path(__file__).with_name(name))]
+def kept(argv: Sequence[str], *, rules: Path | None = None) -> list[str]:
+    """The command that runs `argv` under the keeper, and under Landlock if there are `rules`."""
+    # With no variables and no site-packages, Python starts quickly and can import nothing from a view.
+    python = [sys.executable, "-E", "-S"]
+    return [*python, str(Path(__file__).with_name("keeper.py")), str(os.getpid()), str(rules or ""), *argv]

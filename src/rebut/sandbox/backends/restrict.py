@@ -1,13 +1,11 @@
-"""`restrict.py RULES online|offline PROGRAM...` gives up rights for good, then becomes the program.
+"""Giving up rights for good. The keeper imports this as a top-level module.
 
-RULES is a file of NUL-separated paths, each after `r` (read) or `w` (read and write). The system calls
-are made here because the `landlock` package knows nothing of signals and sockets.
+The system calls are made here because the `landlock` package knows nothing of signals and sockets.
 """
 
 import ctypes
 import errno
 import os
-import signal
 import stat
 import struct
 import sys
@@ -30,20 +28,18 @@ AF_UNIX = 1
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def main(listing: str, offline: bool, argv: list[str]) -> None:
+def restrict(listing: str) -> None:
+    """The file holds `online` or `offline`, then paths, each after NUL and `r` (read) or `w` (write too)."""
     abi = call("syscall", CREATE_RULESET, 0, 0, 1)
     if abi < ABI_TRUNCATE or os.uname().machine not in MACHINES:
         sys.exit(f"Landlock version {abi} on {os.uname().machine} is not enough.")
     with open(listing, "rb") as file:  # noqa: PTH123
-        rules = file.read().split(b"\0")
+        network, *rules = file.read().split(b"\0")
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     restrict_files(abi, rules)
-    if offline:
+    if network != b"online":
         forbid_sockets(but_unix=abi >= ABI_CONNECT_UNIX)
     call("capset", ctypes.create_string_buffer(struct.pack("Ii", CAPABILITY_VERSION, 0)), bytes(24))
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    os.execv(argv[0], argv)
 
 
 def restrict_files(abi: int, rules: list[bytes]) -> None:
@@ -96,7 +92,3 @@ def call(function: str, *args: object) -> int:
     if result < 0:
         sys.exit(f"Landlock is not available: {function} failed: {os.strerror(ctypes.get_errno())}.")
     return result
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2] == "offline", sys.argv[3:])
