@@ -18,6 +18,7 @@ _COMMANDS = {
     "continue": "steering:continue_",
     "verdict": "steering:verdict",
     "waive": "verify:waive",
+    "undo": "pair:undo",
     "delete": "steering:delete",
     "wait": "seats:wait",
     "say": "seats:say",

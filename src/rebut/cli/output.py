@@ -25,6 +25,11 @@ _KEYWORD = re.compile("|".join(rf"\b(?P<{colour}>{words})\b" for colour, words i
 _BULLET = re.compile(r"\s*(?:[-+?*] )?")
 
 
+def on_terminal() -> bool:
+    """Whether a person is there to answer a question."""
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 

@@ -32,4 +32,11 @@ class Chore:
         return "preparing"
 
 
+@dataclass(frozen=True)
+class Stop(Chore):
+    """Interrupt the debate, over something that a person must mend."""
+
+    reason: str
+
+
 Step = Ask | Chore | Closed

@@ -4,14 +4,16 @@ import asyncio
 from pathlib import Path
 
 from rebut.core.code import GuardsRan, ReadScope, RunGuards, SaveTree, TreeSaved
-from rebut.core.events import Event
-from rebut.core.steps import Chore
+from rebut.core.events import Event, Interrupted
+from rebut.core.steps import Chore, Stop
 from rebut.sandbox import Sandbox
 from rebut.subjects.trees import Trees
 
 
 async def perform(chore: Chore, root: Path, sandbox: Sandbox) -> Event:
     match chore:
+        case Stop():
+            return Interrupted(reason=chore.reason)
         case SaveTree():
             return TreeSaved(tree=await asyncio.to_thread(Trees(root).freeze))
         case ReadScope():
