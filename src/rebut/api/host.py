@@ -10,6 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from itertools import cycle
+from pathlib import Path
 from typing import BinaryIO, Self, TypedDict
 
 from rebut.agents import choosing
@@ -20,6 +21,7 @@ from rebut.api.result import Result
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Joined, Resumed, Seat
 from rebut.errors import InputError
+from rebut.files import STATE_FOLDER
 from rebut.log.locks import ENGINE
 from rebut.runner.budget import Budget
 from rebut.runner.runner import Runner
@@ -182,3 +184,8 @@ def checked_id(id: str) -> str:
     if not re.fullmatch(r"\w[\w.@+-]*", id) or len(id.encode()) > 200:
         raise InputError(f"{id[:100]!r} cannot be an id. Use up to 200 letters, digits, dots and hyphens.")
     return id
+
+
+def archive_folder(id: str) -> str:
+    elsewhere = os.environ.get("MOAMCP_LOGS_DIR")
+    return str(Path(elsewhere, id).absolute()) if elsewhere else f"{STATE_FOLDER}/logs/{id}"
