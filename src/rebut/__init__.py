@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rebut.api.project import debates as debates
     from rebut.api.project import show as show
     from rebut.api.result import Result as Result
+    from rebut.api.roundtable import roundtable as roundtable
     from rebut.api.seats import say as say
     from rebut.api.seats import wait as wait
     from rebut.api.steering import delete as delete
@@ -34,6 +35,7 @@ _HOMES = {
     "api.pair": ("pair",),
     "api.project": ("debates", "show"),
     "api.result": ("Result",),
+    "api.roundtable": ("roundtable",),
     "api.seats": ("say", "wait"),
     "api.steering": ("delete", "resume", "verdict"),
     "api.verify": ("verify", "waive"),

@@ -1,0 +1,1 @@
+"""Any number of seats speak free text, in a fixed order."""
