@@ -61,7 +61,7 @@ async def act(brief: Brief, workspace: Workspace, respondent: Respondent) -> Map
     answer = await ask(prompt(wanted="answer"), brief.schema)
     if not isinstance(answer, dict):
         raise AgentError(
-            f"The local model did not finish its answer within {_ANSWER_TOKENS} tokens. Try a stronger agent.",
+            f"The local model did not finish within {_ANSWER_TOKENS} tokens. Try a stronger agent.",
             retry=True,
         )
     return answer

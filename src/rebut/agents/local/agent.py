@@ -34,6 +34,7 @@ _loading = threading.Lock()
 class LocalAgent(Agent):
     harness = "llama.cpp"
     small = True
+    room = _ROOM
 
     def __init__(self, binding: Binding) -> None:
         self._source = weights.source_of(binding.argument) if binding.argument else None

@@ -45,7 +45,7 @@ def _reporter(advance: Advance) -> Any:
             super().__init__(total=total, initial=initial, file=io.StringIO())
             # The hub only warns, and then fills the disk.
             if (total or 0) > shutil.disk_usage(constants.HF_HUB_CACHE).free:
-                raise OSError(errno.ENOSPC, f"it needs {self.total / 1e6:,.0f} MB, and the disk is too full")
+                raise OSError(errno.ENOSPC, f"the disk has no room for {self.total / 1e6:,.0f} MB")
             self.update(0)
 
         def update(self, n: int = 1) -> None:
@@ -65,7 +65,7 @@ def _explained(name: str) -> Iterator[None]:
     warnings.filterwarnings("ignore", module="huggingface_hub")
     try:
         yield
-    except (OSError, RuntimeError, httpx2.HTTPError, errors.XetDownloadError) as error:
+    except (OSError, ValueError, RuntimeError, httpx2.HTTPError, errors.XetDownloadError) as error:
         # A refusal comes wrapped in "not found in the cache".
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
         raise _failure(name, cause or error) from None

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
 from typing import Any
 
 from rebut.agents.local.runtime import Completion, Runtime
@@ -16,8 +15,13 @@ _SENTENCE_END = re.compile(
     r"""(?<!\b[a-z]\.[a-z])(?<!\bvs)(?<!\betc)(?<!^\d)[.!?]["'”)`*]*(?=\s)|[。！？]|\S(?=[ \t]*\n)"""
 )
 _FINISHED = re.compile(r"""[.!?。！？]["'”)`*]*$""")
-# A sentence that opens a list says nothing by itself.
-_NO_LIST = 'root ::= [^\\n:：]{12} ([^\\n:：] | ":" [^ \\n])* "\\n"?'
+# One line, with no run of stops, and no colon that opens a list: such a sentence says nothing by itself.
+_PROSE = r"""
+root ::= plain{3} (plain | [.?!] plain | ":" [/0-9:_a-z])* [.?!]? "\n"?
+plain ::= [^\x00-\x1f.?!:：]
+"""
+# A small model rambles. Leaning toward a full stop ends a sentence at the first place where one fits.
+_BREVITY = [[".", 4.0], ["?", 4.0]]
 _TELLING_CHARS = 12
 
 
@@ -33,14 +37,18 @@ class LocalRespondent:
 
     async def sentence(self, prompt: str, *, opening: str = "", temperature: float = 0) -> str:
         said = await self._complete(
-            prompt, opening, _SENTENCE_TOKENS, temperature, until=_SENTENCE_END, grammar=_NO_LIST
+            prompt,
+            opening,
+            _SENTENCE_TOKENS,
+            temperature,
+            _SENTENCE_END,
+            grammar=_PROSE,
+            logit_bias=_BREVITY,
         )
-        sentence = " ".join((opening + said.text).split())
-        if _FINISHED.search(sentence):
-            return sentence
-        if said.capped:
-            return (sentence.rpartition(" ")[0] or sentence).rstrip(",;") + "…"
-        return sentence.rstrip(",;") + "."
+        rest = re.sub(r"\s+", " ", said.text).rstrip(" ,;")
+        if not _FINISHED.search(rest):
+            rest = (rest.rpartition(" ")[0] or rest) + "…" if said.capped else rest + "."
+        return (opening + rest).strip()
 
     async def text(
         self, prompt: str, *, max_tokens: int, opening: str = "", stop: str = "", temperature: float = 0
@@ -93,10 +101,15 @@ def _telling_starts(options: Sequence[str]) -> list[str]:
     starts = {}
     for index, option in enumerate(ordered):
         neighbours = [other for other in ordered[max(index - 1, 0) : index + 2] if other != option]
-        length = 1 + max((len(commonprefix([option, other])) for other in neighbours), default=0)
+        length = 1 + max((_shared_length(option, other) for other in neighbours), default=0)
         rest_of_word = re.split(r"[^A-Za-z]", option[length : length + _TELLING_CHARS], maxsplit=1)[0]
         starts[option] = option[:length] + rest_of_word
     return [starts[option] for option in options]
+
+
+def _shared_length(one: str, other: str) -> int:
+    shorter = min(len(one), len(other))
+    return next((n for n in range(shorter) if one[n] != other[n]), shorter)
 
 
 def _literal(text: str) -> str:
