@@ -188,3 +188,12 @@ async def test_an_agents_program_and_arguments_stay_readable(view, home, tmp_pat
 async def test_a_program_in_the_project_runs_even_if_the_tree_lacks_it(view, root):
     program = executable(root / "tools/agent", "#!/bin/sh\ncat .env; echo here")
     assert (await view.launch(Program([str(program)], readable=[root, root / ".env"]))).stdout == "here\n"
+
+
+async def test_a_subfolder_project_with_a_linked_environment(sandbox_for, root, tmp_path):
+    project = write(root / "service", {"src/shop/__init__.py": "NAME = 'frozen'\n"})
+    install_editable(project, tmp_path / "elsewhere", "path")
+    (project / ".venv").symlink_to(tmp_path / "elsewhere")
+    view = (await sandbox_for(project)).workspace(Access.RUN, Trees(project).freeze())
+    write(project, {"src/shop/__init__.py": "NAME = 'live'\n"})
+    assert (await view.run("python -c 'import dependency, shop; print(shop.NAME)'")).output == "frozen\n"
