@@ -22,6 +22,9 @@ _COMMANDS = {
     "delete": "steering:delete",
     "wait": "seats:wait",
     "say": "seats:say",
+    "watch": "watch:watch",
+    "mcp": "mcp:mcp",
+    "install": "install:install",
     "doctor": "doctor:doctor",
 }
 

@@ -24,7 +24,9 @@ def archive(
     files = {
         "probe.json": document({"task_id": debate.id, "created_at": created, "agents": seats}),
         "events.jsonl": _lines(lines),
-        "result.json": document({"task_id": debate.id, **result, "turns": len(lines), "finished_at": finished}),
+        "result.json": document(
+            {"task_id": debate.id, **result, "turns": len(lines), "finished_at": finished}
+        ),
         "board.jsonl": _lines(board),
     }
     return {f"{folder}/{name}": text for name, text in files.items()}

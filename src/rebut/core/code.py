@@ -76,6 +76,11 @@ class GuardRun(Model):
     exercises: bool = False
     """It passed, and fails once the scope is blanked."""
 
+    @property
+    def excused(self) -> bool:
+        """It failed, and every test that did fails in the same way on the base."""
+        return bool(self.failures) and set(self.failures) <= set(self.preexisting)
+
 
 @dataclass(frozen=True)
 class RunGuards(Chore):

@@ -213,6 +213,13 @@ class Debate(ABC):
                 seats[event.seat] = seats[event.seat].model_copy(update={"model": event.model})
         return seats
 
+    @property
+    def seats_ever(self) -> list[Seat]:
+        """Every agent that has filled a seat, those since replaced too."""
+        return list(
+            {(joined.seat.name, joined.seat.agent): joined.seat for joined in self.every(Joined)}.values()
+        )
+
     def speaker(self, said: TurnAccepted[Any]) -> Seat:
         """The seat as it was filled when it took this turn."""
         position = next(index for index, event in enumerate(self.events) if event is said)

@@ -203,7 +203,7 @@ class Duel(Debate):
     def cautions(self) -> list[str]:
         return render(
             "duel/cautions.txt",
-            seats=list({(j.seat.name, j.seat.agent): j.seat for j in self.every(Joined)}.values()),
+            seats=self.seats_ever,
             duel=self,
             changed=self.latest(FilesChanged, since=Resumed),
         ).splitlines()

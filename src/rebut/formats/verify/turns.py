@@ -1,0 +1,49 @@
+"""The turn of each phase."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from rebut.core.events import Turn
+from rebut.core.evidence import Evidence, Finding, Run
+from rebut.core.model import Lower, Model, Text
+
+FindingId = Annotated[str, BeforeValidator(lambda id: f"F{str(id).strip().upper().removeprefix('F')}")]
+
+
+class Framing(Turn):
+    question: Text
+    files: tuple[Text, ...] = ()
+
+
+class Evaluation(Turn):
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[Run, ...] = ()
+    unread: tuple[Text, ...] = ()
+
+
+class Response(Model):
+    finding: FindingId
+    stance: Annotated[Literal["agree", "refute", "doubt", "withdraw"], Lower]
+    reason: Text
+    evidence: tuple[Evidence, ...] = ()
+    duplicate_of: FindingId | None = None
+
+
+class Challenge(Turn):
+    responses: tuple[Response, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[Run, ...] = ()
+    signoff: bool = False
+
+
+class Ruling(Model):
+    finding: FindingId
+    ruling: Annotated[Literal["stands", "falls", "undecided"], Lower]
+    reason: Text
+    evidence: tuple[Evidence, ...] = ()
+
+
+class Synthesis(Turn):
+    rulings: tuple[Ruling, ...] = ()
+    recommendation: str = ""
