@@ -22,7 +22,7 @@ async def workspaces(code):
     sandbox = await find_sandbox(code)
 
     def workspace(access=Access.READ):
-        if access is Access.RUN and not sandbox.can_run:
+        if access == Access.RUN and not sandbox.can_run:
             pytest.skip("There is no sandbox here.")
         return sandbox.workspace(access)
 

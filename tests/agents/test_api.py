@@ -20,7 +20,7 @@ MODELS = {
     "openrouter": "anthropic/claude-sonnet-4.6",
     "ollama": "qwen3:8b",
     "deepseek": "deepseek-chat",
-    "my-server": "some-model",
+    "groq": "some-model",
 }
 every_provider = pytest.mark.parametrize("provider", MODELS)
 
@@ -153,7 +153,7 @@ async def test_the_conversation_is_marked_for_caching(provider, agent, server, w
 
 async def test_cost_is_reported_for_a_model_with_a_known_price(agent, workspaces):
     assert (await agent("anthropic").speak(brief(), workspaces())).usage.cost > 0
-    assert (await agent("my-server").speak(brief(), workspaces())).usage.cost is None
+    assert (await agent("openai").speak(brief(), workspaces())).usage.cost is None
 
 
 async def test_a_model_that_never_stops_calling_tools_is_warned_and_stopped(agent, server, workspaces):

@@ -21,7 +21,7 @@ UNKNOWN_SERVER_CONTEXT = 32_000
 class Provider:
     protocol: Protocol
     address: str
-    key_env: tuple[str, ...] = ()
+    key_env: tuple[str, ...]
     address_env: str = ""
     context: int = 128_000
     """In tokens: what nearly all of its models have."""
@@ -84,15 +84,15 @@ class Endpoint:
 
 def find_endpoint(binding: "Binding") -> Endpoint:
     name = binding.kind
-    if name not in PROVIDERS and not binding.base_url:
+    if name not in PROVIDERS:
         raise InputError(
             f"There is no provider {name!r}.{did_you_mean(name, PROVIDERS)} Use one of "
-            f"{', '.join(PROVIDERS)}, or give a slot the `base_url` of an OpenAI-compatible server."
+            f"{', '.join(PROVIDERS)}, or openai:MODEL with the address of a compatible server."
         )
     if not binding.argument.strip():
         example = KEYS[name][1] if name in KEYS else "MODEL"
         raise InputError(f"{binding.value} names no model. Write it as {name}:{example}.")
-    provider = PROVIDERS.get(name) or Provider("chat", "", context=UNKNOWN_SERVER_CONTEXT)
+    provider = PROVIDERS[name]
     address = _address(binding, provider)
     if name == "openai" and address != provider.address:
         # Other servers mostly speak chat completions only, and often serve a small model.
@@ -129,4 +129,4 @@ def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:
     if binding.api_key_env or not own_server:
         raise InputError(f"{binding.value} needs a key. Set {names[0]}, or choose another --agent.")
     # The SDK insists on a key, and a server of one's own often wants none.
-    return names[0] if names else "`api_key_env`", "none"
+    return names[0], "none"

@@ -1,0 +1,33 @@
+"""Seats one agent in the working directory, and gives it briefs: `seat.py AGENT ACCESS < briefs.json`.
+
+A process of its own, since an agent CLI must run in the namespace of its scripted model.
+"""
+
+import asyncio
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from rebut.agents import choosing
+from rebut.agents.config import Config
+from rebut.core.access import Access
+from rebut.core.brief import Brief
+from rebut.errors import AgentError
+from rebut.sandbox import find_sandbox
+
+
+async def main(value, access):
+    agent = choosing.build(choosing.bind(value, Config()), Config())
+    with closing(await find_sandbox(Path.cwd())) as sandbox:
+        workspace = sandbox.workspace(Access(access))
+        for brief in json.load(sys.stdin):
+            try:
+                reply = await agent.speak(Brief(**brief), workspace)
+                print(json.dumps({"answer": reply.answer, "model": reply.model, **reply.usage.model_dump()}))
+            except AgentError as error:
+                print(json.dumps({"error": str(error), "retry": error.retry}))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
