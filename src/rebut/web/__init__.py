@@ -1,0 +1,1 @@
+"""The live page. It only reads, and shows only what anyone may see."""
