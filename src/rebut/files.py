@@ -21,13 +21,15 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, mode: int | None = None) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.unlink(missing_ok=True)
             with draft.open("x", encoding="utf-8", errors="replace", newline="") as file:
+                if mode is not None:
+                    draft.chmod(mode)
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())

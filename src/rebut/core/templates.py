@@ -1,4 +1,7 @@
-"""Prompts and records are templates: `duel/rules.md` is `formats/duel/templates/rules.md`."""
+"""Prompts and records are templates.
+
+`duel/rules.md` is `formats/duel/templates/rules.md`, and `mcp/turn.md` is `mcp/templates/turn.md`.
+"""
 
 from functools import cache
 from importlib.resources import files
@@ -16,7 +19,8 @@ def render(template: str, /, **values: Any) -> str:
 
 def _source(name: str) -> str:
     folder, _, file = name.rpartition("/")
-    package = files("rebut") / "formats" / folder if folder else files("rebut") / "core"
+    format = files("rebut") / "formats" / folder
+    package = format if folder and format.is_dir() else files("rebut") / (folder or "core")
     return (package / "templates" / file).read_text(encoding="utf-8")
 
 
