@@ -45,6 +45,7 @@ class Agent(ABC):
     small: bool = False
     room: int | None = None
     """How many tokens of the subject fit in one brief; None for any number."""
+    _unreported = Usage()
 
     async def prepare(self, say: Callable[[str], None]) -> None:  # noqa: B027
         """Do the slow set-up, such as a download. The attributes above are final after this."""
@@ -55,6 +56,11 @@ class Agent(ABC):
 
         The mailbox judges the answer, and the runner retries and enforces the time limit by cancelling.
         """
+
+    def take_unreported(self) -> Usage:
+        """What was spent and is in no reply yet: a turn that fails is paid for too."""
+        usage, self._unreported = self._unreported, Usage()
+        return usage
 
     def close(self) -> None:  # noqa: B027
         """Release what the agent holds."""

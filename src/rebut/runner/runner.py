@@ -84,15 +84,18 @@ class Runner:
         try:
             async with asyncio.timeout(debate.turn_timeout):
                 reply = await self._hear(debate, due)
-        except TimeoutError:
-            return self._stop(due, debate.lapse([due.seat]))
-        except RebutError as error:
-            return self._stop(due, Interrupted(reason=f"{due.seat} failed: {error}"))
-        if self.budget.max_cost is not None and reply.usage.cost is None and not self.budget.spent.calls:
-            self.watcher.note(f"{due.seat} reports no cost, so --max-cost cannot count it. Use --max-tokens.")
-        self.budget.spent += reply.usage
-        self.mailbox.add(self.id, Spent(seat=due.seat, usage=reply.usage, model=reply.model))
+        except (TimeoutError, RebutError) as error:
+            if (wasted := self.agents[due.seat].take_unreported()).tokens:
+                self._charge(Spent(seat=due.seat, usage=wasted))
+            failed = Interrupted(reason=f"{due.seat} failed: {error}")
+            return self._stop(due, debate.lapse([due.seat]) if isinstance(error, TimeoutError) else failed)
+        self._charge(Spent(seat=due.seat, usage=reply.usage, model=reply.model))
         await self.mailbox.submit(self.id, due.seat, reply.answer, answering=due)
+
+    def _charge(self, spent: Spent) -> None:
+        self.mailbox.add(self.id, spent)
+        if warning := self.budget.charge(spent.seat, spent.usage):
+            self.watcher.note(warning)
 
     async def _hear(self, debate: Debate, due: Due) -> Reply:
         agent, brief, workspace = self.agents[due.seat], debate.brief(due), await self._workspace(debate, due)
