@@ -52,7 +52,7 @@ def opening(
     id: str,
     agents: Sequence[Mapping[str, Any]],
     *,
-    rounds: int,
+    rounds: int = 2,
     max_chars: int | None = None,
     turn_timeout: float | None = None,
     config: Mapping[str, Any] | None = None,

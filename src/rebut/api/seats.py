@@ -1,7 +1,8 @@
 """Filling an open seat from outside."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from rebut.api.project import Project, Root
@@ -11,6 +12,7 @@ from rebut.core.debate import Debate
 from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Run
 from rebut.core.model import within
+from rebut.core.steps import Due
 from rebut.errors import InputError
 from rebut.mailbox import Receipt
 
@@ -20,12 +22,23 @@ WAIT_SECONDS = 25.0
 
 @dataclass(frozen=True)
 class Waited:
-    status: Literal["your_turn", "timeout", "debate_complete"]
     debate: Debate
-    brief: Brief | None = None
-    seen: int = 0
-    """How many parts of the brief to leave out, since the seat has had them."""
+    due: Due | None = None
+    new: bool = False
     interrupted: bool = False
+
+    @property
+    def status(self) -> Literal["your_turn", "timeout", "debate_complete"]:
+        return "your_turn" if self.due else "debate_complete" if self.debate.closed else "timeout"
+
+    @cached_property
+    def brief(self) -> Brief | None:
+        return self.debate.brief(self.due) if self.due else None
+
+    @cached_property
+    def seen(self) -> int:
+        """How many parts of the brief to leave out, since the seat has had them."""
+        return _parts_seen(self.debate, self.brief) if self.new and self.brief else 0
 
     def to_json(self) -> dict[str, Any]:
         if self.brief:
@@ -76,42 +89,49 @@ def wait(
     id: str, seat: str, *, timeout: float = WAIT_SECONDS, new: bool = False, root: Root = None
 ) -> Waited:
     """Wait for a seat's turn. With `new`, leave out what the seat's earlier briefs held."""
+    if not timeout >= 0:
+        raise InputError(f"--timeout is {timeout}. Give a number of seconds, 0 or more.")
     with Project(root) as project:
-        return asyncio.run(wait_in(project, id, seat, timeout=timeout, new=new))
+        debate = _with_open_seat(project, project.find(id).id, seat)
+        return _waited(project, asyncio.run(project.mailbox.wait(debate.id, seat, timeout)), seat, new)
 
 
 def say(id: str, seat: str, answer: Answer, *, root: Root = None) -> Said:
     """Submit a seat's turn: a mapping, or text that holds it as JSON."""
     with Project(root) as project:
-        return asyncio.run(say_in(project, id, seat, answer))
+        return asyncio.run(say_in(project, project.find(id).id, seat, answer))
 
 
-async def wait_in(project: Project, id: str, seat: str, *, timeout: float, new: bool = False) -> Waited:
-    if not timeout >= 0:
-        raise InputError(f"--timeout is {timeout}. Give a number of seconds, 0 or more.")
-    debate = await project.mailbox.wait(_open_seat(project, id, seat), seat, timeout)
-    if due := debate.due_from(seat):
-        brief = debate.brief(due)
-        return Waited("your_turn", debate, brief, _parts_seen(debate, brief) if new else 0)
-    if debate.closed:
-        return Waited("debate_complete", debate)
-    interrupted = project.find(debate.id).status(project.locks) == "interrupted"
-    return Waited("timeout", debate, interrupted=interrupted)
+async def attend(project: Project, id: str, seat: str, *, timeout: float, new: bool = False) -> Waited:
+    """`wait`, for a caller that leaves when the debate is interrupted: it hears of that at once."""
+    _with_open_seat(project, id, seat)
+    debate = await project.mailbox.wait(id, seat, timeout, or_interrupted=True)
+    return _waited(project, debate, seat, new)
 
 
-async def say_in(project: Project, id: str, seat: str, answer: Answer) -> Said:
-    return Said(await project.mailbox.submit(_open_seat(project, id, seat), seat, answer), seat)
+async def say_in(project: Project, id: str, seat: str, answer: Answer, *, round: int | None = None) -> Said:
+    """With `round`, the answer is for that round alone."""
+    due = _with_open_seat(project, id, seat).due_from(seat)
+    answering = replace(due, round=round) if due and round is not None else None
+    return Said(await project.mailbox.submit(id, seat, answer, answering=answering), seat)
 
 
-def _open_seat(project: Project, id: str, name: str) -> str:
-    debate = project.mailbox.look(project.find(id).id)
+def _waited(project: Project, debate: Debate, seat: str, new: bool) -> Waited:
+    cancelled = debate.interruption and debate.interruption.at_once
+    if debate.closed or (debate.due_from(seat) and not cancelled):
+        return Waited(debate, debate.due_from(seat), new)
+    return Waited(debate, interrupted=project.find(debate.id).status(project.locks) == "interrupted")
+
+
+def _with_open_seat(project: Project, id: str, name: str) -> Debate:
+    debate = project.mailbox.look(id)
     if (seat := debate.seats.get(name)) and not seat.is_open and not debate.closed:
         free = [other.name for other in debate.seats.values() if other.is_open]
         advice = (
             f"Take an open one: {', '.join(free)}." if free else "`rebut continue --agent open` frees it."
         )
         raise InputError(f"An agent ({seat.harness}) fills the seat {name!r}. {advice}")
-    return debate.id
+    return debate
 
 
 def _parts_seen(debate: Debate, brief: Brief) -> int:

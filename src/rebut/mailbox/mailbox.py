@@ -29,6 +29,8 @@ class Receipt:
     """As it stands afterwards."""
     turn: TurnAccepted[Turn] | None = None
     rejected: tuple[str, ...] = ()
+    out_of_turn: bool = False
+    """The turn was not even read, since the seat was not due to take it."""
     repeated: bool = False
     """The seat's last accepted turn was sent again, and nothing changed."""
 
@@ -69,10 +71,16 @@ class Mailbox:
             await self._journal.bell.wait(id, min(left, _LONGEST_SLEEP))
         return debate
 
-    async def wait(self, id: str, seat: str, timeout: float | None = None) -> Debate:
+    async def wait(
+        self, id: str, seat: str, timeout: float | None = None, *, or_interrupted: bool = False
+    ) -> Debate:
         """The debate once the seat is due or the debate has ended."""
-        _require_seat(self.look(id), seat)
-        return await self.until(id, lambda debate: debate.closed or debate.due_from(seat), timeout)
+
+        def ready(debate: Debate) -> object:
+            _require_seat(debate, seat)
+            return debate.closed or debate.due_from(seat) or (or_interrupted and debate.interruption)
+
+        return await self.until(id, ready, timeout)
 
     async def submit(self, id: str, seat: str, answer: Answer, *, answering: Due | None = None) -> Receipt:
         """`answering` names the turn that the answer was written for, in case the debate has moved on."""
@@ -172,8 +180,10 @@ def _out_of_turn(debate: Debate, seat: str, sent: str) -> Receipt:
     repeated = _is_repeat(debate, seat, sent)
     if debate.closed:
         reason = f"The debate has ended as {debate.closed.outcome}."
+    elif due := debate.due_from(seat):
+        reason = f"The debate has moved on to {due.phase}, round {due.round}. Wait for that brief."
     else:
         waiting_for = " and ".join(due.seat for due in debate.due) or f"this stage to end: {debate.stage}"
         reason = f"It is not {seat}'s turn. The debate is waiting for {waiting_for}."
     already = "This turn was already accepted. " if repeated else ""
-    return Receipt(debate, rejected=(already + reason,), repeated=repeated)
+    return Receipt(debate, rejected=(already + reason,), out_of_turn=True, repeated=repeated)

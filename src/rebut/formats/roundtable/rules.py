@@ -94,6 +94,10 @@ class Roundtable(Debate):
     def started(self) -> Started | None:
         return self.latest(Started)
 
+    @property
+    def reference(self) -> Any:
+        return self.started.reference if self.started else None
+
     @cached_property
     def adjourned(self) -> bool:
         return self.latest(Adjourned) is not None
@@ -152,10 +156,9 @@ class Roundtable(Debate):
     @property
     def subject(self) -> str:
         """The reference, as text."""
-        reference = self.started.reference if self.started else ""
-        return (
-            reference if isinstance(reference, str) else json.dumps(reference, ensure_ascii=False, indent=1)
-        )
+        if isinstance(self.reference, str):
+            return self.reference
+        return json.dumps(self.reference, ensure_ascii=False, indent=1) if self.started else ""
 
     def lines(self, since: int = 0) -> list[dict[str, Any]]:
         """The turns after number `since`, as mailbox clients and the archive have them."""
@@ -175,8 +178,7 @@ class Roundtable(Debate):
 
     @property
     def title(self) -> str:
-        reference = self.started.reference if self.started else None
-        first = reference[0] if isinstance(reference, list) and reference else reference
+        first = self.reference[0] if isinstance(self.reference, list) and self.reference else self.reference
         holders = (self.opened.config, first if isinstance(first, dict) else {})
         guesses = (*(holder.get(key) for holder in holders for key in _TITLE_KEYS), first)
         text = next((guess for guess in guesses if isinstance(guess, str) and guess.strip()), self.id)

@@ -1,0 +1,1 @@
+"""The MCP server: debates as tools of the user's own agent."""

@@ -1,0 +1,78 @@
+"""`rebut mcp`, over stdio. It keeps nothing but what the log holds, so any number may serve one project."""
+
+import asyncio
+import json
+import os
+from importlib.metadata import version
+from typing import Any
+
+from mcp import stdio_server, types
+from mcp.server import Server, ServerRequestContext
+
+from rebut.agents.harnesses import MARKS
+from rebut.api.project import Project, Root
+from rebut.core.templates import render
+from rebut.errors import InputError, RebutError, did_you_mean
+from rebut.mcp import debates, moa
+from rebut.mcp.desk import Desk
+from rebut.sandbox.environment import SEAT_MARK
+from rebut.web.server import Page
+
+TOOLS = {tool.name: tool for tool in (*moa.TOOLS, *debates.TOOLS)}
+
+
+def serve(root: Root = None) -> None:
+    """Return when the client leaves."""
+    with Project(root) as project, Page(project.root) as page:
+        asyncio.run(_run(Desk(project, page)))
+
+
+async def _run(desk: Desk) -> None:
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[] if _is_seat() else [tool.listing() for tool in TOOLS.values()])
+
+    async def call_tool(
+        context: ServerRequestContext[Any], call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        _mark_host(context.session.client_params)
+        try:
+            result = await _call(desk, call)
+        except (RebutError, OSError) as error:
+            return _text(str(error), is_error=True)
+        return _text(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
+
+    server = Server(
+        "rebut",
+        version=version("rebut"),
+        instructions=None if _is_seat() else render("mcp/instructions.md"),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())
+
+
+async def _call(desk: Desk, call: types.CallToolRequestParams) -> object:
+    if _is_seat():
+        raise InputError("A seat of a debate may not use rebut. Answer the brief yourself.")
+    if call.name not in TOOLS:
+        raise InputError(f"There is no tool {call.name[:100]!r}.{did_you_mean(call.name[:100], TOOLS)}")
+    return await TOOLS[call.name].call(desk, call.arguments or {})
+
+
+def _text(text: str, *, is_error: bool = False) -> types.CallToolResult:
+    # A file's name need not be valid text, and the wire takes nothing else.
+    content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
+    return types.CallToolResult(content=[content], is_error=is_error)
+
+
+def _is_seat() -> bool:
+    """Whether the client is an agent that rebut itself started."""
+    return bool(os.environ.get(SEAT_MARK))
+
+
+def _mark_host(client: types.InitializeRequestParams | None) -> None:
+    """A debate's default agent is the one that started rebut. Codex marks its shells, but not its servers."""
+    name = client.client_info.name.partition("-")[0] if client else ""
+    if name in MARKS:
+        os.environ.setdefault(MARKS[name][0], "1")
