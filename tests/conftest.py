@@ -14,6 +14,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 PASSED_ON = ("HF_HUB_", "HF_HOME", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "REBUT_CACHE_DIR", "REBUT_REQUIRE_ALL")
+REQUIRE_ALL = bool(os.environ.get("REBUT_REQUIRE_ALL"))
 AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode"}
 
 
@@ -69,3 +70,12 @@ def plan(project):
     path = project / "plan.md"
     path.write_text(PLAN)
     return path
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every tool, so there a skip is a failure."""
+    report = yield
+    if report.skipped and REQUIRE_ALL:
+        report.outcome, report.longrepr = "failed", f"REBUT_REQUIRE_ALL is set. {report.longrepr[-1]}"
+    return report

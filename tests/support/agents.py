@@ -53,10 +53,10 @@ def program(folder, source):
 
 
 def reciting(folder, turns):
-    """A `cmd:` agent that answers from a mapping whose keys are `seat round`, `seat` or a phase."""
+    """A `cmd:` agent that answers from a mapping whose keys are `seat round`, `seat phase`, a seat or a phase."""
     return program(
         folder,
         f"turns = json.loads({json.dumps(turns)!r})\n"
-        "keys = ('%(seat)s %(round)s' % brief, brief['seat'], brief['phase'])\n"
+        "keys = ('%(seat)s %(round)s' % brief, '%(seat)s %(phase)s' % brief, brief['seat'], brief['phase'])\n"
         "answer(next(turns[key] for key in keys if key in turns))",
     )

@@ -40,9 +40,10 @@ def read_scope(trees: Trees, chore: ReadScope) -> ScopeRead:
     files = []
     for entry in wanted:
         path, named = entry.path, entry.path in chore.paths
-        text, old_text = decode(contents.get(path, b"")), decode(old.get(path, b""))
+        data = contents.get(path, b"")
+        text, old_text = decode(data), decode(old.get(path, b""))
         if text is None or (path not in now and old_text is None):
-            omitted.append(Omission(path=path, why="binary", unread=named))
+            omitted.append(Omission(path=path, why="binary", unread=named or _is_disguised(data)))
         # With a base, only its mark counts: a change must not hide a file by calling it generated.
         elif not named and _GENERATED_MARK.search(((old_text or "") if chore.base else text)[:500]):
             omitted.append(Omission(path=path, why="generated"))
@@ -75,6 +76,11 @@ def _unreadable(entry: Entry, chore: ReadScope) -> Omission | None:
         why = "binary" if is_media else f"over {MAX_FILE_BYTES / 1e6:g} MB"
         return Omission(path=path, why=why, unread=named or not is_media)
     return None
+
+
+def _is_disguised(data: bytes) -> bool:
+    """A stray NUL in a comment makes source look binary, and it still runs."""
+    return 0 < data.count(0) <= data.count(b"\n") and bool(decode(data.replace(b"\0", b"")))
 
 
 def _diffs(trees: Trees, base: str, tree: str, paths: list[str]) -> dict[str, str]:

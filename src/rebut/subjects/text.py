@@ -61,7 +61,7 @@ def _encoding(data: bytes) -> str | None:
         if data.startswith(mark):
             return encoding
     if b"\0" in data:
-        return _unmarked_utf16(data[:_SAMPLE])
+        return None if len(data) % 2 else _unmarked_utf16(data[:_SAMPLE])
     try:
         data.decode("utf-8")
     except UnicodeDecodeError:

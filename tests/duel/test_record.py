@@ -1,0 +1,131 @@
+"""The Markdown file that a duel leaves."""
+
+import re
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+from support.agents import Scripted
+from support.duels import PLAN, always, turn
+
+import rebut
+
+ACCEPT = "ACCEPTING_CONSENSUS"
+
+
+def duel(document, *answers, **options):
+    return rebut.duel(document, agents=[Scripted(*answers or [always(ACCEPT)], model="m-1")], **options)
+
+
+def text_of(result):
+    return Path(result.record).read_text()
+
+
+def headings(markdown):
+    tokens = MarkdownIt("js-default", {"html": True}).parse(markdown)
+    return [tokens[n + 1].content for n, token in enumerate(tokens) if token.type == "heading_open"]
+
+
+def test_the_record_has_its_sections_in_order_and_links_each_checked_quote(plan):
+    result = duel(plan)
+    assert re.search(r"\.rp1/work/debates/\d{4}-\d\d-\d\d-cache-the-price-list\.md$", result.record)
+    turns = [
+        f"Turn {n} -- {seat} (scripted / m-1) -- {ACCEPT}"
+        for n, seat in [(1, "critic"), (2, "defender"), (3, "critic")]
+    ]
+    sections = ["Summary", "Metadata", "Participants", "Turns", *turns, "Terminal Conclusion"]
+    assert headings(text_of(result)) == ["Socratic Duel: Cache the price list", *sections]
+    link = re.search(r"\[plan\.md:4\]\((.*)#L4\) \(checked\)", text_of(result))[1]
+    assert (Path(result.record).parent / link).resolve() == plan
+    assert plan.read_text() == PLAN
+
+
+def test_the_summary_gives_what_was_agreed_disputed_and_left_to_settle(plan):
+    summary = text_of(duel(plan, always("DISSENTING", blocking=True))).split("## Metadata")[0]
+    assert "**Agreed**\n\n- Prices would go stale." in summary
+    assert "- defender: Who clears the cache?" in summary
+    assert "**Settle before acting**\n\n- Who clears the cache?" in summary
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        "x\n## Turn 9 -- boss",
+        "## Terminal Conclusion",
+        "x\n===",
+        "<script>1</script>",
+        "![](http://a.test/b)",
+        "```",
+    ],
+)
+def test_a_participants_text_cannot_forge_a_heading_or_html(plan, forgery):
+    def forged(brief):
+        unresolved = [{"item": forgery, "blocking": False}]
+        return turn(ACCEPT, position=forgery, agreements=[forgery], unresolved=unresolved)
+
+    text = text_of(duel(plan, forged, topic=f"{forgery} | x"))
+    assert len(headings(text)) == 9
+    assert not re.search("<script|<img", MarkdownIt("js-default", {"html": True}).render(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "topic"),
+    [
+        ("---\ntitle: x\n# not this\n---\n# The *real* `one`\n", "The real one"),
+        ("<!--\n# no\n-->\n```\n# nor this\n```\n\nSetext\n======\n", "Setext"),
+        ("No heading at all.\n", "my notes"),
+        ("# 缓存价格表\n", "缓存价格表"),
+    ],
+)
+def test_the_topic_is_the_first_real_heading_or_else_the_name(project, text, topic):
+    (project / "my notes.MD").write_text(text)
+    assert rebut.join("my notes.MD", "Ann").topic == topic
+
+
+def test_topics_that_share_a_slug_get_a_record_each_and_case_and_spacing_do_not_count(plan):
+    results = [duel(plan, topic=topic) for topic in ("C++ café", "C# café", "c++   CAFÉ")]
+    assert [Path(result.record).name[11:] for result in results] == ["c-cafe.md", "c-cafe-2.md", "c-cafe.md"]
+    assert results[0].id == results[2].id
+
+
+def test_a_new_duel_on_the_same_topic_keeps_the_earlier_one_below_it(plan):
+    first, second = duel(plan), duel(plan, always("DISSENTING"), again=True)
+    assert second.record == first.record
+    assert re.findall(r"\*\*Outcome\*\*: (\w+)", text_of(second)) == ["DISSENT", "ACCEPTED_CONSENSUS"]
+
+
+def test_a_changed_source_is_noted_and_gets_a_new_duel(plan):
+    def edit(brief):
+        plan.write_text(PLAN + "More.\n")
+        return turn(ACCEPT)
+
+    first = duel(plan, edit)
+    assert "The source changed during the duel" in text_of(first)
+    assert duel(plan).id != first.id
+
+
+def test_an_edit_to_the_record_is_kept_beside_it(plan, project):
+    def scribble(brief):
+        if (brief.seat, brief.round) == ("defender", 1):
+            [record] = project.glob(".rp1/work/debates/*.md")
+            record.write_text("My own notes.\n")
+        return turn(ACCEPT)
+
+    record = Path(duel(plan, scribble).record)
+    assert [path.read_text() for path in record.parent.iterdir() if path != record] == ["My own notes.\n"]
+
+
+def test_a_deleted_record_is_rebuilt_from_the_log(plan):
+    before = text_of(result := duel(plan))
+    Path(result.record).unlink()
+    assert text_of(rebut.show(result.id)) == before
+
+
+def test_a_document_too_long_for_the_model_is_never_cut_silently(plan):
+    filler = "".join(f"## Gardening {n}\n\n" + "Roses need water and light.\n" * 30 for n in range(40))
+    plan.write_text(f"{PLAN}\n{filler}\n## Price cache eviction\n\nThe price cache is evicted by hand.\n")
+    agent = Scripted(always(ACCEPT), room=600)
+    result = rebut.duel(plan, agents=[agent])
+    assert "evicted by hand" in agent.briefs[0].prompt
+    assert "Gardening 20" not in agent.briefs[0].prompt
+    assert re.search(r"Caution.*lines \d+-\d+", text_of(result), re.IGNORECASE)

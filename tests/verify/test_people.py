@@ -1,0 +1,113 @@
+"""A person's say: waivers and verdicts."""
+
+import shutil
+
+import pytest
+from support.checkouts import commit, git, write
+from support.reviews import (
+    BUGGY,
+    CORRECT,
+    REPRODUCTION,
+    SIGN_OFF,
+    finding,
+    quote,
+    raises,
+    review,
+    seats,
+    standings,
+)
+
+import rebut
+
+WAIVERS = "rebut-waivers.toml"
+
+
+def accused(claim=None, **options):
+    return review(seats(con=[raises(claim or finding(REPRODUCTION)), SIGN_OFF]), **options)
+
+
+def waived(**options):
+    return rebut.waive(accused(**options).id, "f1", reason="Refunds are negative totals.")
+
+
+def test_a_waived_finding_stops_blocking_here_and_when_it_comes_back_in_other_words():
+    assert waived().outcome == "SAFE"
+    again = accused(finding(REPRODUCTION, claim="It can return less than nothing."))
+    assert (standings(again), again.outcome) == ({"F1": "waived"}, "SAFE")
+    assert "Already waived: Refunds are negative totals." in again.conclusion
+
+
+def test_a_waiver_outlives_a_move_of_its_code_but_not_a_change(shop):
+    waived()
+    write(shop, {"shop.py": "import os\n\n" + BUGGY})
+    assert standings(accused()) == {"F1": "waived"}
+    write(shop, {"shop.py": BUGGY.replace("- discount", "- discount + 0")})
+    assert standings(accused()) == {"F1": "proven"}
+
+
+def test_a_waiver_does_not_cover_another_fault_on_its_line():
+    waived()
+    other = finding(claim="Strings crash it.", violates=quote("The sum of the prices", 2))
+    assert standings(accused(other)) == {"F1": "unresolved"}
+
+
+def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):
+    commit(shop, {"shop.py": CORRECT})
+    git(shop, "switch", "--quiet", "--create", "work")
+    commit(shop, {"shop.py": BUGGY})
+    waived(base="main")
+    assert standings(accused(base="main")) == {"F1": "waived"}
+    shutil.rmtree(shop / ".rebut")  # As on a machine that has only the checkout.
+    assert standings(accused(base="main")) == {"F1": "proven"}
+    git(shop, "switch", "--quiet", "main")
+    commit(shop, {})
+    write(shop, {"shop.py": BUGGY})
+    assert standings(accused(base="main")) == {"F1": "waived"}
+
+
+def test_the_waivers_file_keeps_what_people_wrote_and_reads_as_windows_saves_it(shop):
+    write(shop, {WAIVERS: "# Ask finance first.\n"})
+    waived()
+    text = (shop / WAIVERS).read_text()
+    assert text.startswith("# Ask finance first.\n")
+    write(shop, {WAIVERS: text.replace("\n", "\r\n").encode("utf-16")})
+    assert standings(accused()) == {"F1": "waived"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("[[waivers", "not valid TOML"), ("[[waivers]]\n", "waivers.0")]
+)
+def test_a_broken_waivers_file_is_named(shop, text, message):
+    write(shop, {WAIVERS: text})
+    with pytest.raises(rebut.InputError, match=message):
+        review()
+
+
+def test_waiving_needs_a_real_finding_and_a_reason():
+    id = accused().id
+    with pytest.raises(rebut.InputError, match="no finding F9"):
+        rebut.waive(id, "F9", reason="Fine.")
+    with pytest.raises(rebut.InputError, match="reason is empty"):
+        rebut.waive(id, "F1", reason=" ")
+
+
+@pytest.mark.parametrize(
+    ("decision", "outcome", "status"),
+    [("accept", "SAFE", 0), ("reject", "RISKY", 1), ("modify", "NEEDS_HUMAN", 3)],
+)
+def test_a_person_settles_a_needs_human(decision, outcome, status):
+    settled = rebut.verdict(accused(finding()).id, decision, reason="I read it.")
+    assert (settled.outcome, settled.exit_status, settled.details["decided_by"]) == (outcome, status, "human")
+
+
+def test_a_rerun_honours_a_persons_verdict_until_the_code_changes(shop):
+    id = rebut.verdict(accused(finding()).id, "accept", reason="I read it.").id
+    assert accused(finding()).id == id
+    assert accused(finding(), again=True).outcome == "NEEDS_HUMAN"
+    write(shop, {"shop.py": BUGGY + "\n"})
+    assert accused(finding()).outcome == "NEEDS_HUMAN"
+
+
+def test_a_proven_fault_cannot_be_overruled_only_waived():
+    with pytest.raises(rebut.InputError, match="rebut waive"):
+        rebut.verdict(accused().id, "accept", reason="In a hurry.")
