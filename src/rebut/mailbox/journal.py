@@ -60,15 +60,16 @@ class Journal:
                 return self._append(debate, decide(debate))
 
     def write_record(self, debate: Debate) -> None:
-        if debate.records():
+        if files := debate.records():
             with Locks(self._root).exclusive(debate.record):
                 # Read again under the lock, or a slow writer could put an old state over a newer one.
                 latest = self.read(debate.id)
-                Record(self._root, latest.record).write(latest.records())
+                Record(self._root, latest.record).write(files if latest is debate else latest.records())
 
     def _append(self, debate: D, events: Sequence[Event]) -> D:
         stamp = {"at": now()}
-        after = debate.after(*(event.model_copy(update=stamp) for event in events))
+        # A mere look keeps the same object, and with it all that was worked out from its events.
+        after = debate.after(*(event.model_copy(update=stamp) for event in events)) if events else debate
         # An ending is stored with the event that brings it, so later rules cannot rewrite it.
         if not after.closed and isinstance(after.next, Closed):
             after = after.after(after.next.model_copy(update=stamp))
