@@ -1,0 +1,1 @@
+"""A builder against an adversary: is this change good enough?"""

@@ -1,0 +1,95 @@
+"""What each seat may see. Each event gives at most one part, so a later brief only appends."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import unified_diff
+from typing import TYPE_CHECKING
+
+from rebut.core.code import GuardsRan, ScopeFile, ScopeRead
+from rebut.core.events import TurnAccepted
+from rebut.core.steps import Due
+from rebut.core.templates import render
+from rebut.core.tokens import estimate_tokens
+from rebut.formats.pair.events import Inherited, Moved
+from rebut.formats.pair.weakening import weakenings
+
+if TYPE_CHECKING:
+    from rebut.formats.pair.rules import Pair
+
+MOST_ROOM = 40_000
+"""Tokens of code in one part, for any model. A seat reads the rest with its own tools."""
+
+
+@dataclass
+class Showing:
+    """As much of a change as fits: every diff comes before any whole file."""
+
+    spare: int
+    diffs: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    too_long: list[str] = field(default_factory=list)
+
+    def fill(self, diffs: Mapping[str, str], texts: Mapping[str, str]) -> "Showing":
+        self.diffs = {path: diff for path, diff in diffs.items() if self._fits(diff)}
+        self.texts = {path: text for path, text in texts.items() if self._fits(text)}
+        self.too_long = [path for path in diffs if path not in self.diffs]
+        return self
+
+    def _fits(self, text: str) -> bool:
+        fits = (size := estimate_tokens(text)) <= self.spare
+        self.spare -= size * fits
+        return fits
+
+
+def briefing(pair: "Pair", due: Due) -> list[str]:
+    seat = pair.seats[due.seat]
+    return [
+        render("pair/rules.md", pair=pair),
+        render("pair/side.md", pair=pair, seat=seat),
+        *_history(pair, due.seat, min(seat.room or MOST_ROOM, MOST_ROOM)),
+    ]
+
+
+def _history(pair: "Pair", reader: str, room: int) -> Iterator[str]:
+    rounds = {round.number: round for round in pair.course.rounds}
+    last: ScopeRead | None = None
+    for event in pair.course.events:
+        if isinstance(event, ScopeRead):
+            yield _change(pair, event, last, room)
+            last = event
+        elif isinstance(event, Inherited | Moved | GuardsRan | TurnAccepted):
+            kind = type(event).__name__
+            yield render("pair/history.md", pair=pair, event=event, kind=kind, rounds=rounds, reader=reader)
+
+
+def _change(pair: "Pair", scope: ScopeRead, last: ScopeRead | None, room: int) -> str:
+    now = {file.path: file for file in scope.files}
+    before = {file.path: file for file in last.files} if last else {}
+    # What changes during the debate is shown wherever it is: an edit outside the scope is still an edit.
+    paths = [path for path in now if now[path] != before.get(path)] if last else pair.in_scope(now)
+    showing = Showing(room).fill(
+        {path: _difference(before.get(path), now[path]) for path in paths},
+        {path: now[path].text for path in paths if path not in before and _is_edited(now[path])},
+    )
+    return render(
+        "pair/change.md",
+        pair=pair,
+        is_first=last is None,
+        showing=showing,
+        reverted=[path for path in before if path not in now],
+        others=[] if last else [path for path in now if path not in paths],
+        omitted=scope.omitted,
+        weakenings=weakenings(scope.files),
+    )
+
+
+def _is_edited(file: ScopeFile) -> bool:
+    """The diff of a new or deleted file holds all of it already."""
+    return not file.deleted and "\n--- /dev/null\n" not in file.diff[:2000]
+
+
+def _difference(before: ScopeFile | None, now: ScopeFile) -> str:
+    if before is None or before.text == now.text:
+        return now.diff
+    sides = (before.text.split("\n"), now.text.split("\n"))
+    return "\n".join(unified_diff(*sides, f"a/{now.path}", f"b/{now.path}", n=5, lineterm=""))

@@ -1,0 +1,291 @@
+"""The pair's rules. A round is the generative turn, the guards, then the adversarial turn.
+
+The tree is saved on both sides of the generative turn. Guards, quotes and runs all use the saved tree, so a
+verdict is about exactly the code that the guards ran on.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from rebut.core.access import Access
+from rebut.core.code import CODE_EVENTS, GuardRun, ReadScope, RunGuards, SaveTree, ScopeFile
+from rebut.core.debate import Continuation, Debate
+from rebut.core.events import Closed, Decided, Event, Resumed, Turn, TurnAccepted
+from rebut.core.evidence import Finding
+from rebut.core.model import Model
+from rebut.core.steps import Ask, Chore, Due, Step, Stop
+from rebut.core.templates import render
+from rebut.formats.pair import briefs, globs, guilt, record, steering
+from rebut.formats.pair.course import Course, Round, bars_entry, could_not_run, courses
+from rebut.formats.pair.events import (
+    Filed,
+    Inherited,
+    Moved,
+    PairOpened,
+    Redone,
+    Restarted,
+    RoundGranted,
+    Terms,
+    Undone,
+)
+from rebut.formats.pair.faults import faults
+from rebut.formats.pair.folder import (
+    ABANDONED,
+    ADVERSARIAL,
+    DEBATES,
+    GENERATIVE,
+    KEYWORDS,
+    PHASES,
+    TIEBREAKER,
+    Folder,
+    Verdict,
+)
+from rebut.formats.pair.turns import Attack, Defence, Tiebreak
+from rebut.formats.pair.weakening import weakenings
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What one generative turn did to the files, as two saved trees."""
+
+    round: int
+    before: str
+    after: str | None
+    """None for a turn that is under way, or was cut short."""
+    set_aside: bool
+    """It came before a restart."""
+
+
+class Pair(Debate):
+    format = "pair"
+    phases: ClassVar = {GENERATIVE: Defence, ADVERSARIAL: Attack, TIEBREAKER: Tiebreak}
+    own_events = (PairOpened, Inherited, RoundGranted, Restarted, Moved, Filed, Undone, Redone, *CODE_EVENTS)
+
+    opened: PairOpened
+
+    def step(self) -> Step:
+        round = self.round
+        if self.latest(Decided) or round.agreed or round.left_to_a_person:
+            return self.ending
+        # Before an escalation too: a generative seat that ran out of tries may still have edited.
+        if not self.course.is_saved:
+            return SaveTree()
+        if self.course.scope_tree != self.tree:
+            return ReadScope(self.tree, self.base)
+        if round.escalation and not self._awaits_tiebreaker:
+            return self.ending
+        if not round.is_built:
+            return self._entry_guards() or self._ask(GENERATIVE, Access.WRITE)
+        return self._guards() or self._ask(TIEBREAKER if round.escalation else ADVERSARIAL, Access.RUN)
+
+    def _ask(self, seat: str, access: Access) -> Ask:
+        return Ask((Due(seat, seat, self.round.number, access),))
+
+    def _entry_guards(self) -> Chore | None:
+        if self.terms.entry_guards and self.course.entry_guards is None:
+            return RunGuards(self.terms.entry_guards, self.tree, self.base)
+        runs = list(filter(bars_entry, self.course.entry_guards or ()))
+        return Stop(render("pair/stop.txt", runs=runs)) if runs else None
+
+    def _guards(self) -> Chore | None:
+        if self.terms.guards and self.round.guards is None:
+            return RunGuards(self.terms.guards, self.tree, self.base)
+        runs = list(filter(could_not_run, self.round.guards or ()))
+        return Stop(render("pair/stop.txt", runs=runs)) if runs else None
+
+    def faults(self, due: Due, turn: Turn) -> list[str]:
+        return list(faults(self, turn))
+
+    def accused_by(self, holder: Model) -> tuple[str, ...]:
+        return (holder.accused.path,) if isinstance(holder, Finding) else ()
+
+    # The subject.
+
+    @property
+    def terms(self) -> Terms:
+        return self.opened.terms
+
+    @property
+    def tree(self) -> str:
+        return next((course.tree for course in reversed(self.courses) if course.tree), self.opened.start)
+
+    @property
+    def base(self) -> str:
+        return self.opened.base
+
+    @property
+    def config_tree(self) -> str:
+        return self.opened.start
+
+    @property
+    def earlier_phases(self) -> tuple[str, ...]:
+        return PHASES[: PHASES.index(self.terms.phase)] if self.terms.phase in PHASES else PHASES[:-1]
+
+    @cached_property
+    def changed(self) -> tuple[ScopeFile, ...]:
+        """The files that differ from the base, as last read."""
+        return self.course.scope.files if self.course.scope else ()
+
+    def in_scope(self, paths: Iterable[str]) -> list[str]:
+        return globs.matching(self.terms.scope, paths)
+
+    @property
+    def is_untouched(self) -> bool:
+        scope = self.course.scope
+        return bool(scope and not scope.files and not scope.omitted)
+
+    @cached_property
+    def weakenings(self) -> list[str]:
+        return weakenings(self.changed)
+
+    @cached_property
+    def failing(self) -> list[guilt.Judged]:
+        """The guards that did not pass in the present round."""
+        return [self.judged(run) for run in self.round.guards or () if run.result != "passed"]
+
+    def judged(self, run: GuardRun) -> guilt.Judged:
+        return guilt.judged(run, self.opened.task)
+
+    # What was said and done, and what it comes to.
+
+    @cached_property
+    def courses(self) -> list[Course]:
+        return courses(self.events, self.terms)
+
+    @property
+    def course(self) -> Course:
+        return self.courses[-1]
+
+    @property
+    def round(self) -> Round:
+        return self.course.round
+
+    @property
+    def public_turns(self) -> Sequence[TurnAccepted[Any]]:
+        return [said for round in self.course.rounds for said in round.said.values()]
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        edits = []
+        for course, later in zip(self.courses, [*self.courses[1:], None], strict=True):
+            # A turn that a restart cut short ends where the next start begins.
+            cut = later and later.rounds[0].before
+            edits += [
+                Edit(round.number, round.before, round.after or cut, later is not None)
+                for round in course.rounds
+                if round.before
+            ]
+        return edits
+
+    @property
+    def has_edited(self) -> bool:
+        return any(edit.before != edit.after for edit in self.edits)
+
+    @cached_property
+    def undone(self) -> list[Undone]:
+        """The undos that have not been taken back."""
+        undone: list[Undone] = []
+        for event in self.events:
+            if isinstance(event, Undone):
+                undone.append(event)
+            elif isinstance(event, Redone):
+                undone.pop()
+        return undone
+
+    @property
+    def _policy(self) -> str:
+        return "human" if self.round.left_to_a_person else self.terms.escalation
+
+    @property
+    def _awaits_tiebreaker(self) -> bool:
+        is_done = TIEBREAKER in self.round.said or TIEBREAKER in self.round.forfeited
+        return self._policy in ("tiebreaker", "both") and not is_done
+
+    @cached_property
+    def decision(self) -> Verdict | None:
+        round = self.round
+        if decided := self.latest(Decided):
+            return Verdict(decided.decision, "human", decided.reason, decided.required)
+        if round.agreed and round.verdict:
+            return Verdict(round.verdict, "consensus", round.attack.reasoning if round.attack else "")
+        if self._policy == "tiebreaker" and (ruled := round.tiebreak):
+            return Verdict(KEYWORDS[ruled.decision], TIEBREAKER, ruled.reasoning, ruled.required_changes)
+        if round.escalation and self._policy in ("none", "promote"):
+            word = "REJECT" if self._policy == "none" else "NOT_AGREED"
+            return Verdict(word, "policy", f"{self.why_escalated} The escalation policy is {self._policy}.")
+        return None
+
+    @property
+    def why_escalated(self) -> str:
+        round = self.round
+        target = round.attack.regress_to if round.attack else None
+        return render("pair/why.txt", reason=round.escalation, rounds=round.number, target=target)
+
+    @property
+    def ending(self) -> Closed:
+        if not (decision := self.decision):
+            return Closed(outcome="escalated", reason=self.why_escalated, exit_status=3)
+        outcome = "consensus" if decision.decided_by == "consensus" else "resolved"
+        return Closed(outcome=outcome, reason=decision.reasoning, exit_status=decision.exit_status)
+
+    # What a person can do.
+
+    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
+        steering.check_continuing(self.folder, how)
+        if how == "abandon":
+            return self.settled(Decided(decision="reject", reason=ABANDONED))
+        return [*{"resume": [], "restart": [Restarted()], "another-round": [RoundGranted()]}[how], resumed]
+
+    def verdict(self, decided: Decided) -> Sequence[Event]:
+        steering.check_deciding(self.folder)
+        return self.settled(decided)
+
+    def settled(self, decided: Decided) -> Sequence[Event]:
+        return [decided, self.after(decided).ending]
+
+    # What seats and people see.
+
+    def briefing(self, due: Due) -> Sequence[str]:
+        return briefs.briefing(self, due)
+
+    def task(self, due: Due) -> str:
+        return render(f"pair/task-{due.seat}.md", pair=self, due=due, seat=self.seats[due.seat])
+
+    @property
+    def title(self) -> str:
+        return self.opened.task or f"The change from {self.opened.base_name}"
+
+    @property
+    def stage(self) -> str:
+        return f"round {self.round.number} of {self.course.max_rounds}"
+
+    @property
+    def record(self) -> str:
+        return f"{DEBATES}/{self.id}"
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder(self.id, record.meta(self), record.rounds(self, self.course))
+
+    def records(self) -> Mapping[str, str]:
+        return record.files(self)
+
+    def describe(self, event: Event) -> str:
+        return render("pair/event.txt", pair=self, event=event, kind=type(event).__name__)
+
+    def conclusion(self, record: str) -> str:
+        return self.folder.conclusion(self._facts(record))
+
+    def transcript(self, record: str) -> str:
+        return self.folder.transcript(self._facts(record))
+
+    def _facts(self, place: str) -> str:
+        return render("pair/facts.txt", pair=self, record=place, cautions=record.cautions(self))
+
+    def headline(self) -> dict[str, Any]:
+        return Folder(self.id, record.meta(self)).headline()
+
+    def details(self) -> dict[str, Any]:
+        return self.folder.details() | record.details(self)
