@@ -1,7 +1,8 @@
-"""A debate as it happens: turns as they land, and on a terminal a status line under them."""
+"""A debate as it happens: turns as they land, the page, and on a terminal a status line under them."""
 
 import sys
 import time
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -10,9 +11,10 @@ import click
 
 from rebut.cli.output import command, seat_flag, styled
 from rebut.core.debate import Debate
-from rebut.core.events import Resumed
+from rebut.core.events import Resumed, Usage
 from rebut.core.quoting import one_line, printable
 from rebut.watcher import Watcher
+from rebut.web.server import Page
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -22,18 +24,18 @@ if TYPE_CHECKING:
 class LiveView(Watcher):
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty()
+        self._stack = ExitStack()
         self._began = time.monotonic()
-
         self._shown = 0
-        self._doing = ""
-        self._tokens = 0
+        self._stage = ""
+        self._speaking = ""
+        self._usage = Usage()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if "_live" in vars(self):
-            self._live.stop()
+        self._stack.close()
 
     def note(self, text: str) -> None:
         self._print(one_line(text))
@@ -43,33 +45,45 @@ class LiveView(Watcher):
         if debate.every(Resumed):
             self._shown = len(debate.events)
             self._print(f"Resuming {debate.id} after {len(debate.turns)} turns.\n")
-        self.update(debate)
+        self._tell(debate)
+        page = self._stack.enter_context(Page(root))
+        self._print(f"No live page. {page.fault}\n" if page.fault else f"Live: {page.url(debate.id)}\n")
         for seat in debate.seats.values():
             if seat.is_open and not debate.closed:
                 wait = command(root, "wait", debate.id, *seat_flag(seat.name))
                 self._print(f"The seat {seat.name} is open. To take it, run:\n  {wait}\n", wrap=False)
 
     def update(self, debate: Debate) -> None:
+        self._tell(debate)
+        stage = "ended" if debate.closed else debate.chore.stage if debate.chore else debate.stage
+        is_new, self._stage = stage != self._stage, stage
+        self._speaking, self._usage = _speaking(debate), debate.usage()
+        if self._on_terminal and not debate.closed:
+            self._live.refresh()
+        elif is_new:
+            self._print(f"[{self._status()}]\n", dim=True)
+
+    def _tell(self, debate: Debate) -> None:
+        # Whoever fills an open seat may be reading this, and their turn must stay blind.
+        is_read_by_a_seat = any(debate.seats[due.seat].is_open for due in debate.due)
+        if is_read_by_a_seat and len(debate.public_turns) < len(debate.turns):
+            return
         for text in filter(None, map(debate.describe, debate.events[self._shown :])):
             self._print(text + "\n")
-        self._shown, self._tokens = len(debate.events), debate.usage().tokens
-        speaking = ", ".join(due.seat for due in debate.due)
-        stage = debate.chore.stage if debate.chore else debate.stage
-        doing = "closing" if debate.closed else f"{stage}: {speaking} to speak" if speaking else stage
-        if self._on_terminal:
-            self._doing = doing
-            self._live.refresh()
-        elif doing != self._doing:
-            self._doing = doing
-            self._print(f"[{self._status()}]")
+        self._shown = len(debate.events)
 
-    def _status(self) -> str:
+    def _status(self, speaking: str = "") -> str:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-        tokens = f" · {self._tokens:,} tokens" if self._tokens else ""
-        return one_line(f"{self._doing} · {minutes}:{seconds:02}{tokens}")
+        tokens = self._usage.tokens and f"{self._usage.tokens:,} tokens"
+        cost = self._usage.cost and f"${self._usage.cost:.2f}"
+        return one_line(
+            " · ".join(filter(None, (self._stage, speaking, f"{minutes}:{seconds:02}", tokens, cost)))
+        )
 
-    def _print(self, text: str, *, wrap: bool = True) -> None:
-        shown = styled(text) if self._on_terminal and wrap else printable(text)
+    def _print(self, text: str, *, wrap: bool = True, dim: bool = False) -> None:
+        shown = printable(text)
+        if self._on_terminal and wrap:
+            shown = click.style(shown, dim=True) if dim else styled(shown, sys.stderr)
         if "_live" in vars(self):
             from rich.text import Text
 
@@ -87,9 +101,15 @@ class LiveView(Watcher):
         spinner = Spinner("dots", style="cyan")
 
         def status_line() -> "Spinner":
-            spinner.text = Text(self._status(), style="dim")
+            spinner.text = Text(self._status(self._speaking), style="dim")
             return spinner
 
         live = Live(console=Console(stderr=True), get_renderable=status_line, transient=True)
-        live.start()
-        return live
+        return self._stack.enter_context(live)
+
+
+def _speaking(debate: Debate) -> str:
+    working = [due.seat for due in debate.due if not debate.seats[due.seat].is_open]
+    awaited = [due.seat for due in debate.due if due.seat not in working]
+    parts = (working and f"{', '.join(working)} speaking", awaited and f"waiting for {', '.join(awaited)}")
+    return " · ".join(filter(None, parts))

@@ -1,12 +1,13 @@
 """Results go to stdout, and everything else to stderr."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import click
 
@@ -44,17 +45,17 @@ def fail(message: str, status: int) -> NoReturn:
 def print_text(text: str, *, paged: bool = False) -> None:
     if not sys.stdout.isatty():
         click.echo(printable(text))
-    elif (shown := styled(text)).count("\n") >= shutil.get_terminal_size().lines - 1 and paged:
+    elif (shown := styled(text, sys.stdout)).count("\n") >= shutil.get_terminal_size().lines - 1 and paged:
         click.echo_via_pager(shown)
     else:
         click.echo(shown)
 
 
-def styled(text: str) -> str:
+def styled(text: str, terminal: TextIO) -> str:
     """Wrapped and coloured for a terminal. Only rebut's own lines start at the margin, so they are bold."""
     import textwrap
 
-    width = min(shutil.get_terminal_size().columns, 120)
+    width = min(os.get_terminal_size(terminal.fileno()).columns or 80, 120)
     lines = []
     for line in printable(text).split("\n"):
         bullet = _BULLET.match(line)
@@ -76,13 +77,17 @@ def _headline(line: str) -> str:
 
 def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:
     """Print how a debate ended or stopped, and give the exit status."""
+    from rebut.api.address import card_url
+
     goes_on = detached and result.status != "complete"
+    url = card_url(result.root, result.id)
+    page = f"Page: {url}\n  `rebut watch {result.id}` serves it."
     if as_json:
-        print_json(result.to_json())
+        print_json(result.to_json() | {"card_url": url})
     elif goes_on:
-        print_text(f"{result.id} is under way. Follow it with `rebut show {result.id}`.")
+        print_text(f"{result.id} is under way. Follow it with `rebut show {result.id}`.\n{page}")
     else:
-        print_text("\n\n".join(filter(None, (unfinished(result), result.conclusion))))
+        print_text("\n\n".join(filter(None, (page, unfinished(result), result.conclusion))))
     return 0 if goes_on else result.exit_status
 
 

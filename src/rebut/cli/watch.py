@@ -4,24 +4,36 @@ import click
 
 from rebut.cli.options import common_options
 from rebut.cli.output import print_json
+from rebut.errors import RebutError
 
 
 @click.command()
 @click.argument("id", required=False)
+@click.option("--open", "in_browser", is_flag=True, help="Also open it in your browser.")
 @common_options
-def watch(id: str | None, as_json: bool, root: str | None) -> None:
+def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> None:
     """Serve this project's debates as a live page, until Ctrl-C."""
-    import threading
+    import signal
+    import webbrowser
     from contextlib import suppress
 
     from rebut.api.project import Project
     from rebut.web.server import Page
 
     with Project(root) as project:
-        id = project.find(id).id if id else None
+        id = None if id is None else project.find(id).id
     with Page(project.root) as page, suppress(KeyboardInterrupt):
+        if page.fault:
+            raise RebutError(f"{page.fault} To save a debate as a file instead: `rebut show ID --html FILE`.")
         if as_json:
-            print_json({"url": page.url(id), "port": page.port, "mode": page.mode})
+            print_json({"card_url": page.url(id), "port": page.port, "mode": page.mode})
         else:
             click.echo(page.url(id))
-        threading.Event().wait()
+            shared = "Another rebut serves it, and this one takes over when that ends. " * (
+                page.mode == "reuse"
+            )
+            click.echo(f"{shared}Ctrl-C stops.", err=True)
+        if in_browser:
+            webbrowser.open(page.url(id))
+        while True:
+            signal.pause()

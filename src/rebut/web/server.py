@@ -84,7 +84,7 @@ class Page:
             except OSError as error:
                 self.mode, self.fault = "off", f"Cannot listen on {HOST}: {error.strerror}."
                 return None
-            self.mode, self.port = "own", listener.getsockname()[1]
+            self.mode, self.fault, self.port = "own", "", listener.getsockname()[1]
             with suppress(OSError):
                 file.write_text(str(self.port))
             self._held.enter_context(held.pop_all())

@@ -1,0 +1,158 @@
+// Keeps the page up to date, and steps through the transcript. The server does all the rendering.
+"use strict";
+
+const $ = (id) => document.getElementById(id);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const main = document.querySelector("main");
+
+// Make `old` read like `fresh`, keeping every node that can be kept: focus and selection live in them.
+function morph(old, fresh) {
+  const byId = new Map([...old.children].map((child) => [child.id, child]));
+  let cursor = old.firstChild;
+  for (const wanted of [...fresh.childNodes]) {
+    const twin = wanted.id ? byId.get(wanted.id) : cursor?.id ? null : cursor;
+    byId.delete(wanted.id);
+    if (twin?.nodeName !== wanted.nodeName) {
+      old.insertBefore(wanted, cursor);
+      continue;
+    }
+    if (twin === cursor) cursor = cursor.nextSibling;
+    else old.insertBefore(twin, cursor);
+    if (twin.isEqualNode(wanted)) continue;
+    if (twin.nodeType === Node.ELEMENT_NODE) {
+      copyAttributes(twin, wanted);
+      morph(twin, wanted);
+    } else twin.nodeValue = wanted.nodeValue;
+  }
+  while (cursor) {
+    const next = cursor.nextSibling;
+    cursor.remove();
+    cursor = next;
+  }
+}
+
+function copyAttributes(old, fresh) {
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue; // What is unfolded is the reader's choice.
+    if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+    else old.removeAttribute(name);
+  }
+}
+
+// The replay. It needs no server, so it also works in a saved file.
+
+let shown = null; // The id of the last entry shown; null for the present.
+
+function draw() {
+  const entries = all(".entry");
+  const index = entries.findIndex((entry) => entry.id === shown);
+  const replaying = index >= 0;
+  document.body.classList.toggle("replaying", replaying);
+  $("replay").hidden = !entries.length;
+  if (!entries.length) return;
+  entries.forEach((entry, n) => (entry.hidden = replaying && n > index));
+  $("then").hidden = !replaying;
+  $("then").replaceChildren(replaying ? entries[index].lastElementChild.content.cloneNode(true) : "");
+  $("step").max = entries.length;
+  $("step").value = replaying ? index : entries.length;
+  $("position").value = replaying ? `${index + 1} of ${entries.length}` : "Replay";
+  $("step").ariaValueText = replaying ? $("position").value : "Latest";
+  $("latest").hidden = !replaying;
+}
+
+function go(step) {
+  const entry = all(".entry")[Math.max(0, step)];
+  shown = entry?.id ?? null;
+  draw();
+  if (entry) entry.scrollIntoView({ block: "start" });
+  else scrollTo(0, 0);
+}
+
+const move = (by) => go($("step").valueAsNumber + by);
+$("step").oninput = () => move(0);
+$("back").onclick = () => move(-1);
+$("forward").onclick = () => move(1);
+$("latest").onclick = () => {
+  go(Infinity);
+  $("step").focus();
+};
+
+addEventListener("keydown", (event) => {
+  if ($("replay").hidden || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const by = { ArrowLeft: -1, ArrowRight: 1, Escape: Infinity }[event.key];
+  if (!by || (by > 0 && !shown)) return;
+  event.preventDefault();
+  move(by);
+});
+
+// A link to a finding must find it in view and unfolded.
+main.addEventListener("click", (event) => {
+  const target = $(event.target.closest("a[href^='#']")?.hash.slice(1));
+  if (target?.closest(".present")) {
+    shown = null;
+    draw();
+  }
+  target?.closest("details")?.setAttribute("open", "");
+});
+
+function tick() {
+  for (const clock of all("time[data-since]")) {
+    const seconds = Math.max(0, Math.floor((Date.now() - Date.parse(clock.dateTime)) / 1000));
+    clock.textContent = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
+  }
+}
+
+// Following the server.
+
+let source = null;
+
+function update({ title, html }) {
+  const wasAtEnd = scrollY > 0 && scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
+  const fresh = document.createElement("template");
+  fresh.innerHTML = html;
+  document.title = `${title} · rebut`;
+  const known = all(".entry").length;
+  morph(main, fresh.content);
+  draw();
+  tick();
+  if (wasAtEnd && !shown) all(".entry")[known]?.scrollIntoView({ block: "nearest" });
+}
+
+function showConnection(isUp) {
+  document.body.classList.toggle("offline", !isUp);
+  // An ended debate reads the same without its server.
+  $("connection").hidden = isUp || Boolean($("verdict")?.hasAttribute("data-ended"));
+}
+
+function follow() {
+  // A browser has six connections for each server, so a tab out of sight keeps one only for a live debate.
+  if (document.hidden && !document.querySelector(".progress")) {
+    source?.close();
+    source = null;
+    return;
+  }
+  if (source) return;
+  const query = new URLSearchParams(location.search);
+  query.set("seen", document.body.dataset.version);
+  source = new EventSource(`/events?${query}`);
+  source.onopen = () => showConnection(true);
+  source.onerror = () => {
+    showConnection(false);
+    source.close();
+    source = null;
+    setTimeout(follow, 1000);
+  };
+  source.onmessage = (message) => {
+    document.body.dataset.version = message.lastEventId;
+    update(JSON.parse(message.data));
+    follow();
+  };
+}
+
+draw();
+if (document.body.dataset.version) {
+  follow();
+  tick();
+  setInterval(tick, 1000);
+  document.addEventListener("visibilitychange", follow);
+}

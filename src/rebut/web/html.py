@@ -1,0 +1,87 @@
+"""Rendering. Every value is escaped, and the policy lets no script run but the page's own."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from rebut.core.quoting import printable
+from rebut.formats.verify.cases import faults_found
+from rebut.web import prose
+
+_TONES = {
+    "good": "accepted_consensus accepting_consensus safe consensus accept trivial_accept passed verified",
+    "bad": "dissent dissenting invalidated risky reject regress proven upheld reproduced failed",
+    "warn": "max_turns timeout needs_human escalated modify conditional_accept unresolved interrupted flaky",
+    "info": "running waiting open_to_debate converging revising",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a browser shows at one moment."""
+
+    title: str
+    html: Markup
+    version: str
+    http_status: int = 200
+
+
+def document(frame: Frame, *, served: bool) -> str:
+    style, script = Markup(_style()), Markup(_script())
+    return render("document.html", frame=frame, served=served, policy=policy(), style=style, script=script)
+
+
+def render(template: str, /, **values: Any) -> Markup:
+    return Markup(environment().get_template(template).render(values).strip())
+
+
+@cache
+def policy() -> str:
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+@cache
+def environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("rebut.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters.update(
+        prose=prose.blocks,
+        phrase=prose.phrase,
+        tone=lambda word: _TONE_OF.get(word.lower(), "plain"),
+        words=lambda word: word.replace("_", " "),
+        counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+        by_fault=faults_found,
+        kind=lambda value: type(value).__name__,
+    )
+    return environment
+
+
+def _style() -> str:
+    return _asset("page.css") + _asset("debate.css")
+
+
+def _script() -> str:
+    return _asset("page.js")
+
+
+@cache
+def _asset(name: str) -> str:
+    return (files("rebut.web") / "assets" / name).read_text(encoding="utf-8")
