@@ -96,7 +96,11 @@ async def moa_wait_turn(
         why = debate.interruption.reason if debate.interruption else "Its runner is gone."
         return {"status": "closed", "interrupted": f"{why} Nothing moves until continue_debate is called."}
     if not (due := waited.due):
-        return {"status": "timeout", "retry": True}
+        return {
+            "status": "timeout",
+            "retry": True,
+            **({} if isinstance(debate, Roundtable) else {"stage": debate.stage}),
+        }
     turn = {"status": "your_turn", "speaker_id": due.seat, "round": due.round}
     if isinstance(debate, Roundtable):
         context = {"reference_results": debate.reference, "transcript": debate.lines(since)}
