@@ -49,7 +49,7 @@ class Waited:
             }
         if self.debate.closed:
             return {"status": self.status, "outcome": self.debate.closed.outcome}
-        stalled = {"interrupted": f"Nothing moves until `rebut continue {self.debate.id}` is run."}
+        stalled = {"interrupted": f"Nothing moves until `rebut continue {self.debate.id} --resume` is run."}
         return {"status": self.status, "retry": True, **(stalled if self.interrupted else {})}
 
 
@@ -93,6 +93,8 @@ def wait(
         raise InputError(f"--timeout is {timeout}. Give a number of seconds, 0 or more.")
     with Project(root) as project:
         debate = _with_open_seat(project, project.find(id).id, seat)
+        if timeout and not (debate.closed or debate.due_from(seat)):
+            debate.warm_up()
         return _waited(project, asyncio.run(project.mailbox.wait(debate.id, seat, timeout)), seat, new)
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from rebut.core.brief import Brief
 from rebut.core.events import (
+    COMMON_EVENTS,
     Closed,
     Decided,
     Event,
@@ -28,7 +29,7 @@ from rebut.core.events import (
 from rebut.core.interview import Respondent
 from rebut.core.model import Model
 from rebut.core.steps import Ask, Chore, Due, Step
-from rebut.core.templates import render
+from rebut.core.templates import precompile, render
 from rebut.errors import InputError
 
 E = TypeVar("E", bound=Event)
@@ -272,6 +273,16 @@ class Debate(ABC):
         """Only a wait for someone outside has one: a seat whose runner is gone can be resumed at any time."""
         outside = not self.due or any(self.seats[due.seat].is_open for due in self.due)
         return self.overdue_at if outside else None
+
+    @classmethod
+    def warm_up(cls) -> None:
+        """Do the slow part of a first brief now. For a process that has to wait anyway."""
+        for folder in ("", cls.format):
+            precompile(folder)
+        for turn in cls.phases.values():
+            _schema(turn)
+        for event in (*COMMON_EVENTS, *cls.own_events):
+            event.model_rebuild()
 
     def brief(self, due: Due) -> Brief:
         refusals = self.refusals(due.seat)

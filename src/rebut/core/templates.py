@@ -3,8 +3,10 @@
 `duel/rules.md` is `formats/duel/templates/rules.md`, and `mcp/turn.md` is `mcp/templates/turn.md`.
 """
 
+import posixpath
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING, Any
 
 from rebut.core import quoting
@@ -17,11 +19,19 @@ def render(template: str, /, **values: Any) -> str:
     return _environment().get_template(template).render(values).strip("\n")
 
 
+def precompile(folder: str) -> None:
+    for file in _place(folder).iterdir():
+        _environment().get_template(posixpath.join(folder, file.name))
+
+
 def _source(name: str) -> str:
-    folder, _, file = name.rpartition("/")
+    folder, file = posixpath.split(name)
+    return (_place(folder) / file).read_text(encoding="utf-8")
+
+
+def _place(folder: str) -> Traversable:
     format = files("rebut") / "formats" / folder
-    package = format if folder and format.is_dir() else files("rebut") / (folder or "core")
-    return (package / "templates" / file).read_text(encoding="utf-8")
+    return (format if folder and format.is_dir() else files("rebut") / (folder or "core")) / "templates"
 
 
 @cache

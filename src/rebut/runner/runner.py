@@ -20,6 +20,9 @@ from rebut.watcher import Watcher
 RETRY_PAUSES = (1.0, 4.0)
 LONGEST_PAUSE = 120.0
 
+# By then the first agents have started, and are thinking.
+_WARM_UP_AFTER = 0.5
+
 
 @dataclass
 class Runner:
@@ -33,6 +36,7 @@ class Runner:
     async def run(self) -> None:
         """Return when the debate has ended or was interrupted."""
         jobs: dict[str | None, asyncio.Task[None]] = {}
+        warming = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, self.mailbox.look(self.id).warm_up)
         try:
             while not _is_over(debate := self.mailbox.look(self.id), busy=bool(jobs)):
                 self.watcher.update(debate)
@@ -48,6 +52,7 @@ class Runner:
                     jobs.pop(name).result()
             self.watcher.update(debate)
         finally:
+            warming.cancel()
             for job in jobs.values():
                 job.cancel()
             await asyncio.gather(*jobs.values(), return_exceptions=True)
@@ -80,7 +85,8 @@ class Runner:
 
     async def _take_turn(self, debate: Debate, due: Due) -> None:
         if exhausted := self.budget.exhausted:
-            return self._stop(due, Interrupted(reason=exhausted))
+            self._stop(due, Interrupted(reason=exhausted))
+            return
         try:
             async with asyncio.timeout(debate.turn_timeout):
                 reply = await self._hear(debate, due)
@@ -88,7 +94,8 @@ class Runner:
             if (wasted := self.agents[due.seat].take_unreported()).tokens:
                 self._charge(Spent(seat=due.seat, usage=wasted))
             failed = Interrupted(reason=f"{due.seat} failed: {error}")
-            return self._stop(due, debate.lapse([due.seat]) if isinstance(error, TimeoutError) else failed)
+            self._stop(due, debate.lapse([due.seat]) if isinstance(error, TimeoutError) else failed)
+            return
         self._charge(Spent(seat=due.seat, usage=reply.usage, model=reply.model))
         await self.mailbox.submit(self.id, due.seat, reply.answer, answering=due)
 
