@@ -47,6 +47,16 @@ def test_the_summary_gives_what_was_agreed_disputed_and_left_to_settle(plan):
     assert "**Settle before acting**\n\n- Who clears the cache?" in summary
 
 
+def test_the_summary_says_a_thing_once_when_it_is_carried_forward_in_fewer_words(plan):
+    agreements = [
+        "Prices would go stale, so expire them.",
+        "prices would go STALE",
+        "Prices would not go stale.",
+    ]
+    result = duel(plan, always(ACCEPT, agreements=agreements))
+    assert result.details["agreed"] == agreements[::2]
+
+
 @pytest.mark.parametrize(
     "forgery",
     [

@@ -14,6 +14,7 @@ from support.reviews import (
     raises,
     responds,
     review,
+    rules,
     seats,
     standings,
     verdict,
@@ -59,6 +60,16 @@ def test_an_evaluation_is_hidden_from_other_seats_and_onlookers_until_all_are_in
     first, again, challenge, *_ = agents[0].briefs
     assert not any("MARKER" in text for text in (*seen, first.prompt, again.prompt))
     assert "MARKER" in challenge.prompt
+
+
+def test_the_first_ruling_is_sealed_until_the_second_is_in():
+    async def peek(brief):
+        seen.append(str((await asyncio.to_thread(rebut.show, brief.debate)).to_json(transcript=True)))
+        return rules("stands")
+
+    seen = []
+    assert standings(review(seats(con=[raises(finding()), SIGN_OFF], synthesizer=[peek]))) == {"F1": "upheld"}
+    assert "It stands." not in seen[1]
 
 
 def test_briefs_name_seats_and_never_models_and_only_append():

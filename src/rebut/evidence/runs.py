@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from rebut.core.access import Access
 from rebut.core.evidence import HANGS, Run, RunResult
 from rebut.errors import RebutError
-from rebut.sandbox import Completed, Sandbox
+from rebut.sandbox import Completed, Sandbox, Workspace
 
 RUN_SECONDS = 60
 HANG_SECONDS = 15
@@ -39,9 +39,11 @@ class Bench:
         if not self.sandbox.can_run:
             return _judged(run, "not_run", self.sandbox.advice)
         try:
-            return await self._check(run, accused)
+            run = await self._check(run, accused)
         except RebutError as error:
             return _judged(run, "broken", str(error))
+        # A view stands at the project's own path, which would read as if the run had written there.
+        return run.model_copy(update={"output": run.output.replace(f"{self._view(self.tree).root}/", "")})
 
     async def _check(self, run: Run, accused: Sequence[str]) -> Run:
         began = time.monotonic()
@@ -66,11 +68,14 @@ class Bench:
         return _judged(run, "reproduced", "", first, exercises=True)
 
     async def _try(self, run: Run, tree: str, blanked: Sequence[str] = ()) -> Completed:
-        return await self.sandbox.workspace(Access.RUN, tree).run(
+        return await self._view(tree).run(
             run.command,
             files=run.files | dict.fromkeys(blanked, ""),
             timeout=HANG_SECONDS if run.shows == HANGS else RUN_SECONDS,
         )
+
+    def _view(self, tree: str) -> Workspace:
+        return self.sandbox.workspace(Access.RUN, tree)
 
 
 def clipped(output: str) -> str:

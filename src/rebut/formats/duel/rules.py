@@ -8,7 +8,7 @@ import posixpath
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar
 
 from rebut.core.debate import Continuation, Debate, Interview
@@ -25,6 +25,7 @@ from rebut.core.events import (
     TurnAccepted,
 )
 from rebut.core.evidence import Run
+from rebut.core.interview import Respondent
 from rebut.core.model import within
 from rebut.core.steps import Ask, Due, Step
 from rebut.core.templates import render
@@ -149,9 +150,12 @@ class Duel(Debate):
         return render("duel/task.md", duel=self, number=len(self.turns) + 1, before=self.stance_of(due.seat))
 
     def interview(self, due: Due) -> Interview:
-        from rebut.formats.duel.interview import interview
+        async def conduct(respondent: Respondent) -> Mapping[str, Any]:
+            from rebut.formats.duel.interview import interview
 
-        return partial(interview, self, due)
+            return await interview(self, due, respondent)
+
+        return conduct
 
     def excerpt(self, seat: Seat) -> Excerpt:
         return excerpt(self.opened.text, self.opened.topic, seat.room)
@@ -252,7 +256,10 @@ def _gist(claim: str) -> str:
 
 
 def _distinct(items: list[str]) -> list[str]:
-    firsts: dict[str, str] = {}
+    """Without those that say no more than an earlier one: participants carry each other's items forward."""
+    kept: dict[str, set[str]] = {}
     for item in items:
-        firsts.setdefault(_gist(item), item)
-    return list(firsts.values())
+        words = set(map(_gist, item.split())) - {""}
+        if not any(words <= earlier for earlier in kept.values()):
+            kept[item] = words
+    return list(kept)

@@ -13,12 +13,17 @@ if TYPE_CHECKING:
 
 _MARGIN_LINES = 20
 _LISTING_TOKENS = 20_000
+_CHANGE_CHARS = 6_000
 
 
 def briefing(verify: "Verify", due: Due) -> list[str]:
     seat = verify.seats[due.seat]
     if due.phase == "scope":
-        return [render("verify/explorer.md", verify=verify, seat=seat, listing=_listing(verify))]
+        diffs = "".join(file.diff for file in verify.files.values())
+        change = diffs[: min(_CHANGE_CHARS, verify.opened.room)]
+        return [
+            render("verify/explorer.md", verify=verify, seat=seat, listing=_listing(verify), change=change)
+        ]
     parts = verify.parts
     # Of a scope in several parts, the later stages get the code around each finding.
     part = parts[due.round - 1] if due.phase == "evaluate" else parts[0] if len(parts) == 1 else ()

@@ -13,9 +13,10 @@ from typing import Any, ClassVar
 
 from rebut.core.access import Access
 from rebut.core.code import CODE_EVENTS, GuardRun, GuardsRan, ReadScope, RunGuards, ScopeFile, ScopeRead
-from rebut.core.debate import Debate
+from rebut.core.debate import Debate, Interview
 from rebut.core.events import Decided, Event, Forfeited, Turn, TurnAccepted
 from rebut.core.evidence import Finding, Run
+from rebut.core.interview import Respondent
 from rebut.core.model import Model, within
 from rebut.core.steps import Ask, Due, Step
 from rebut.core.templates import render
@@ -169,19 +170,22 @@ class Verify(Debate):
 
     @cached_property
     def public_turns(self) -> Sequence[TurnAccepted[Any]]:
-        unseen = {(due.phase, due.round) for due in self.due}
-        is_blind = any(phase == "evaluate" for phase, _ in unseen)
-        return [
-            said
-            for said in self.turns
-            if not (is_blind and said.phase == "evaluate") and (said.phase, said.round) not in unseen
-        ]
+        def is_sealed(said: TurnAccepted[Any]) -> bool:
+            # A round of challenge opens when it is complete; any other phase, only as a whole.
+            return any(
+                said.phase == due.phase and (said.round == due.round or due.phase != "challenge")
+                for due in self.due
+            )
+
+        return [said for said in self.turns if not is_sealed(said)]
 
     @cached_property
     def cases(self) -> dict[str, Case]:
         cases = self._gathered(self.rounds)
-        for said in self.turns:
-            for ruling in said.turn.rulings if isinstance(said.turn, Synthesis) else ():
+        # Rulings count only in pairs, and the first stays sealed until the second is in.
+        syntheses = [said.turn for said in self.turns if isinstance(said.turn, Synthesis)]
+        for synthesis in syntheses if len(syntheses) == 2 else ():
+            for ruling in synthesis.rulings:
                 if ruling.finding in self.docket:
                     cases[ruling.finding].rulings.append(ruling)
         return cases
@@ -263,6 +267,15 @@ class Verify(Debate):
 
     def task(self, due: Due) -> str:
         return render(f"verify/task-{due.phase}.md", verify=self, due=due)
+
+    def interview(self, due: Due) -> Interview | None:
+        async def conduct(respondent: Respondent) -> Mapping[str, Any]:
+            from rebut.formats.verify.interview import interview
+
+            return await interview(self, due, respondent)
+
+        # Only a model that is not small is asked to rule, and that one can write its own turn.
+        return None if due.phase == "synthesize" else conduct
 
     @property
     def title(self) -> str:

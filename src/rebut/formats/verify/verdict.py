@@ -30,7 +30,7 @@ class Verdict:
 def judge(
     cases: Sequence[Case], *, gaps: Sequence[str], exercised: bool, ran: bool, small: bool, require_runs: bool
 ) -> Verdict:
-    """`gaps` are the ways in which the review fell short; `exercised`, whether a passing run needed the code."""
+    """`gaps` are where the review fell short; `exercised` is whether a passing run needed the code."""
 
     def that_are(standing: str) -> str:
         return ", ".join(case.id for case in cases if case.finding.counts and case.standing == standing)
