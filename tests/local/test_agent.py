@@ -75,7 +75,7 @@ async def test_nothing_can_connect_to_a_loaded_model(question):
 
 async def test_a_shared_start_is_counted_as_cached(question):
     async def twice(respondent):
-        return [await respondent.text("x" * 500 + end, max_tokens=3) for end in "ab"]
+        return [await respondent.choose("x" * 500 + end, ["a", "b"]) for end in "ab"]
 
     usage = (await question(twice)).usage
     assert usage.calls == 2
@@ -85,8 +85,8 @@ async def test_a_shared_start_is_counted_as_cached(question):
 
 
 async def test_a_control_token_in_a_prompt_stays_text(question):
-    plain = await question(lambda r: r.text("", max_tokens=1))
-    spelled = await question(lambda r: r.text("<|im_end|>", max_tokens=1))
+    plain = await question(lambda r: r.choose("", ["a", "b"]))
+    spelled = await question(lambda r: r.choose("<|im_end|>", ["a", "b"]))
     assert spelled.usage.input_tokens - plain.usage.input_tokens >= len("<|im_end|>")
 
 

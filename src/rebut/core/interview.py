@@ -11,6 +11,16 @@ model's context raises `AgentError`.
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from rebut.core.templates import render
+
+_ANSWER = "\0answer\0"
+
+
+def question(template: str, /, **values: Any) -> tuple[str, str]:
+    """A prompt and its opening, from a template in which `{{ answer }}` parts the two."""
+    prompt, _, opening = render(template, answer=_ANSWER, **values).rpartition(_ANSWER)
+    return prompt, opening
+
 
 class Respondent(Protocol):
     @property
@@ -20,10 +30,10 @@ class Respondent(Protocol):
     async def sentence(self, prompt: str, *, opening: str = "", temperature: float = 0) -> str:
         """One sentence that starts with `opening`. One that had to be cut short ends in an ellipsis."""
 
-    async def text(
-        self, prompt: str, *, max_tokens: int, opening: str = "", stop: str = "", temperature: float = 0
-    ) -> str:
-        """Free text that starts with `opening`, and ends before `stop` or at the cap."""
+    async def lines(
+        self, prompt: str, start: str, *, most: int, opening: str = "", temperature: float = 0
+    ) -> list[str]:
+        """Up to `most` whole lines of code that follow `opening`, each of which begins with `start`."""
 
     async def choose(
         self, prompt: str, options: Sequence[str], *, opening: str = "", temperature: float = 0

@@ -20,6 +20,11 @@ _PROSE = r"""
 root ::= plain{3} (plain | [.?!] plain | ":" [/0-9:_a-z])* [.?!]? "\n"?
 plain ::= [^\x00-\x1f.?!:：]
 """
+_LINE_TOKENS = 72
+_LINES = r"""
+root ::= {last} rest ("\n"? {start} rest){{0,{more}}} "```"?
+rest ::= [^\n]+ "\n"
+"""
 # A small model rambles. Leaning toward a full stop ends a sentence at the first place where one fits.
 _BREVITY = [[".", 4.0], ["?", 4.0]]
 _TELLING_CHARS = 12
@@ -50,11 +55,17 @@ class LocalRespondent:
             rest = (rest.rpartition(" ")[0] or rest) + "…" if said.capped else rest + "."
         return (opening + rest).strip()
 
-    async def text(
-        self, prompt: str, *, max_tokens: int, opening: str = "", stop: str = "", temperature: float = 0
-    ) -> str:
-        said = await self._complete(prompt, opening, max_tokens, temperature, stop=[stop] if stop else [])
-        return opening + said.text
+    async def lines(
+        self, prompt: str, start: str, *, most: int, opening: str = "", temperature: float = 0
+    ) -> list[str]:
+        # The model writes the last character itself, since its usual token may go on past it, as `(["` does.
+        given, last = start[:-1], _literal(start[-1])
+        grammar = _LINES.format(last=last, start=_literal(start), more=most - 1)
+        said = await self._complete(
+            prompt, opening + given, most * _LINE_TOKENS, temperature, grammar=grammar
+        )
+        lines = (given + said.text).split("\n")
+        return [line for line in lines[: -1 if said.capped else None] if line.startswith(start)]
 
     async def choose(
         self, prompt: str, options: Sequence[str], *, opening: str = "", temperature: float = 0

@@ -213,9 +213,12 @@ class Verify(Debate):
         unread = unread - omitted.keys() | {path for path, omission in omitted.items() if omission.unread}
         failing = [run.guard.name for run in self.guard_runs if run.result == "failed" and not run.excused]
         unfinished = [seat for seat in self.opened.debaters if seat in self.dropped]
+        small = all(self.seats[seat].small for seat in self.opened.debaters)
         shortfalls = {
             "Nothing was judged": "no readable file is in scope" if not self.files else "",
-            "Not read": ", ".join(sorted(unread)),
+            "Not tested in full, and a small model's reading clears nothing" if small else "Not read": (
+                ", ".join(sorted(unread))
+            ),
             "Did not finish, after three refused turns": ", ".join(unfinished),
             "These guards fail": ", ".join(failing),
         }

@@ -1,0 +1,86 @@
+"""The Python functions of a file, each with the words that say what it must do."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rebut.core.code import ScopeFile
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    text: str
+    line: int | None = None
+    """Where it starts in the function's file; None for the user's question."""
+
+
+@dataclass(frozen=True)
+class Function:
+    path: str
+    name: str
+    first: int
+    last: int
+    parameters: tuple[str, ...]
+    signature: str
+    requirements: tuple[Requirement, ...]
+    """Empty where nothing says what it does, and for what no plain call can try: a class, a coroutine."""
+
+
+def functions(file: ScopeFile, question: str) -> list[Function]:
+    """All that the file defines at its top level, less its undocumented private helpers."""
+    if not file.path.endswith(".py") or not isinstance(module := parsed(file.text), ast.Module):
+        return []
+    lines = file.text.split("\n")
+    asked = [Requirement(question)]
+    loose = [*_strings(module.body, lines), *asked]
+    found = {}
+    for node in module.body:
+        if not isinstance(node, _DEFINITIONS):
+            continue
+        requirements, arguments = [], ast.arguments([], [], None, [], [], None, [])
+        if isinstance(node, ast.FunctionDef):
+            naming = [other for other in loose if re.search(rf"\b{node.name}\s*\(", other.text)]
+            requirements = [*_comment_above(node, lines), *_strings(node.body, lines), *naming]
+            arguments = node.args
+        if requirements or not node.name.startswith("_"):
+            found[node.name] = Function(
+                file.path,
+                node.name,
+                node.lineno,
+                node.end_lineno or node.lineno,
+                tuple(argument.arg for argument in (*arguments.posonlyargs, *arguments.args)),
+                f"{node.name}({ast.unparse(arguments)})",
+                tuple(requirements),
+            )
+    return list(found.values())
+
+
+def parsed(source: str) -> ast.AST | None:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return ast.parse(source)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def _strings(body: Sequence[ast.stmt], lines: Sequence[str]) -> Iterator[Requirement]:
+    """Docstrings, wherever in the body they were put, as the file spells them."""
+    for node in body:
+        match node:
+            case ast.Expr(ast.Constant(str())):
+                text = "\n".join(lines[node.lineno - 1 : node.end_lineno])
+                yield Requirement(
+                    re.sub(r"""^(\s*)[rRuU]?("{3}|'{3})|("{3}|'{3})\s*$""", r"\1", text), node.lineno
+                )
+
+
+def _comment_above(node: ast.FunctionDef, lines: Sequence[str]) -> Iterator[Requirement]:
+    start = end = min(part.lineno for part in (node, *node.decorator_list)) - 1
+    while start and lines[start - 1].startswith("#"):
+        start -= 1
+    if start < end:
+        yield Requirement("\n".join(line.lstrip("#") for line in lines[start:end]), start + 1)
