@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from rebut.errors import RebutError
@@ -36,6 +37,13 @@ def write_atomically(path: Path, text: str, *, mode: int | None = None) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def keep_aside(path: Path, label: str) -> Path:
+    """Rename `meta.json` to `meta.LABEL.json`, or to the first such name that is free."""
+    names = (path.with_stem(f"{path.stem}.{label}{f'-{n}' if n > 1 else ''}") for n in count(1))
+    with writing(path):
+        return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def state_folder(root: Path) -> Path:

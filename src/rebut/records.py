@@ -1,40 +1,58 @@
 """Records on disk. They are rewritten from the log, and never at the cost of someone's edits."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from itertools import count
 from pathlib import Path
 
 from rebut.errors import RebutError
-from rebut.files import STATE_FOLDER, write_atomically, writing
+from rebut.files import STATE_FOLDER, keep_aside, write_atomically, writing
+from rebut.formats.pair.folder import META, document
+from rebut.subjects.text import json_object
 
 
 class Record:
     """A record's file or folder, with the digests of what rebut last wrote there.
 
-    The caller holds the record's lock.
+    Whoever changes it holds the record's lock.
     """
 
     def __init__(self, root: Path, path: str) -> None:
         self._root = root
         self._ledger = root / STATE_FOLDER / "written" / f"{_digest(path.encode())}.json"
 
+    @property
+    def was_written(self) -> bool:
+        return self._ledger.exists()
+
     def write(self, files: Mapping[str, str]) -> None:
-        wanted = {path: _digest(text.encode(errors="replace")) for path, text in files.items()}
-        found = {path: self._digest_of(path) for path in files}
-        stale = [path for path in files if found[path] != wanted[path]]
-        if not stale:
-            return
+        """Make the record hold these files, and no other of rebut's."""
+        found = {path: self._read(path) for path in files}
+        stale = {
+            path: text for path in files if (text := _rewritten(path, files[path], found[path])) is not None
+        }
         written = self._written()
-        for path in stale:
-            if found[path] and found[path] not in written.get(path, ()):
-                self._keep_aside(path)
-        # Both digests are entered first, so that a crash in between leaves nothing that looks edited.
-        written |= {path: [wanted[path], *written.get(path, ())[:1]] for path in stale}
+        dropped = written.keys() - files.keys()
+        if not stale and not dropped:
+            return
+        for path, text in stale.items():
+            if (data := found[path]) is not None and _digest(data) not in written.get(path, ()):
+                is_damaged = Path(path).name == META and json_object(data) is None
+                keep_aside(self._place(path), "damaged" if is_damaged else "edited")
+            # Both digests are entered first, so that a crash in between leaves nothing that looks edited.
+            written[path] = [_digest(text.encode(errors="replace")), *written.get(path, ())[:1]]
         write_atomically(self._ledger, json.dumps(written))
-        for path in stale:
-            write_atomically(self._place(path), files[path])
+        for path, text in stale.items():
+            write_atomically(self._place(path), text)
+        if dropped:
+            self._drop({path: written.pop(path) for path in dropped})
+            write_atomically(self._ledger, json.dumps(written))
+
+    def take_over(self, paths: Iterable[str]) -> None:
+        """Count another tool's files as rebut's own, once the log holds all that they say."""
+        found = {path: [_digest(data)] for path in paths if (data := self._read(path)) is not None}
+        write_atomically(self._ledger, json.dumps(found))
 
     def remove(self) -> None:
         """Delete the files that rebut wrote, and the folders that this empties."""
@@ -61,16 +79,29 @@ class Record:
         except (OSError, ValueError):
             return {}
 
-    def _digest_of(self, path: str) -> str | None:
+    def _read(self, path: str) -> bytes | None:
         place = self._place(path)
         with writing(place):
-            return _digest(place.read_bytes()) if place.exists() else None
+            if place.is_symlink() or not place.is_file():
+                return b"" if os.path.lexists(place) else None
+            return place.read_bytes()
 
-    def _keep_aside(self, path: str) -> None:
-        place = self._place(path)
-        names = (place.with_stem(f"{place.stem}.edited{f'-{n}' if n > 1 else ''}") for n in count(1))
-        with writing(place):
-            place.rename(next(name for name in names if not name.exists()))
+    def _drop(self, digests: Mapping[str, list[str]]) -> None:
+        for path, known in digests.items():
+            if (data := self._read(path)) is not None and _digest(data) in known:
+                with writing(place := self._place(path)):
+                    place.unlink()
+
+
+def _rewritten(path: str, text: str, found: bytes | None) -> str | None:
+    """What to write in place of `found`; None if that will do."""
+    if found is not None and Path(path).name == META and (theirs := json_object(found)):
+        # Other tools add fields of their own to this one file, and those must outlive a rewrite.
+        ours = json.loads(text)
+        if ours.items() <= theirs.items():
+            return None
+        return document(ours | {name: value for name, value in theirs.items() if name not in ours})
+    return None if found == text.encode(errors="replace") else text
 
 
 def _digest(data: bytes) -> str:

@@ -7,6 +7,7 @@ import pytest
 from support.checkouts import commit, contents, git, repository, write
 
 from rebut.errors import InputError, RebutError
+from rebut.subjects.reverting import Revert
 from rebut.subjects.secrets import is_hidden, is_secret
 from rebut.subjects.trees import Change, Trees
 
@@ -54,7 +55,7 @@ def test_the_users_repository_is_not_touched(root):
     before = contents(root / ".git", times=True)
     trees = Trees(root)
     trees.diff(trees.base(None).tree, trees.freeze())
-    trees.restore(trees.head())
+    Revert.of(trees, [(trees.head(), trees.freeze())]).apply()
     assert contents(root / ".git", times=True) == before
     assert ".rebut" not in git(root, "status", "--short")
 
@@ -68,7 +69,7 @@ def test_no_program_of_the_repository_runs(root, tmp_path):
     trees = Trees(root)
     tree = trees.freeze()
     trees.diff(trees.head(), tree)
-    trees.restore(trees.head())
+    Revert.of(trees, [(trees.head(), trees.freeze())]).apply()
     assert trees.read(tree, "a.py") == b"crlf\r\n"
     assert not (tmp_path / "ran").exists()
 
@@ -235,33 +236,6 @@ def test_a_diff_names_a_secret_file_and_never_shows_it(root):
     assert trees.diff(old, new, ["lib"]).endswith("-two\n+café\n")
     assert trees.diff(old, new, []) == ""
     assert "+one" in trees.diff(trees.empty(), old)
-
-
-def test_restore_brings_back_deleted_work_and_removes_what_was_added(root, tmp_path):
-    write(root, {"draft.py": "uncommitted", "run.sh": "x", "keep.log": "ignored", "docs/x.md": "x"})
-    (root / "run.sh").chmod(0o755)
-    before, tree = contents(root), Trees(root).freeze()
-
-    for path in ("draft.py", "a.py"):
-        (root / path).unlink()
-    for path in ("lib", "docs"):
-        shutil.rmtree(root / path)
-    (root / "lib").symlink_to(write(tmp_path / "outside", {"b.py": "private"}))
-    (root / "run.sh").chmod(0o644)
-    write(root, {"a.py/inner.py": "x", "docs": "x", "deep/er/new.py": "x"})
-    Trees(root).restore(tree)
-
-    assert contents(root) == before
-    assert os.access(root / "run.sh", os.X_OK)
-    assert (tmp_path / "outside/b.py").read_text() == "private"
-
-
-def test_restore_goes_by_the_ignore_rules_of_the_tree(root):
-    write(root, {"precious.log": "ignored"})
-    before, tree = contents(root), Trees(root).freeze()
-    write(root, {".gitignore": "x.py\n", "x.py": "x", "lib/.gitignore": "y.py\n", "lib/y.py": "y"})
-    Trees(root).restore(tree)
-    assert contents(root) == before
 
 
 def test_a_tree_outlives_the_users_garbage_collection(root):

@@ -62,6 +62,7 @@ class Host:
         self.watcher = options.get("watcher") or Watcher()
         self.seats: dict[str, Seat] = {}
         self._agents: dict[str, Agent] = {}
+        self._budget = Budget(options.get("max_cost"), options.get("max_tokens"))
         self._leases: list[BinaryIO] = []
         self._stack = ExitStack()
         self._loop = self._stack.enter_context(asyncio.Runner())
@@ -152,8 +153,7 @@ class Host:
             self._detach(id)
         else:
             self.watcher.begin(self.project.mailbox.look(id), self.project.root)
-            budget = Budget(self.options.get("max_cost"), self.options.get("max_tokens"))
-            self._loop.run(Runner(self.project.mailbox, id, self._agents, budget, self.watcher).run())
+            self._loop.run(Runner(self.project.mailbox, id, self._agents, self._budget, self.watcher).run())
         return self.project.result(id)
 
     def _detach(self, id: str) -> None:

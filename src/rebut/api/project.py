@@ -3,15 +3,19 @@
 import os
 import time
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from rebut.api.result import Result, result_of
+from rebut.api.shelf import Shelf
 from rebut.errors import InputError, RebutError, did_you_mean
-from rebut.log.locks import Locks
+from rebut.log.locks import ENGINE, Locks
 from rebut.log.store import Log
 from rebut.log.summary import Status, Summary
+from rebut.ratchet.folders import Folders
+from rebut.records import Record
 
 if TYPE_CHECKING:
     from rebut.mailbox import Mailbox
@@ -32,6 +36,8 @@ class Listing:
     turns: int
     created: str
     record: str
+    logged: bool
+    """False for a pair debate that has only its folder."""
     details: dict[str, Any]
 
     def to_json(self) -> dict[str, Any]:
@@ -47,6 +53,8 @@ class Project:
         self.root = (Path(root) if root is not None else _find_root(near)).resolve()
         self.log = Log(self.root)
         self.locks = Locks(self.root)
+        self.folders = Folders(self.root)
+        self.shelf = Shelf(self.folders)
 
     def __enter__(self) -> Self:
         return self
@@ -63,25 +71,47 @@ class Project:
         return Mailbox(self.root, self.log)
 
     def find(self, id: str) -> Summary:
-        """The debate that has this id, or alone starts with it."""
-        fitting = self.log.summaries(id) if id.isprintable() and id else []
-        if len(fitting := [summary for summary in fitting if summary.id == id] or fitting) == 1:
-            return fitting[0]
+        """The debate in the log that has this id, or alone starts with it."""
+        summary = self.locate(id)
+        if summary.format == "pair" and not self.is_logged(summary.id):
+            raise InputError(
+                f"{summary.id} has only a folder, which `rebut show {summary.id}` reads. "
+                f"`rebut continue {summary.id}` takes it into the log."
+            )
+        return summary
+
+    def locate(self, id: str) -> Summary:
+        """As `find`, but also among the debates that have only a folder."""
+        logged = {s.id: s for s in self._logged(id)} if id.isprintable() and id else {}
+        ids = [] if id in logged or not id else [name for name in self.folders.ids() if name.startswith(id)]
+        fitting = [id] if id in logged or id in ids else sorted({*logged, *ids})
+        if len(fitting) == 1:
+            (id,) = fitting
+            return self._heeding_verdict_file(logged[id]) if id in logged else self.shelf.summary(id)
         if fitting:
-            raise InputError(f"{id!r} fits {', '.join(s.id for s in fitting[:8])}. Give more of the id.")
-        hint = did_you_mean(id, (summary.id for summary in self.log.summaries()))
+            raise InputError(f"{id!r} fits {', '.join(fitting[:8])}. Give more of the id.")
+        hint = did_you_mean(id[:200], {*(summary.id for summary in self._logged()), *self.folders.ids()})
         raise InputError(f"There is no debate {id!r} in {self.root}.{hint} See them all with `rebut list`.")
+
+    def is_logged(self, id: str) -> bool:
+        return id.isprintable() and any(summary.id == id for summary in self.log.summaries(id))
 
     def debates(self) -> list[Listing]:
         """Newest first."""
-        return [self._listing(self._up_to_date(summary)) for summary in reversed(self.log.summaries())]
+        logged = {summary.id: self._up_to_date(summary) for summary in self._logged()}
+        shelved = (self.shelf.summary(id) for id in sorted(self.folders.ids()) if id not in logged)
+        ordered = sorted([*shelved, *logged.values()], key=lambda s: datetime.fromisoformat(s.created))
+        return [self._listing(summary, summary.id in logged) for summary in reversed(ordered)]
 
     def result(self, id: str) -> Result:
-        summary = self.find(id)
-        kept = self.log.kept_result(summary.id)
-        if kept and kept["root"] == str(self.root) and Path(kept["record"]).exists():
-            return Result(**kept)
-        return self._replayed(summary)
+        summary = self.locate(id)
+        if summary.format != "pair":
+            return self._kept(summary) or self._replayed(summary)
+        if not self.is_logged(summary.id):
+            return self.shelf.result(summary.id)
+        result = (self._kept(summary) if self.folders.meta(summary.id) else None) or self._replayed(summary)
+        cautions = (f"Caution: {caution}" for caution in self.shelf.cautions(summary.id))
+        return replace(result, text="\n\n".join([result.text, *cautions]))
 
     def successor(self, summary: Summary) -> Summary | None:
         """The latest debate that took over this one's record."""
@@ -89,6 +119,38 @@ class Project:
             return None
         sharing = [other for other in self.log.summaries() if other.record == summary.record]
         return sharing[-1] if sharing[-1].id != summary.id else None
+
+    def _logged(self, prefix: str = "") -> list[Summary]:
+        return [summary for summary in self.log.summaries(prefix) if not self._was_deleted(summary)]
+
+    def _was_deleted(self, summary: Summary) -> bool:
+        """It stays in the log: a folder that went with a switch of branches comes back with the next."""
+        return (
+            summary.format == "pair"
+            and not self.folders.holds(summary.id)
+            and Record(self.root, summary.record).was_written
+            and not self.locks.is_leased(summary.id, ENGINE)
+        )
+
+    def _heeding_verdict_file(self, summary: Summary) -> Summary:
+        """Takes a `verdict.json` that someone else wrote into the log."""
+        filed = self.folders.filed_verdict(summary.id) if summary.format == "pair" else None
+        if not filed or not os.access(self.log.path, os.W_OK):
+            return summary
+        if (summary.headline["decided_by"], summary.headline["verdict"]) == ("human", filed.decision.lower()):
+            return summary
+        from rebut.formats.pair.rules import Pair
+        from rebut.mailbox.codec import summarize
+
+        return summarize(self.mailbox.change(summary.id, lambda d: cast(Pair, d).heeding(filed)))
+
+    def _kept(self, summary: Summary) -> Result | None:
+        kept = self.log.kept_result(summary.id)
+        return (
+            Result(**kept)
+            if kept and kept["root"] == str(self.root) and Path(kept["record"]).exists()
+            else None
+        )
 
     def _replayed(self, summary: Summary) -> Result:
         from rebut.mailbox.codec import summarize
@@ -103,15 +165,16 @@ class Project:
         return result
 
     def _up_to_date(self, summary: Summary) -> Summary:
-        if summary.deadline is None or summary.deadline > time.time():
-            return summary
         try:
+            summary = self._heeding_verdict_file(summary)
+            if summary.deadline is None or summary.deadline > time.time():
+                return summary
             self.mailbox.look(summary.id)
         except RebutError:
             return replace(summary, stopped=True)  # One bad debate must not hide the others.
         return self.find(summary.id)
 
-    def _listing(self, summary: Summary) -> Listing:
+    def _listing(self, summary: Summary, logged: bool) -> Listing:
         return Listing(
             id=summary.id,
             format=summary.format,
@@ -121,7 +184,8 @@ class Project:
             outcome=summary.outcome,
             turns=summary.turns,
             created=summary.created,
-            record=str(self.root / summary.record),
+            record=os.path.join(self.root, summary.record),  # noqa: PTH118
+            logged=logged,
             details=summary.headline,
         )
 

@@ -1,7 +1,7 @@
 """What a person can do to a debate once it has begun."""
 
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Literal, Unpack, get_args
 
 from rebut.api.host import Host, Options
 from rebut.api.project import Project, Root
@@ -10,14 +10,22 @@ from rebut.core.debate import Continuation
 from rebut.core.events import Decided, Interrupted
 from rebut.core.quoting import printable
 from rebut.errors import InputError
+from rebut.formats.pair.folder import Verdict
+from rebut.formats.pair.steering import check_deciding
 from rebut.log.locks import ENGINE
 from rebut.records import Record
 
 
 def resume(id: str, *, how: Continuation = "resume", note: str = "", **options: Unpack[Options]) -> Result:
-    """Go on with an interrupted debate, at the very turn that is missing."""
+    """Go on with an interrupted debate at the very turn that is missing; with a pair, in another way too."""
+    if how not in get_args(Continuation):
+        raise InputError(f"{how!r} is no way to continue. Give {', '.join(get_args(Continuation))}.")
     with Project(options.get("root")) as project:
-        summary = project.find(id)
+        summary = project.locate(id)
+        if summary.format == "pair":
+            from rebut.api.pair import continued
+
+            return continued(project, summary.id, how, printable(note), options)
         if successor := project.successor(summary):
             raise InputError(f"{successor.id} has taken the place of {summary.id}. Use that one.")
         debate = project.mailbox.look(summary.id)
@@ -44,11 +52,25 @@ def verdict(
     """Settle a debate that waits for a person."""
     if decision not in ("accept", "modify", "reject"):
         raise InputError(f"{decision!r} is no decision. Give accept, modify or reject.")
-    decided = Decided(
-        decision=decision, reason=require_reason(reason), required=tuple(map(printable, require))
-    )
+    required = tuple(map(printable, [require] if isinstance(require, str) else require))
+    decided = Decided(decision=decision, reason=require_reason(reason), required=required)
     with Project(root) as project:
-        return project.result(project.mailbox.change(project.find(id).id, lambda d: d.verdict(decided)).id)
+        if project.is_logged(id := project.locate(id).id):
+            project.mailbox.change(id, lambda debate: debate.verdict(decided))
+        else:
+            with project.locks.exclusive(id):
+                check_deciding(folder := project.shelf.folder(id))
+                project.folders.settle(folder, Verdict(decision, "human", decided.reason, decided.required))
+        return project.result(id)
+
+
+def check_verdict(id: str, *, root: Root = None) -> None:
+    """Raises what `verdict` would, so that nobody is asked for one in vain."""
+    with Project(root) as project:
+        if project.is_logged(id := project.locate(id).id):
+            project.mailbox.look(id).verdict(Decided(decision="reject", reason=""))
+        else:
+            check_deciding(project.shelf.folder(id))
 
 
 def cancel(id: str, *, root: Root = None) -> Result:
@@ -63,10 +85,16 @@ def cancel(id: str, *, root: Root = None) -> Result:
 def delete(id: str, *, root: Root = None) -> str:
     """Remove a debate and its record for good, and give its whole id."""
     with Project(root) as project:
-        summary = project.find(id)
+        summary = project.locate(id)
         if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
             raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
         shares_record = project.successor(summary)
+        is_logged = project.is_logged(summary.id)
+        if summary.format == "pair":
+            # All of it: anything left there would be listed as a damaged debate.
+            project.folders.remove(summary.id)
+        if not is_logged:
+            return summary.id
         project.log.delete(summary.id)
         if not shares_record:
             Record(project.root, summary.record).remove()

@@ -6,7 +6,7 @@ from importlib import import_module
 import click
 
 from rebut.cli.options import root_option
-from rebut.cli.output import fail
+from rebut.cli.output import fail, on_terminal
 from rebut.errors import RebutError
 
 _COMMANDS = {
@@ -49,14 +49,23 @@ class _Commands(click.Group):
 @root_option
 @click.version_option(package_name="rebut", message="rebut %(version)s")
 @click.pass_context
-def rebut(context: click.Context, root: str | None) -> None:
+def rebut(context: click.Context, root: str | None) -> int:
     """AI agents argue over a document or code; rebut checks their evidence and gives the verdict.
+
+    With no command, on a terminal, rebut lets you pick a debate and what to do with it.
 
     Exit status: 0 passed, 1 risky or rejected, 2 bad input, 3 a person must decide, 4 could not finish.
     """
     context.obj = root
-    if context.invoked_subcommand is None:
+    if context.invoked_subcommand is not None:
+        return 0
+    if not on_terminal():
         click.echo(context.get_help())
+        return 0
+    from rebut.cli.menus import Menus
+
+    menus = Menus(root)
+    return menus.run(menus.browse)
 
 
 def main() -> None:
@@ -70,6 +79,6 @@ def main() -> None:
     except RebutError as error:
         fail(str(error), error.exit_status)
     except click.Abort:
-        fail("Stopped. No accepted turn is lost: `rebut continue ID` goes on from here.", 130)
+        fail("Stopped. No accepted turn is lost: `rebut continue ID --resume` goes on from here.", 130)
     except OSError as error:
         fail(f"{error}. Mend that, and run the command again.", RebutError.exit_status)

@@ -4,9 +4,12 @@ from typing import Any
 
 import click
 
+import rebut
+from rebut.cli.debates import can_ask, given_or_picked
 from rebut.cli.options import common_options, running_options
-from rebut.cli.output import finish, on_terminal, print_json, print_text
+from rebut.cli.output import finish, print_json, print_text
 from rebut.core.quoting import one_line
+from rebut.errors import InputError
 
 
 @click.command()
@@ -23,36 +26,41 @@ def pair(task: str | None, as_json: bool, **options: Any) -> int:
     With no TASK, the debate is over the change that is already there. The generative seat edits your
     files: `rebut show ID --diff` shows how, and `rebut undo ID` takes it back.
     """
-    from rebut.api import pair as api
+    from rebut.api.pair import NoPairFits
     from rebut.cli.live import LiveView
 
     try:
         with LiveView() as view:
-            result = api.pair(task, watcher=view, **options)
-    except api.NoPairFits as error:
-        if as_json or not on_terminal():
+            result = rebut.pair(task, watcher=view, **options)
+    except NoPairFits as error:
+        if not can_ask(as_json):
             raise
-        from rebut.cli.menus import choose
+        from rebut.cli.menus import pick_pair
 
-        name = choose("Which pair should take this?", {name: name for name in error.names})
+        name = pick_pair(error)
         return click.get_current_context().forward(pair, name=name) if name else 0
     return finish(result, as_json=as_json, detached=options["detach"])
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", required=False)
 @click.option("--round", type=int, metavar="N", help="Only the edits of this round.")
 @click.option("--redo", is_flag=True, help="Take back the last undo.")
+@click.option("--force", is_flag=True, help="Overwrite later changes that overlap with the edits.")
 @common_options
-def undo(id: str, as_json: bool, **options: Any) -> None:
+def undo(id: str | None, round: int | None, redo: bool, as_json: bool, **options: Any) -> None:
     """Take back what a pair debate did to your files, and keep what you changed since."""
     from rebut.api import edits
 
-    undone = edits.undo(id, **options)
+    if redo and round is not None:
+        raise InputError("--redo takes back the whole of the last undo. Leave out --round.")
+    if not (id := given_or_picked(id, options["root"], as_json)):
+        return
+    done = edits.redo(id, **options) if redo else edits.undo(id, round=round, **options)
     if as_json:
-        print_json({"id": undone.id, "files": undone.files})
-    elif not undone.files:
+        print_json(vars(done))
+    elif not done.files:
         print_text("There was nothing to take back: no file was changed.")
     else:
-        back = "" if options["redo"] else f"\nTo take this back, run `rebut undo {undone.id} --redo`."
-        print_text("\n".join(["Put back:", *(f"  {one_line(path)}" for path in undone.files)]) + back)
+        back = [] if redo else [f"To take this back, run `rebut undo {done.id} --redo`."]
+        print_text("\n".join(["Put back:", *(f"  {one_line(path)}" for path in done.files), *back]))

@@ -1,70 +1,99 @@
 """`rebut continue`, `rebut verdict` and `rebut delete`."""
 
-import sys
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import click
 
+import rebut
+from rebut.cli.debates import can_ask, given_or_picked, has_ways
 from rebut.cli.options import common_options, running_options
-from rebut.cli.output import finish, print_json
+from rebut.cli.output import finish, print_json, print_text
 from rebut.errors import InputError
 
 _WAYS = ("resume", "restart", "abandon", "another_round")
 
 
 @click.command("continue")
-@click.argument("id")
+@click.argument("id", required=False)
 @click.option("--resume", is_flag=True, help="Go on at the turn that is missing.")
 @click.option("--restart", is_flag=True, help="Start a pair debate again at round 1.")
 @click.option("--abandon", is_flag=True, help="End a pair debate as rejected.")
 @click.option("--another-round", is_flag=True, help="Give an escalated pair debate one more round.")
 @click.option("--note", default="", help="Something for every seat to read.")
 @running_options
-def continue_(id: str, as_json: bool, **options: Any) -> int:
-    """Go on with an interrupted debate."""
-    from rebut.api.steering import resume
+def continue_(id: str | None, as_json: bool, root: str | None, **options: Any) -> int:
+    """Go on with an interrupted or escalated debate."""
     from rebut.cli.live import LiveView
 
     ways = [way.replace("_", "-") for way in _WAYS if options.pop(way)]
     if len(ways) > 1:
         raise InputError(f"--{ways[0]} and --{ways[1]} exclude each other. Give one of them.")
+    if not (id := given_or_picked(id, root, as_json)):
+        return 0
     if ways:
         options["how"] = ways[0]
+    elif can_ask(as_json):
+        from rebut.cli.menus import Menus
+
+        menus = Menus(root, options)
+        return menus.run(partial(menus.continuing, rebut.show(id, root=root)))
+    elif has_ways(found := rebut.show(id, root=root)) and not found.outcome:
+        raise InputError(
+            f"{found.id} stopped with {found.details['rounds_done']} of {found.details['max_rounds']} rounds "
+            "done. Say how to continue it: --resume, --restart or --abandon."
+        )
     with LiveView() as view:
-        result = resume(id, watcher=view, **options)
+        result = rebut.resume(id, root=root, watcher=view, **options)
     return finish(result, as_json=as_json, detached=options["detach"])
 
 
 @click.command()
-@click.argument("id")
-@click.argument("decision", type=click.Choice(["accept", "modify", "reject"], case_sensitive=False))
-@click.option("--reason", required=True, help="Why, for the record.")
+@click.argument("id", required=False)
+@click.argument("decision", required=False, type=click.Choice(["accept", "modify", "reject"], False))
+@click.option("--reason", help="Why, for the record.")
 @click.option("--require", multiple=True, metavar="TEXT", help="A change that must be made. Repeatable.")
 @common_options
-def verdict(id: str, decision: Literal["accept", "modify", "reject"], as_json: bool, **options: Any) -> int:
+def verdict(id: str | None, as_json: bool, root: str | None, **given: Any) -> int:
     """Settle a debate that waits for a person."""
-    from rebut.api import steering
+    if not (id := given_or_picked(id, root, as_json)):
+        return 0
+    if given["decision"] is None or given["reason"] is None:
+        if not can_ask(as_json):
+            raise InputError(
+                f"A verdict needs both parts: `rebut verdict {id} accept|modify|reject --reason TEXT`."
+            )
+        from rebut.api.steering import check_verdict
+        from rebut.cli.menus import ask_verdict
 
-    return finish(steering.verdict(id, decision, **options), as_json=as_json)
+        check_verdict(id, root=root)
+        if not (given := ask_verdict(**given) or {}):
+            return 0
+    return finish(rebut.verdict(id, root=root, **given), as_json=as_json)
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", required=False)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @common_options
-def delete(id: str, yes: bool, as_json: bool, root: str | None) -> None:
-    """Delete a debate and its record."""
-    from rebut.api import steering
+def delete(id: str | None, yes: bool, as_json: bool, root: str | None) -> None:
+    """Delete a debate and its record. A pair's edits stay, and can no longer be undone."""
     from rebut.api.project import Project
 
+    if not (id := given_or_picked(id, root, as_json)):
+        return
     with Project(root) as project:
-        id = project.find(id).id
-    if not yes and not sys.stdin.isatty():
-        raise InputError(f"Deleting {id} cannot be undone. Add --yes to go on.")
-    confirmed = yes or click.confirm(f"Delete {id} and its record for good?", err=True)
-    if confirmed:
-        steering.delete(id, root=root)
+        id = project.locate(id).id
+    if not yes:
+        if not can_ask(as_json):
+            raise InputError(f"Deleting {id} cannot be undone. Add --yes to go on.")
+        from rebut.cli.menus import confirm_deleting
+
+        if not confirm_deleting(id):
+            print_text(f"Kept {id}.")
+            return
+    rebut.delete(id, root=root)
     if as_json:
-        print_json({"id": id, "deleted": confirmed})
+        print_json({"id": id, "deleted": True})
     else:
-        click.echo(f"Deleted {id}." if confirmed else f"Kept {id}.")
+        print_text(f"Deleted {id}.")

@@ -18,6 +18,9 @@ CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff
 VENV_MARK = "pyvenv.cfg"
 MAX_FILE_BYTES = 500_000_000
 
+File = tuple[str, bytes]
+"""A git mode, and a file's content or a link's target."""
+
 UNTRACKED = (
     *("ls-files", "-z", "--others", "--exclude-standard"),
     *(f"--exclude={name}" for name in sorted({".rebut", *DEPENDENCY_FOLDERS, *CACHE_FOLDERS})),
@@ -39,14 +42,14 @@ def without_venvs(paths: list[str]) -> list[str]:
     return [path for path in paths if not path.startswith(venvs)]
 
 
-def reader(root: Path) -> Callable[[str], tuple[str, bytes] | None]:
-    """A function from a path to its git mode and content; None where there is no file or link."""
+def reader(root: Path) -> Callable[[str], File | None]:
+    """A function from a path to what is there; None where that is no file or link."""
 
     @cache
     def is_real(folder: str) -> bool:
         return not folder or (is_real(folder.rpartition("/")[0]) and not (root / folder).is_symlink())
 
-    def read(path: str) -> tuple[str, bytes] | None:
+    def read(path: str) -> File | None:
         # Strings, since a Path for each file would double the time of a freeze.
         full = f"{root}/{path}"
         try:

@@ -1,8 +1,10 @@
 """The one place where bytes become text."""
 
 import codecs
+import json
 import re
 from pathlib import Path
+from typing import Any
 
 from rebut.errors import InputError
 
@@ -18,6 +20,7 @@ _MARKS = (
 )
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
 _SAMPLE = 64_000
+_JSON = json.JSONDecoder(strict=False)
 
 
 def decode(data: bytes) -> str | None:
@@ -29,6 +32,18 @@ def decode(data: bytes) -> str | None:
     if "\0" in text or len(_CONTROL.findall(text, 0, _SAMPLE)) > 0.02 * min(len(text), _SAMPLE) + 1:
         return None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def json_object(data: bytes) -> dict[str, Any] | None:
+    """The JSON object in `data`; None if it holds anything else."""
+    try:
+        text = decode(data) or ""
+        value = _JSON.decode(text)
+        if "\\u" in text:  # Half a surrogate pair is valid JSON, but cannot be stored or printed.
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def read_text(path: Path, *, limit: int = MAX_TEXT_BYTES) -> str:

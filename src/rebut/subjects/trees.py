@@ -1,18 +1,18 @@
 """Frozen trees of code: the working files as they are, or a commit's.
 
-A tree holds the bytes on disk, secret files included, so that `restore` loses nothing. Whoever shows
+A tree holds the bytes on disk, secret files included, so that an undo loses nothing. Whoever shows
 content to a model checks `is_hidden` first; `diff` does so itself.
 """
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from rebut.errors import InputError, RebutError
+from rebut.errors import InputError
 from rebut.subjects import disk
 from rebut.subjects.git import GitError, git, records
 from rebut.subjects.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
@@ -118,7 +118,12 @@ class Trees:
         return Base(name, commit, self._tree_of(repository, commit))
 
     def empty(self) -> str:
-        return Pack(self._objects).save({})
+        return self.save({})
+
+    def save(self, files: Mapping[str, disk.File]) -> str:
+        """A tree of just these files."""
+        pack = Pack(self._objects)
+        return pack.save({path: Node(mode, pack.add(data)) for path, (mode, data) in files.items()})
 
     def nodes(self, tree: str) -> dict[str, Node]:
         if tree not in self._listed:
@@ -172,23 +177,6 @@ class Trees:
             if is_secret(c.path)
         ]
         return "".join([*(self._patches(old, new, shown) if shown else ()), *withheld])
-
-    def restore(self, tree: str) -> None:
-        """Make the working files equal `tree`. What is overwritten or deleted is frozen first."""
-        wanted, now = self.nodes(tree), self.nodes(self.freeze())
-        contents = self.read_many(tree, [path for path in wanted if now.get(path) != wanted[path]])
-        try:
-            disk.remove(self.root, [p for p in now if any(str(up) in contents for up in Path(p).parents)])
-            for path, data in contents.items():
-                disk.put(self.root, path, wanted[path].mode, data)
-            # What is left over depends on the ignore files, so those are put right first.
-            while extra := self._extra(wanted):
-                disk.remove(self.root, [path for path in extra if Path(path).name == ".gitignore"] or extra)
-        except OSError as error:
-            place = error.filename2 or error.filename
-            raise RebutError(
-                f"{place} cannot be restored: {error.strerror}. Move it and try again."
-            ) from None
 
     @cached_property
     def _objects(self) -> Objects:
@@ -252,7 +240,3 @@ class Trees:
         for patch in re.split(rb"^(?=diff --git )", output, flags=re.MULTILINE)[1:]:
             title = decode(patch.partition(b"\n")[0]) or "diff --git"
             yield decode(patch) or f"{title}\nBinary files differ\n"
-
-    def _extra(self, wanted: dict[str, Node]) -> list[str]:
-        read = disk.reader(self.root)
-        return [path for path in self.nodes(self.freeze()) if path not in wanted and read(path)]

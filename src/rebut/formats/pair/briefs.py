@@ -57,7 +57,9 @@ def _history(pair: "Pair", reader: str, room: int) -> Iterator[str]:
         if isinstance(event, ScopeRead):
             yield _change(pair, event, last, room)
             last = event
-        elif isinstance(event, Inherited | Moved | GuardsRan | TurnAccepted):
+        elif isinstance(event, Inherited | GuardsRan | TurnAccepted) or (
+            isinstance(event, Moved) and event.paths
+        ):
             kind = type(event).__name__
             yield render("pair/history.md", pair=pair, event=event, kind=kind, rounds=rounds, reader=reader)
 

@@ -20,17 +20,24 @@ class Condition:
     """One that came with the acceptance is only logged."""
 
 
+@dataclass(frozen=True)
+class Edit:
+    """What a generative turn did to the files, as the saved trees on either side of it."""
+
+    round: int
+    before: str
+    after: str
+
+
 @dataclass
 class Round:
     number: int
-    before: str | None = None
-    after: str | None = None
-    """The saved trees on either side of the generative turn."""
     said: dict[str, TurnAccepted[Any]] = field(default_factory=dict)
     inherited: dict[str, str] = field(default_factory=dict)
     """What seats wrote under another tool."""
     forfeited: set[str] = field(default_factory=set)
-    guards: tuple[GuardRun, ...] | None = None
+    guards: tuple[GuardRun, ...] = ()
+    guarded_tree: str | None = None
     findings: dict[str, Finding] = field(default_factory=dict)
     conditions: list[Condition] = field(default_factory=list)
     """Those that this round set."""
@@ -67,6 +74,9 @@ class Course:
     """The last that was saved."""
     is_saved: bool = False
     """Whether `tree` is still the working tree, as far as the debate knows."""
+    edits: list[Edit] = field(default_factory=list)
+    editing_from: str | None = None
+    """The tree before a generative turn whose edits are not saved yet."""
     scope: ScopeRead | None = None
     scope_tree: str | None = None
     entry_guards: tuple[GuardRun, ...] | None = None
@@ -84,17 +94,20 @@ class Course:
         round = self.round
         match event:
             case TreeSaved():
-                self.tree, self.is_saved = event.tree, True
-                if round.is_built:
-                    round.after = round.after or event.tree
-                else:
-                    round.before = round.before or event.tree
+                self._end_edit(event.tree)
+                self.is_saved = True
+                self.editing_from = None if round.is_built else event.tree
+            case Moved():
+                self._end_edit(event.tree)
+                self.is_saved = False
             case ScopeRead():
                 self.scope, self.scope_tree = event, self.tree
             case GuardsRan() if round.is_built:
-                round.guards = event.runs
+                round.guards, round.guarded_tree = event.runs, self.tree
             case GuardsRan():
                 self.entry_guards = event.runs
+                if any(map(bars_entry, event.runs)):
+                    self.editing_from = None  # Whatever changes now is the user's own mending.
             case TurnAccepted():
                 round.said[event.seat] = event
                 self.is_saved &= event.seat != GENERATIVE
@@ -106,15 +119,16 @@ class Course:
                 self.is_saved &= event.seat != GENERATIVE
             case Resumed():
                 self._retry_guards()
-            case Moved() if round.is_built:
-                self.is_saved, round.guards = False, None
-            case Moved():
-                self.is_saved = False
             case RoundGranted():
                 self.max_rounds += 1
                 self._begin_round()
             case Inherited():
                 self._inherit(event)
+
+    def _end_edit(self, tree: str) -> None:
+        if self.editing_from and self.editing_from != tree:
+            self.edits.append(Edit(self.round.number, self.editing_from, tree))
+        self.tree, self.editing_from = tree, None
 
     def _hear(self, attack: Attack) -> None:
         round, earlier = self.round, self.open_conditions
@@ -155,11 +169,10 @@ class Course:
 
     def _retry_guards(self) -> None:
         """Whoever resumes a debate that a guard stopped may have mended the cause."""
-        if any(map(could_not_run, self.round.guards or ())):
-            self.round.guards = None
+        if any(map(could_not_run, self.round.guards)):
+            self.round.guarded_tree = None
         if any(map(bars_entry, self.entry_guards or ())):
-            # No seat has touched the files yet, so that mending is no part of the round's edits.
-            self.entry_guards, self.round.before, self.is_saved = None, None, False
+            self.entry_guards, self.is_saved = None, False
 
     def _inherit(self, event: Inherited) -> None:
         folder = Folder("", event.meta, {round.number: round.texts for round in event.rounds})

@@ -68,8 +68,9 @@ class Restarted(Event):
 
 
 class Moved(Event):
-    """Files that changed between the last saved tree and the debate's resuming."""
+    """The files as a person found them on coming back to a stopped debate, and which of them had changed."""
 
+    tree: str
     paths: tuple[str, ...]
 
 

@@ -90,7 +90,7 @@ def details(pair: "Pair") -> dict[str, Any]:
         "guards": [
             {"round": round.number, **run.model_dump(mode="json"), "bars": pair.judged(run).bars}
             for round in rounds
-            for run in round.guards or ()
+            for run in round.guards
         ],
         "weakened_tests": pair.weakenings,
         "cautions": cautions(pair),

@@ -5,20 +5,19 @@ verdict is about exactly the code that the guards ran on.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 from rebut.core.access import Access
 from rebut.core.code import CODE_EVENTS, GuardRun, ReadScope, RunGuards, SaveTree, ScopeFile
 from rebut.core.debate import Continuation, Debate
-from rebut.core.events import Closed, Decided, Event, Resumed, Turn, TurnAccepted
+from rebut.core.events import Closed, Decided, Event, Resumed, Turn
 from rebut.core.evidence import Finding
 from rebut.core.model import Model
 from rebut.core.steps import Ask, Chore, Due, Step, Stop
 from rebut.core.templates import render
 from rebut.formats.pair import briefs, globs, guilt, record, steering
-from rebut.formats.pair.course import Course, Round, bars_entry, could_not_run, courses
+from rebut.formats.pair.course import Course, Edit, Round, bars_entry, could_not_run, courses
 from rebut.formats.pair.events import (
     Filed,
     Inherited,
@@ -44,18 +43,6 @@ from rebut.formats.pair.folder import (
 )
 from rebut.formats.pair.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.weakening import weakenings
-
-
-@dataclass(frozen=True)
-class Edit:
-    """What one generative turn did to the files, as two saved trees."""
-
-    round: int
-    before: str
-    after: str | None
-    """None for a turn that is under way, or was cut short."""
-    set_aside: bool
-    """It came before a restart."""
 
 
 class Pair(Debate):
@@ -90,9 +77,9 @@ class Pair(Debate):
         return Stop(render("pair/stop.txt", runs=runs)) if runs else None
 
     def _guards(self) -> Chore | None:
-        if self.terms.guards and self.round.guards is None:
+        if self.terms.guards and self.round.guarded_tree != self.tree:
             return RunGuards(self.terms.guards, self.tree, self.base)
-        runs = list(filter(could_not_run, self.round.guards or ()))
+        runs = list(filter(could_not_run, self.round.guards))
         return Stop(render("pair/stop.txt", runs=runs)) if runs else None
 
     def faults(self, due: Due, turn: Turn) -> list[str]:
@@ -143,7 +130,7 @@ class Pair(Debate):
     @cached_property
     def failing(self) -> list[guilt.Judged]:
         """The guards that did not pass in the present round."""
-        return [self.judged(run) for run in self.round.guards or () if run.result != "passed"]
+        return [self.judged(run) for run in self.round.guards if run.result != "passed"]
 
     def judged(self, run: GuardRun) -> guilt.Judged:
         return guilt.judged(run, self.opened.task)
@@ -162,26 +149,10 @@ class Pair(Debate):
     def round(self) -> Round:
         return self.course.round
 
-    @property
-    def public_turns(self) -> Sequence[TurnAccepted[Any]]:
-        return [said for round in self.course.rounds for said in round.said.values()]
-
     @cached_property
     def edits(self) -> list[Edit]:
-        edits = []
-        for course, later in zip(self.courses, [*self.courses[1:], None], strict=True):
-            # A turn that a restart cut short ends where the next start begins.
-            cut = later and later.rounds[0].before
-            edits += [
-                Edit(round.number, round.before, round.after or cut, later is not None)
-                for round in course.rounds
-                if round.before
-            ]
-        return edits
-
-    @property
-    def has_edited(self) -> bool:
-        return any(edit.before != edit.after for edit in self.edits)
+        """Those before a restart too, since it leaves the files as they are."""
+        return [edit for course in self.courses for edit in course.edits]
 
     @cached_property
     def undone(self) -> list[Undone]:
@@ -193,6 +164,12 @@ class Pair(Debate):
             elif isinstance(event, Redone):
                 undone.pop()
         return undone
+
+    @property
+    def standing_edits(self) -> dict[int, Edit]:
+        """Those that are not undone, by their places in `edits`."""
+        gone = {place for undone in self.undone for place in undone.edits}
+        return {place: edit for place, edit in enumerate(self.edits) if place not in gone}
 
     @property
     def _policy(self) -> str:
@@ -235,14 +212,21 @@ class Pair(Debate):
     def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
         steering.check_continuing(self.folder, how)
         if how == "abandon":
-            return self.settled(Decided(decision="reject", reason=ABANDONED))
-        return [*{"resume": [], "restart": [Restarted()], "another-round": [RoundGranted()]}[how], resumed]
+            return self._settled(Decided(decision="reject", reason=ABANDONED))
+        if how == "resume":
+            return [resumed]
+        return [Restarted() if how == "restart" else RoundGranted(), resumed]
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
         steering.check_deciding(self.folder)
-        return self.settled(decided)
+        return self._settled(decided)
 
-    def settled(self, decided: Decided) -> Sequence[Event]:
+    def heeding(self, filed: Verdict) -> Sequence[Event]:
+        """A `verdict.json` counts whatever the status."""
+        fields = {"decision": filed.decision, "reason": filed.reasoning, "required": filed.required_changes}
+        return self._settled(Filed.model_validate(fields))
+
+    def _settled(self, decided: Decided) -> Sequence[Event]:
         return [decided, self.after(decided).ending]
 
     # What seats and people see.

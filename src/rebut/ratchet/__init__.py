@@ -1,0 +1,1 @@
+"""Reading and writing `.ratchet/`, which other tools and people also write."""
