@@ -21,9 +21,12 @@ _MOST_CLOSERS = 200
 # What may stand between the values of an example: in a call, and in prose.
 _NAMED = r"(?:(?P<name>\w+)\s*[=:]\s*)"
 _GIVES = r"(?:=+>?|-+>|[➞→⇒]|\b(?:returns?|outputs?|results?|gives?|yields?|answer|should|must)\b)"
+_INSIDE_MORE = re.compile(r"(?:[(\[]|[\d)\]] *[-+*/%]|\bnot) *\Z|\w\.\Z")
 _CALL_BETWEEN = re.compile(rf"\s*,\s*{_NAMED}?")
 _CALL_RESULT = re.compile(rf"\s*\)`*\s*(?:\n\s*|[#,:]?\s*(?:{_GIVES}|is\b|#)[\w\s:=>`]{{0,30}})")
-_PROSE_START = re.compile(rf"(?:(?:^|\n)[\s*-]*|\b(?:for|given|if|when|input)\b[\s:]*){_NAMED}?`*\Z", re.I)
+_PROSE_START = re.compile(
+    rf"(?:(?:^|\n)[\s*-]*|\b(?:for|given|input|(?P<condition>if|when))\b[\s:]*){_NAMED}?`*\Z", re.I
+)
 _PROSE_BETWEEN = re.compile(rf"`*[\s,;]*(?:and\s+)?{_NAMED}?`*")
 _PROSE_RESULT = re.compile(rf"[a-z\s,:`]{{0,30}}(?!=[^>=]){_GIVES}[a-z\s:=`]{{0,30}}", re.I)
 _DENIES = re.compile(r"\b(?:not|never|cannot|raises?|than|least|most|input|if|when|unless)\b", re.I)
@@ -91,22 +94,41 @@ def _is_example(text: str, stated: Sequence[_Value], expected: Expectation) -> b
     """Whether the words around these values make the last one the result for the others."""
     ends = [0, *(one.end for one in stated)]
     *leads, gives = (text[end : one.start] for end, one in zip(ends, stated, strict=False))
-    opening = rf"(?<![\w(]){expected.function.name}\s*\(\s*"
     if _GOES_ON.match(text, stated[-1].end):
         return False
-    if not leads:
-        return bool(re.search(rf"{opening}(?=\)){_CALL_RESULT.pattern}\Z", gives))
-    start = re.search(rf"{opening}{_NAMED}?\Z", leads[0])
-    between, result = (_CALL_BETWEEN, _CALL_RESULT) if start else (_PROSE_BETWEEN, _PROSE_RESULT)
-    marks = [start or _PROSE_START.search(leads[0]), *map(between.fullmatch, leads[1:])]
-    if not result.fullmatch(gives) or _DENIES.search(gives):
+    return _is_call(leads, gives, expected) or (bool(leads) and _is_prose(leads, gives, expected))
+
+
+def _is_call(leads: Sequence[str], gives: str, expected: Expectation) -> bool:
+    """As in `f(1, b=2) == 3`. Each lead is the text before an argument."""
+    first = leads[0] if leads else gives
+    *_, start = None, *re.finditer(rf"\b{expected.function.name}\s*\(", first)
+    if not start or _INSIDE_MORE.search(first, 0, start.start()):
         return False
-    parameters = expected.function.parameters
-    # Prose that leaves a parameter out speaks of a kind of call, and not of this one.
-    return (bool(start) or len(leads) >= len(parameters)) and all(
-        mark and (mark["name"] == name or not (start or mark["name"] in parameters) or not mark["name"])
+    *leads, gives = first[start.end() :], *[*leads, gives][1:]
+    marks = [_CALL_BETWEEN.fullmatch(lead if index else f",{lead}") for index, lead in enumerate(leads)]
+    return _says(_CALL_RESULT, gives) and all(
+        mark and mark["name"] in (None, name)
         for mark, (name, _) in zip(marks, expected.arguments, strict=True)
     )
+
+
+def _is_prose(leads: Sequence[str], gives: str, expected: Expectation) -> bool:
+    """As in `For a = 1, b = 2 the result is 3`."""
+    parameters = expected.function.parameters
+    start = _PROSE_START.search(leads[0])
+    # With a parameter left out, or a condition on something else, it speaks of a kind of call.
+    if not start or len(leads) < len(parameters) or (start["condition"] and start["name"] not in parameters):
+        return False
+    marks = [start, *map(_PROSE_BETWEEN.fullmatch, leads[1:])]
+    return _says(_PROSE_RESULT, gives) and all(
+        mark and (mark["name"] == name or mark["name"] not in parameters)
+        for mark, (name, _) in zip(marks, expected.arguments, strict=True)
+    )
+
+
+def _says(result: re.Pattern[str], words: str) -> bool:
+    return bool(result.fullmatch(words)) and not _DENIES.search(words)
 
 
 def _values(text: str) -> Iterator[_Value]:

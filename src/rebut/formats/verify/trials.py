@@ -17,7 +17,7 @@ from rebut.formats.verify.functions import Function
 CALL_SECONDS = 5
 
 _SCRIPT = "rebut_check.py"
-_HUNG = re.compile(r"^Timeout \([\d:]+\)!", re.MULTILINE)
+_HUNG = re.compile(r"^Timeout \([\d:.]+\)!", re.MULTILINE)
 _RAISED = re.compile(r"^(?!Traceback|During|The above)[A-Za-z_][\w.]*(?::.*)?$", re.MULTILINE)
 _TESTED = re.compile(
     r'^got = (.*)\nassert (?:got ==|.*isclose\(got,) (.*?), (?:f"returned|rel_tol)', re.MULTILINE
