@@ -29,7 +29,7 @@ def port_of(root: str | Path) -> int:
 
 
 def port_file(root: str | Path) -> Path:
-    """Outside the project: an agent starts `rebut mcp` in every folder, and that must leave no trace there."""
+    """Outside the project: an agent starts `rebut mcp` in every folder, and must leave no trace there."""
     from platformdirs import user_state_path
 
     return user_state_path("rebut") / "ports" / _digest(root)

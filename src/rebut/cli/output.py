@@ -97,7 +97,7 @@ def unfinished(result: "Result") -> str:
     if result.status != "interrupted":
         return f"{result.id} is {result.status}."
     why = one_line(result.reason or "Its runner is gone.")
-    return f"Interrupted: {why}\nNo accepted turn is lost. Go on with `rebut continue {result.id}`."
+    return f"Interrupted: {why}\nNo accepted turn is lost. Go on with `rebut continue {result.id} --resume`."
 
 
 def command(root: str | Path, *words: str) -> str:

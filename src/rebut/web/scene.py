@@ -53,6 +53,10 @@ class Scene:
         return Scene(then, "running", self.sources)
 
     @property
+    def previous(self) -> "Scene":
+        return self.at(len(self._whole.events) - 2)
+
+    @property
     def stage(self) -> str:
         return self._whole.chore.stage if self._whole.chore else self._whole.stage
 

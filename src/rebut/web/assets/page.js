@@ -7,28 +7,36 @@ const main = document.querySelector("main");
 
 // Make `old` read like `fresh`, keeping every node that can be kept: focus and selection live in them.
 function morph(old, fresh) {
-  const byId = new Map([...old.children].map((child) => [child.id, child]));
   let cursor = old.firstChild;
+  const dropUntil = (node) => {
+    while (cursor !== node) {
+      const passed = cursor;
+      cursor = cursor.nextSibling;
+      passed.remove();
+    }
+  };
   for (const wanted of [...fresh.childNodes]) {
-    const twin = wanted.id ? byId.get(wanted.id) : cursor?.id ? null : cursor;
-    byId.delete(wanted.id);
-    if (twin?.nodeName !== wanted.nodeName) {
+    const twin = twinOf(wanted, cursor);
+    if (!twin) {
       old.insertBefore(wanted, cursor);
       continue;
     }
-    if (twin === cursor) cursor = cursor.nextSibling;
-    else old.insertBefore(twin, cursor);
-    if (twin.isEqualNode(wanted)) continue;
-    if (twin.nodeType === Node.ELEMENT_NODE) {
+    dropUntil(twin);
+    cursor = twin.nextSibling;
+    if (twin instanceof Text) {
+      if (twin.data !== wanted.data) twin.data = wanted.data;
+    } else if (!twin.isEqualNode(wanted)) {
       copyAttributes(twin, wanted);
       morph(twin, wanted);
-    } else twin.nodeValue = wanted.nodeValue;
+    }
   }
-  while (cursor) {
-    const next = cursor.nextSibling;
-    cursor.remove();
-    cursor = next;
-  }
+  dropUntil(null);
+}
+
+function twinOf(wanted, node) {
+  if (wanted instanceof Text) return node instanceof Text ? node : null;
+  while (node && (node.nodeName !== wanted.nodeName || node.id !== wanted.id)) node = node.nextSibling;
+  return node;
 }
 
 function copyAttributes(old, fresh) {
@@ -57,7 +65,8 @@ function draw() {
   $("step").value = replaying ? index : entries.length;
   $("position").value = replaying ? `${index + 1} of ${entries.length}` : "Replay";
   $("step").ariaValueText = replaying ? $("position").value : "Latest";
-  $("latest").hidden = !replaying;
+  $("back").ariaDisabled = index === 0;
+  $("forward").ariaDisabled = $("latest").ariaDisabled = !replaying;
 }
 
 function go(step) {
@@ -68,19 +77,19 @@ function go(step) {
   else scrollTo(0, 0);
 }
 
-const move = (by) => go($("step").valueAsNumber + by);
-$("step").oninput = () => move(0);
+function move(by) {
+  if (shown || by < 0) go($("step").valueAsNumber + by);
+}
+
+$("step").oninput = () => go($("step").valueAsNumber);
 $("back").onclick = () => move(-1);
 $("forward").onclick = () => move(1);
-$("latest").onclick = () => {
-  go(Infinity);
-  $("step").focus();
-};
+$("latest").onclick = () => move(Infinity);
 
 addEventListener("keydown", (event) => {
   if ($("replay").hidden || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
   const by = { ArrowLeft: -1, ArrowRight: 1, Escape: Infinity }[event.key];
-  if (!by || (by > 0 && !shown)) return;
+  if (!by) return;
   event.preventDefault();
   move(by);
 });

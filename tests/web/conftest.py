@@ -1,0 +1,38 @@
+import shutil
+
+import pytest
+
+from rebut.web.server import Page
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+PATIENCE_MILLISECONDS = 30_000
+
+
+@pytest.fixture
+def page(project):
+    with Page(project) as page:
+        yield page
+
+
+# Not for the session: while it lasts, Playwright keeps an event loop running in this thread.
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("The browser tests need chromium on the PATH.")
+    expect.set_options(timeout=PATIENCE_MILLISECONDS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def tab(browser):
+    """It fails the test if a script of the page breaks."""
+    errors = []
+    with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE_MILLISECONDS)
+        tab = context.new_page()
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+    assert not errors
