@@ -1,8 +1,9 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -23,9 +24,9 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, text: str, *, mode: int | None = None) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    # Always the same draft, so that the next write clears away what a crash has left.
+    draft = path.with_name(f".{path.name}.rebut-draft")
+    with writing(path), _alone_in(path.parent):
         try:
             draft.unlink(missing_ok=True)
             with draft.open("x", encoding="utf-8", errors="replace", newline="") as file:
@@ -50,7 +51,17 @@ def state_folder(root: Path) -> Path:
     """The project's `.rebut`, made on first use. It ignores itself in git."""
     folder = root / STATE_FOLDER
     if not (ignore := folder / ".gitignore").exists():
-        with writing(folder):
-            folder.mkdir(exist_ok=True)
-            ignore.write_text("*\n")
+        write_atomically(ignore, "*\n")
     return folder
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network file systems cannot lock a folder.
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)

@@ -12,25 +12,31 @@ from rebut.subjects.text import json_object
 _KEYWORD = r"((?:TRIVIAL|CONDITIONAL)\\?[_ -]ACCEPT|ACCEPT|REJECT|REGRESS)(?:ED)?"
 # What follows must not carry the sentence on, as in "ACCEPT with conditions" or "ACCEPT | REJECT".
 _THEN = r"[*_`]*(?= *(?:$|[:.!(—–]|- |[^\x00-\x7f\w]))"
-_LEAD = r"(?:^[#*_+\- \d.)]*|[.!] +[*_]*)"
+_LABEL = r"(?:^[#*_+\- \d.)]{0,20}|[.!] +[*_]{0,3})(?:(?:final|my|overall|adversarial|round \d+) )?verdict[^\w?]{1,20}?[*_`]{0,3}"
 
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.MULTILINE | re.DOTALL)
-_QUOTED = re.compile(r"^(?: {0,3}>| {4}|\t).*|<!--(?s:.*?)-->", re.MULTILINE)
-_LABELLED = re.compile(
-    rf"{_LEAD}(?:(?:final|my|overall|adversarial|round \d+) )?verdict[^\w?]+?[*_`]*{_KEYWORD}{_THEN}",
-    re.MULTILINE | re.IGNORECASE,
+_QUOTED = re.compile(r"^(?: {0,3}>| {4}|\t).*", re.MULTILINE)
+_RECALLED = re.compile(
+    r"\b(?:said|was|my (?:earlier|previous|last)) \*\*(?:REJECT|REGRESS)\*\*", re.IGNORECASE
 )
-_BOLD = re.compile(rf"(?:^#* *|[.!] +)\*\*{_KEYWORD}[:.!]?\*\*{_THEN}", re.MULTILINE | re.IGNORECASE)
-_BOLD_LABEL = re.compile(rf"^ *\*\*{_KEYWORD}:", re.MULTILINE | re.IGNORECASE)
-_ALONE = re.compile(rf"^#* *{_KEYWORD}(?: *$|:)", re.MULTILINE)
-_REFUSAL = re.compile(r"\*\*(REJECT|REGRESS)\*\*")
+_STATEMENTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"(?i){_LABEL}{_KEYWORD}{_THEN}",
+        rf"(?i)(?:^#* *|[.!] +)\*\*{_KEYWORD}[:.!]?\*\*{_THEN}",
+        rf"(?i)^ *\*\*{_KEYWORD}:",
+        rf"^#* *{_KEYWORD}(?: *$|:)",
+        # A refusal counts within a sentence too. An acceptance never does.
+        rf"(?i){_LABEL}(REJECT|REGRESS)",
+        r"\*\*(REJECT|REGRESS)\b",
+    )
+]
 
 
 def stated_verdict(text: str) -> str | None:
-    prose = _QUOTED.sub("", _FENCE.sub("", text))
-    words = [word for pattern in (_LABELLED, _BOLD, _BOLD_LABEL, _ALONE) for word in pattern.findall(prose)]
-    # A bold refusal within a sentence counts where nothing else does. An acceptance never would.
-    stated = {_spelled(word) for word in [*_in_json(text), *words] or _REFUSAL.findall(prose)}
+    prose = _RECALLED.sub("", _QUOTED.sub("", _FENCE.sub("", text)))
+    words = [*_in_json(text), *(word for pattern in _STATEMENTS for word in pattern.findall(prose))]
+    stated = set(map(_spelled, words))
     return stated.pop() if len(stated) == 1 else None
 
 

@@ -1,0 +1,7 @@
+import pytest
+from support import pairs
+
+
+@pytest.fixture
+def shop(project):
+    return pairs.shop(project)

@@ -1,0 +1,161 @@
+"""Guilty until proven innocent."""
+
+import sys
+
+import pytest
+from support import pairs
+from support.agents import Scripted
+from support.checkouts import write
+from support.pairs import (
+    ACCEPT,
+    BEFORE,
+    BUILD,
+    DONE,
+    FIX,
+    UNITTEST,
+    debate,
+    decides,
+    ending,
+    go_on,
+    provided,
+    says,
+    unit_tests,
+    writes,
+)
+from support.reviews import BUGGY, CORRECT
+
+OLD_FAILURE = "self.assertEqual('euro', 'dollar')"
+REJECT = says("REJECT")
+CLAMPED = "grep -q max shop.py"
+
+
+def is_barred(change=FIX, guard=UNITTEST, **options):
+    adversary = Scripted(ACCEPT, REJECT)
+    result = debate([change], adversary, guards=[guard], max_rounds=1, **options)
+    assert result.outcome == ("escalated" if result.details["guards"][0]["bars"] else "consensus")
+    return result.outcome == "escalated"
+
+
+def test_a_failing_guard_bars_every_accepting_verdict_until_it_passes(shop):
+    builder = Scripted(BUILD, FIX)
+    adversary = Scripted(says("TRIVIAL_ACCEPT"), provided("Clamp it."), REJECT, ACCEPT)
+    result = debate(builder, adversary, guards=[f"{CLAMPED} || ! echo unclamped"])
+
+    assert (ending(result), result.details["rounds"]) == (("consensus", "ACCEPT", 0), 2)
+    assert all("is barred" in brief.rejected[0] for brief in adversary.briefs[1:3])
+    assert "| unclamped" in builder.briefs[1].prompt
+
+
+def test_the_tiebreaker_cannot_accept_over_a_failing_guard(shop):
+    rulings = [decides("accept"), decides("modify", "Clamp it."), decides("reject")]
+    result = debate([BUILD], [REJECT], rulings, guards=[CLAMPED], max_rounds=1, escalation="tiebreaker")
+    assert ending(result) == ("resolved", "REJECT", 1)
+
+
+def test_guards_run_on_the_edits_of_a_seat_that_ran_out_of_tries(shop):
+    def breaks_it(brief, workspace):
+        workspace.write("shop.py", BUGGY)
+        return "no turn"
+
+    write(shop, {"shop.py": CORRECT})
+    result = debate([breaks_it], [ACCEPT], [decides("accept")], guards=[CLAMPED], escalation="tiebreaker")
+    assert ending(result) == ("escalated", None, 3)
+
+
+@pytest.mark.parametrize("runner", [UNITTEST, f"{sys.executable} -m pytest -q"])
+def test_a_failing_test_on_the_base_excuses_itself_and_no_other(project, runner):
+    guard = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {runner}"
+    pairs.shop(project, {"test_shop.py": unit_tests(currency=OLD_FAILURE, sums="assert total([1]) == 1")})
+    assert not is_barred(writes({"notes.md": "Harmless.\n"}), guard)
+    assert is_barred(FIX, guard)
+
+
+def test_a_test_that_fails_in_another_way_than_on_the_base_is_not_excused(project):
+    pairs.shop(project, {"test_shop.py": unit_tests(sums="self.assertEqual(total([1]), 2)")})
+    assert is_barred()
+
+
+@pytest.mark.parametrize(
+    ("task", "guard"),
+    [
+        ("Get test_shows_currency going again.", UNITTEST),
+        ("Fix the failing tests.", UNITTEST),
+        ("The receipt shows no currency.", UNITTEST),
+        ("Mend it.", f"{UNITTEST} test_shop.Shop.test_shows_currency"),
+    ],
+)
+def test_a_test_that_the_task_was_to_fix_is_not_excused(project, task, guard):
+    pairs.shop(project, {"test_shop.py": unit_tests(shows_currency=OLD_FAILURE)})
+    assert is_barred(guard=guard, task=task)
+
+
+@pytest.mark.parametrize("guard", ["exit 1", f"{UNITTEST} && false", f"{UNITTEST} --failfast"])
+def test_a_failure_that_named_tests_do_not_account_for_is_never_excused(project, guard):
+    pairs.shop(project, {"test_shop.py": unit_tests(currency=OLD_FAILURE)})
+    assert is_barred(guard=guard)
+
+
+def test_a_change_that_removes_the_guards_program_fails_it(project):
+    pairs.shop(project, {"check.sh": "true\n"})
+    assert is_barred(writes({"check.sh": None}), "bash check.sh")
+
+
+@pytest.mark.parametrize(
+    ("guard", "cause"),
+    [
+        ("no-such-linter --strict", "no-such-linter: command not found"),
+        (f"{pairs.PYTHON} -m no_such_runner", "No module named no_such_runner"),
+        ("echo 'curl: (6) Could not resolve host: example.invalid'; exit 6", "needs the network"),
+    ],
+)
+def test_a_guard_that_cannot_run_stops_the_debate_with_the_cause(shop, guard, cause):
+    adversary = Scripted(ACCEPT)
+    result = debate([FIX], adversary, guards=[guard])
+    assert (result.status, result.exit_status, adversary.briefs) == ("interrupted", 4, [])
+    assert cause in result.reason
+
+
+def test_with_no_sandbox_a_guard_stops_the_debate_and_runs_once_there_is_one(shop, monkeypatch):
+    monkeypatch.setenv("REBUT_SANDBOX", "none")
+    stopped = debate([FIX], [ACCEPT], guards=[CLAMPED])
+    assert "no sandbox" in stopped.reason
+    monkeypatch.delenv("REBUT_SANDBOX")
+    assert ending(go_on(stopped, "resume", [DONE], [ACCEPT])) == ("consensus", "ACCEPT", 0)
+
+
+def test_a_guard_leaves_the_users_files_alone(shop):
+    assert not is_barred(guard="rm shop.py && touch litter")
+    assert sorted(path.name for path in shop.glob("[!.]*")) == ["shop.py"]
+
+
+TESTS = unit_tests(sums="self.assertEqual(total([1, 2]), 3)", empty="self.assertEqual(total([]), 0)")
+SPEC = "it('sums', () => {\n  expect(total([1])).toBe(1)\n})\n"
+
+
+@pytest.mark.parametrize(
+    ("change", "sign"),
+    [
+        ({"test_shop.py": None}, "test_shop.py: the file is deleted"),
+        ({"test_shop.py": TESTS.partition("    def test_empty")[0]}, "removed or renamed: `test_empty`"),
+        (
+            {"test_shop.py": TESTS.replace("assertEqual(total([1, 2]), 3)", "assertTrue(1)")},
+            "assertions removed",
+        ),
+        (
+            {"test_shop.py": TESTS.replace("    def test_e", "    @unittest.skip('')\n    def test_e")},
+            "skipped",
+        ),
+        ({"web/shop.spec.js": SPEC.replace("it(", "it.skip(")}, "skipped"),
+        ({"conftest.py": "collect_ignore = ['test_shop.py']\n"}, "settings changed"),
+        ({"Makefile": "test:\n\tpytest || true\n"}, "how the tests are run"),
+        ({"test_shop.py": TESTS + "    def test_more(self):\n        assert total([2]) == 2\n"}, None),
+        ({"shop.py": BEFORE + "assert total([]) == 0\n"}, None),
+    ],
+)
+def test_deleted_or_weakened_tests_are_pointed_out_to_the_adversary(project, change, sign):
+    pairs.shop(project, {"test_shop.py": TESTS, "web/shop.spec.js": SPEC, "Makefile": "test:\n\tpytest\n"})
+    adversary = Scripted(ACCEPT)
+    result = debate([writes(change)], adversary)
+    notice = adversary.briefs[0].prompt.partition("may delete or weaken tests")[2]
+    assert sign in notice if sign else not notice
+    assert ("Tests may be weaker" in result.conclusion) == bool(sign)
