@@ -5,12 +5,13 @@ import os
 import py_compile
 import shutil
 import venv
+from itertools import product
 
 import pytest
-from support.checkouts import commit, git, repository, write
+from support.checkouts import commit, contents, git, repository, write
 
 from rebut.core.access import Access
-from rebut.errors import InputError
+from rebut.errors import InputError, RebutError
 from rebut.sandbox import Program, find_sandbox
 from rebut.subjects.trees import Trees
 
@@ -188,6 +189,41 @@ async def test_an_agents_program_and_arguments_stay_readable(view, home, tmp_pat
 async def test_a_program_in_the_project_runs_even_if_the_tree_lacks_it(view, root):
     program = executable(root / "tools/agent", "#!/bin/sh\ncat .env; echo here")
     assert (await view.launch(Program([str(program)], readable=[root, root / ".env"]))).stdout == "here\n"
+
+
+@pytest.mark.parametrize(("access", "frozen"), [*product(Access, [False]), (Access.RUN, True)])
+async def test_files_that_an_agent_would_run_are_blank_for_it_and_stay_whole(
+    sandbox_for, root, access, frozen
+):
+    project = write(root / "service", {"hooks/a.js": "runs\n", "b.js": "runs\n", "c.js": "stays\n"})
+    write(root, {"hooks/a.js": "runs\n"})
+    (project / "hooks/b.js").symlink_to("../b.js")
+    seat = (await sandbox_for(project)).workspace(access, Trees(project).freeze() if frozen else None)
+    before = contents(root)
+    program = Program(["cat", "hooks/a.js", "hooks/b.js", "../hooks/a.js", "c.js"], blanked=["hooks/*.js"])
+    assert (await seat.launch(program)).stdout == "stays\n"
+    assert contents(root) == before
+
+
+async def test_with_no_sandbox_a_reading_seat_gets_a_copy_without_secrets(root):
+    seat = (await find_sandbox(root, unconfined=True)).workspace(Access.READ)
+    before = contents(root)
+    done = await seat.launch(Program(["sh", "-c", "cat .env draft.py; touch litter"]))
+    assert (done.stdout, contents(root)) == ("uncommitted\n", before)
+
+
+async def test_with_no_sandbox_an_agent_is_not_started_among_files_that_it_would_run(root):
+    seat = (await find_sandbox(root, unconfined=True)).workspace(Access.WRITE)
+    with pytest.raises(RebutError, match=r"would load .*a\.py"):
+        await seat.launch(Program(["true"], blanked=["a.*"]))
+
+
+async def test_a_private_folder_is_read_only_by_the_program_that_names_it(view):
+    with view.private_folder() as folder:
+        argv = ["cat", str(write(folder, {"settings": "hunter2"}) / "settings")]
+        assert (await view.launch(Program(argv, readable=[folder]))).stdout == "hunter2"
+        assert "hunter2" not in (await view.run(" ".join(argv))).output
+    assert not folder.exists()
 
 
 async def test_a_subfolder_project_with_a_linked_environment(sandbox_for, root, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from rebut.core.quoting import one_line
 
@@ -11,10 +12,19 @@ _SHORTEST_KEY = 8
 _LONGEST_CAUSE = 500
 
 
-def redacted(cause: str, *keys: str) -> str:
-    """One short line, without `keys` or any key of the environment."""
-    secrets = {*keys, *(value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name))}
+def named_like_keys(variables: Iterable[str]) -> list[str]:
+    return list(filter(_SECRET_NAME.search, variables))
+
+
+def without_keys(text: str, *keys: str) -> str:
+    """One line, without `keys` or any key of the environment."""
+    secrets = {*keys, *(os.environ[name].strip() for name in named_like_keys(os.environ))}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_KEY:
-            cause = cause.replace(secret, "[key]")
-    return one_line(_PASSWORD_IN_URL.sub("", cause))[:_LONGEST_CAUSE].rstrip(". ")
+            text = text.replace(secret, "[key]")
+    return one_line(_PASSWORD_IN_URL.sub("", text))
+
+
+def redacted(cause: str, *keys: str) -> str:
+    """The same, cut short to stand inside a sentence."""
+    return without_keys(cause, *keys)[:_LONGEST_CAUSE].rstrip(". ")

@@ -35,6 +35,7 @@ class Backend:
     name: str
     fix: str = ""
     """What to do when it does not work."""
+    confines = True
     mounts = False
     """Whether it can show a view at the project's own path. If not, views are copies."""
     guards_subfolders = True

@@ -20,6 +20,8 @@ class Program:
     """Its own files and folders, which it may really write. A missing one with no suffix is made a folder."""
     readable: Sequence[Path] = ()
     """Paths that stay readable wherever they are."""
+    blanked: Sequence[str] = ()
+    """Globs of the project's files that it would run whatever it is told, and so must not be able to read."""
 
 
 def installation(name: str, search_path: str) -> list[Path]:

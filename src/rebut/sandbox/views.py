@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -43,6 +43,11 @@ class Views:
     def can_open_project(self) -> bool:
         """Whether a seat can write in the project itself. Nothing can keep a link from being replaced."""
         return self.backend.guards_subfolders and not any((self.root / n).is_symlink() for n in _PROTECTED)
+
+    @property
+    def can_show_project(self) -> bool:
+        """With no fence, only a copy keeps secrets out and litter away. Outside git it could be huge."""
+        return self.backend.confines or not self.trees.is_repository
 
     def live(self, fence: Fence) -> None:
         """The project as it is, where writes are lost or refused."""
@@ -101,6 +106,24 @@ class Views:
         moved = [_moved(entry, self.root, copy.folder) for entry in inherited]
         if sources := [*moved, *copies.import_path(copy, self.root, prefixes)]:
             fence.env["PYTHONPATH"] = os.pathsep.join(sources)
+
+    def blank(self, fence: Fence, globs: Sequence[str]) -> None:
+        """Take the content out of some files of the view that is set up, and of the repository above it."""
+        layers = fence.overlays.get(self.root, [fence.cwd])
+        source, top = layers[0], layers[-1]
+        repository = self.trees.repository
+        above = [up for up in fence.cwd.parents if repository and up.is_relative_to(repository.top)]
+        for file in [file for folder in (source, *above) for glob in globs for file in folder.glob(glob)]:
+            real = Path(os.path.realpath(file))
+            if source != self.root and real.is_relative_to(source):
+                disk.put(top, real.relative_to(source).as_posix(), FILE, b"")
+            elif self.backend.confines:
+                fence.hidden.append(real)
+            else:
+                raise RebutError(
+                    f"The agent would load {file}, and only a sandbox can keep it from that. "
+                    "Run `rebut doctor`, or choose another --agent."
+                )
 
     @asynccontextmanager
     async def brought_back(self, fence: Fence, copy: Checkout) -> AsyncIterator[None]:

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +76,7 @@ class Workspace:
             )
         laid = {self._files.locate(path): encode(text, path) for path, text in files.items()}
         async with self._fence(environment.for_command(), network=False) as (fence, stack):
-            await self._enter_view(fence, stack, laid, for_seat=False)
+            await self._enter_view(fence, stack, files=laid)
             if fence.cwd != self.root:
                 # Code that still names the original must fail, not pass for the copy's.
                 fence.hidden.append(self.root)
@@ -103,7 +103,7 @@ class Workspace:
     async def launch(self, program: Program) -> Completed:
         """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
         async with self._fence(environment.for_agent(program.env), network=True) as (fence, stack):
-            await self._enter_view(fence, stack, {}, for_seat=True)
+            await self._enter_view(fence, stack, program=program)
             self._admit(program, fence)
             if fence.home_files and self._views.backend.needs_stand_in_home:
                 stack.enter_context(stand_in(fence))
@@ -112,6 +112,15 @@ class Workspace:
                 argv, cwd=fence.cwd, env=fence.env, max_output=MAX_AGENT_OUTPUT, stdin=program.stdin
             )
         return _started(done)
+
+    @contextmanager
+    def private_folder(self) -> Iterator[Path]:
+        """For a program's settings, which may hold keys. It is hidden from all that do not name it."""
+        folder = self._views.scratch.new()
+        try:
+            yield folder
+        finally:
+            erase(folder)
 
     @asynccontextmanager
     async def _fence(
@@ -133,27 +142,35 @@ class Workspace:
             raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
 
     async def _enter_view(
-        self, fence: Fence, stack: AsyncExitStack, files: Mapping[str, bytes], *, for_seat: bool
+        self,
+        fence: Fence,
+        stack: AsyncExitStack,
+        *,
+        files: Mapping[str, bytes] = MappingProxyType({}),
+        program: Program | None = None,
     ) -> None:
         views, backend = self._views, self._views.backend
         writes = self.access is Access.WRITE and not files
+        copy = None
         if writes and views.can_open_project:
             await stack.enter_async_context(self._seat_lock)
             stack.enter_context(views.real(fence, await asyncio.to_thread(scan, self.root, MAX_FILES)))
-        elif self.access is Access.READ and self._tree is None:
+        elif self.access is Access.READ and self._tree is None and views.can_show_project:
             views.live(fence)
         elif backend.mounts and not writes:
             await views.mounted(fence, await self._frozen(), files)
         else:
-            if for_seat:
+            if program:
                 copy, found = await self._copy_for_seat(stack)
             else:
                 copy, found = await views.copy(
                     await self._frozen(), fence.temp.with_name("view") / self.root.name
                 )
             views.copied(fence, copy, found, files)
-            if writes:
-                await stack.enter_async_context(views.brought_back(fence, copy))
+        if program and program.blanked:
+            views.blank(fence, program.blanked)
+        if copy and writes:
+            await stack.enter_async_context(views.brought_back(fence, copy))
 
     async def _copy_for_seat(self, stack: AsyncExitStack) -> tuple[Checkout, Scan]:
         """Always at one path, by which agents find their sessions. A live tree is copied anew each time."""

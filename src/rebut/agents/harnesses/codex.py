@@ -2,18 +2,21 @@
 
 import json
 import os
-import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from rebut.agents.harnesses.harness import Call, Event, Harness, Outcome, folder_in
 from rebut.agents.harnesses.schemas import from_strict, strict
+from rebut.agents.redaction import redacted
 from rebut.core.events import Usage
+from rebut.errors import AgentError, InputError
 from rebut.sandbox import Program
+from rebut.subjects.text import read_text
 
 _TOKEN_VARIABLE = "REBUT_TOOLS_TOKEN"
 _SETTINGS: dict[str, Any] = {
@@ -40,7 +43,7 @@ class Codex(Harness):
         home, root = _home(), call.workspace.root
         user = _user_config(home)
         # Tables given here are merged into the user's, so each entry is turned off by name.
-        servers = {name: {"enabled": False} for name in user.get("mcp_servers", ())}
+        servers: dict[str, Any] = {name: {"enabled": False} for name in user.get("mcp_servers", ())}
         projects = {*user.get("projects", ()), str(root)}
         settings = _SETTINGS | {
             "mcp_servers": servers,
@@ -56,7 +59,7 @@ class Codex(Harness):
             url, env[_TOKEN_VARIABLE] = await call.stack.enter_async_context(serve_tools(call.workspace))
             env["NO_PROXY"] = f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
             settings |= {"features.shell_tool": False, "features.view_image": False}
-            settings["mcp_servers"]["project"] = {
+            servers["project"] = {
                 "url": url,
                 "bearer_token_env_var": _TOKEN_VARIABLE,
                 "required": True,
@@ -100,11 +103,13 @@ def _home() -> Path:
 
 
 def _user_config(home: Path) -> dict[str, Any]:
+    file = home / "config.toml"
     try:
-        return tomllib.loads((home / "config.toml").read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        # Codex itself says what is wrong with it.
-        return {}
+        # Codex takes TOML 1.1, which `tomllib` does not.
+        return tomlkit.parse(read_text(file)).unwrap() if file.exists() else {}
+    except (InputError, TOMLKitError) as error:
+        # Without the names of the user's MCP servers, they could not be turned off.
+        raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Mend it.") from None
 
 
 def _model_of(thread: str) -> str | None:
@@ -121,7 +126,7 @@ def _model_of(thread: str) -> str | None:
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(name)}={_toml(inner)}" for name, inner in value.items()) + "}"
-    return tomlkit.item(value).as_string()
+    return str(tomlkit.item(value).as_string())
 
 
 build = Codex

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 from rebut.agents.base import Agent, Binding, Reply
@@ -91,11 +90,6 @@ class Harness(Agent):
                 f"{self.harness} is not on the PATH. Install it with `npm install -g {self.package}`, "
                 "or choose another --agent."
             )
-        if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
-            raise InputError(
-                f"{self.harness} needs the network, and Codex started rebut in a sandbox that has none. "
-                "Let Codex run this command outside its sandbox, or use rebut's MCP server."
-            )
         self.model = binding.argument or UNKNOWN_MODEL
         self.room = binding.context // 2 if binding.context else self.room
         self._model_flag = [f"--model={binding.argument}"] if binding.argument else []
@@ -124,7 +118,7 @@ class Harness(Agent):
 
     async def _call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:
         async with AsyncExitStack() as stack:
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="rebut-seat-"))).resolve()
+            folder = stack.enter_context(workspace.private_folder())
             call = Call(brief.prompt_after(seen), brief.schema, workspace, session, folder, stack)
             program = await self.program(call)
             # A CLI that finds these takes itself for a part of the session that started rebut.
@@ -138,12 +132,13 @@ class Harness(Agent):
             outcome = Outcome(fault=f"its output has an unknown shape; update {self.package} and rebut")
         if not outcome.fault and (done.status or not outcome.answer):
             outcome.fault = last_words(done)
+        self._unreported += _priced(outcome.usage, outcome.model or self.model)
         return outcome
 
     def _reply(self, outcome: Outcome, brief: Brief, before: Usage) -> Reply:
         if outcome.session:
             self._session = Session(outcome.session, brief, before + outcome.usage)
-        return Reply(outcome.answer, outcome.usage, outcome.model)
+        return Reply(outcome.answer, self.take_unreported(), outcome.model)
 
     def _error(self, fault: str) -> AgentError:
         cause = redacted(fault)
@@ -162,6 +157,23 @@ def last_words(done: Completed) -> str:
     lines = [line for line in _NOISE.sub("", done.stderr).splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower()]
     return " ".join(errors[:2] or lines[-2:]) or f"it gave no answer, and exit status {done.status}"
+
+
+def _priced(usage: Usage, model: str) -> Usage:
+    """Where a CLI gives no cost: what its tokens would cost at the provider's list prices."""
+    if usage.cost is not None or not usage.tokens:
+        return usage
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=usage.cached_tokens,
+        output_tokens=usage.output_tokens,
+    )
+    try:
+        return usage.model_copy(update={"cost": float(genai_prices.calc_price(tokens, model).total_price)})
+    except (LookupError, ValueError):
+        return usage
 
 
 def _events(stdout: str) -> Iterator[Event]:

@@ -18,6 +18,8 @@ _FOLDERS = {
     "XDG_CACHE_HOME": ".cache",
 }
 _ENV = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+# It loads the plugins in and named by these, in spite of --pure and of the variable above.
+_PLUGINS = ("opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*/*.[jt]s")
 
 
 class Opencode(Harness):
@@ -52,7 +54,8 @@ class Opencode(Harness):
             # With no title, it spends a model call on one.
             f"--session={call.session.id}" if call.session else "--title=rebut",
         ]
-        return Program(argv, call.prompt, _ENV | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}, state)
+        env = _ENV | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+        return Program(argv, call.prompt, env, state, blanked=_PLUGINS)
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome(model=(self._user or {}).get("model") if self.model == UNKNOWN_MODEL else None)

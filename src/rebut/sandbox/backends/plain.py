@@ -9,6 +9,8 @@ from rebut.sandbox.fence import Backend, Fence
 
 
 class Plain(Backend):
+    confines = False
+
     def __init__(self, name: str) -> None:
         self.name = name
 
