@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
+from support.model_server import ModelServer
 
 from rebut.core.access import Access
-from rebut.sandbox import find_sandbox
+from rebut.sandbox import find_sandbox, survey
 
 
 @pytest.fixture
@@ -14,6 +17,24 @@ def code(tmp_path):
     (root / ".env").write_text("PASSWORD=swordfish\n")
     (tmp_path / "outside.txt").write_text("swordfish\n")
     return root
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A scripted model that `openai:MODEL` reaches."""
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def needs_sandbox(tmp_path):
+    def needs_sandbox(name=None):
+        """Skips the test without that sandbox; with no name, without any."""
+        if not any(probe.works and name in (None, probe.name) for probe in asyncio.run(survey(tmp_path))):
+            pytest.skip(f"This needs {name or 'a sandbox'}, which does not work here.")
+
+    return needs_sandbox
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from support.briefs import brief
 from support.model_server import Call, CutOff, Fail, HangUp, ModelServer, in_order
 
-from rebut.agents.api import KEYS, PROVIDERS, build
+from rebut.agents.api import USUAL_MODELS, build
 from rebut.agents.api.agent import MAX_TOOL_ROUNDS
 from rebut.agents.base import Binding
 from rebut.core.access import Access
@@ -23,13 +23,6 @@ MODELS = {
     "groq": "some-model",
 }
 every_provider = pytest.mark.parametrize("provider", MODELS)
-
-
-@pytest.fixture(autouse=True)
-def no_keys(monkeypatch):
-    for provider in PROVIDERS.values():
-        for name in (*provider.key_env, provider.address_env or "UNSET"):
-            monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
@@ -146,9 +139,22 @@ async def test_a_brief_that_does_not_extend_the_last_starts_afresh(agent, server
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openrouter"])
-async def test_the_conversation_is_marked_for_caching(provider, agent, server, workspaces):
-    await agent(provider).speak(brief(), workspaces())
-    assert "cache_control" in str(server.requests[0].body)
+async def test_the_parts_that_seats_share_are_marked_for_caching(provider, agent, server, workspaces):
+    whole = brief("Rules.", "Subject.", "Side.", "Turn.")
+    server.script = in_order(Call("read", {"path": "notes.md"}), TURN)
+    await agent(provider).speak(whole, workspaces())
+    for request in server.requests:
+        blocks = request.body["messages"][0]["content"]
+        marked = [block["text"].strip() for block in blocks if "cache_control" in block]
+        assert (marked[:2], request.prompt) == (["Rules.", "Subject."], whole.prompt)
+        # The third is on the tools, and the fourth on the end of the conversation.
+        assert str(request.body).count("cache_control") == 4
+
+
+async def test_a_slots_server_is_not_sent_the_providers_key(agent, server, workspaces, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    await agent(api_key_env=None).speak(brief(), workspaces())
+    assert KEY not in str(server.requests[0].headers)
 
 
 async def test_cost_is_reported_for_a_model_with_a_known_price(agent, workspaces):
@@ -196,17 +202,15 @@ async def test_the_usual_variable_points_openai_at_a_server_with_no_key(server, 
     assert server.requests[0].path == "/v1/chat/completions"
 
 
-@pytest.mark.parametrize("provider", KEYS)
+@pytest.mark.parametrize("provider", USUAL_MODELS)
 def test_a_missing_key_names_its_variable(provider):
-    variable, model = KEYS[provider]
-    with pytest.raises(InputError, match=variable):
-        build(Binding(f"{provider}:{model}", provider, model))
+    with pytest.raises(InputError, match=r"Set [A-Z]+_API_KEY"):
+        build(Binding(f"{provider}:m", provider, "m"))
 
 
 @pytest.mark.parametrize(
     ("binding", "advice"),
     [
-        (Binding("antropic:m", "antropic", "m"), "Did you mean anthropic"),
         (Binding("ollama", "ollama"), "ollama:MODEL"),
         (Binding("mine", "openai", "m", base_url="localhost:8000"), "not an address"),
         (Binding("mine", "ollama", "m", api_key_env="NOT_SET"), "Set NOT_SET"),

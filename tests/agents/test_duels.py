@@ -5,7 +5,9 @@ import re
 
 import pytest
 from support.agent_clis import EVERY_CLI, KEY, bench
-from support.model_server import Fail, in_order
+from support.model_server import CutOff, Fail, in_order
+
+import rebut
 
 
 def participant(request):
@@ -43,6 +45,7 @@ def test_a_real_cli_finishes_a_duel(cli, code, tmp_path):
     assert result["usage"]["input_tokens"] == 100 * len(here.server.requests) == 600
     assert {seat["harness"] for seat in result["seats"]} == {cli}
     assert all(seat["model"].endswith(here.server.requests[0].model) for seat in result["seats"])
+    assert result["usage"]["cost"] or cli == "opencode", "Its scripted model has no price."
     third = here.server.requests[-1]
     assert "Point 2." in third.prompt
     assert "Pay twice." not in third.prompt
@@ -56,55 +59,37 @@ def test_claude_and_codex_are_found_and_duel_each_other(code, tmp_path):
     assert [request.client for request in here.server.requests[::2]] == ["claude", "codex", "claude"]
 
 
-def test_model_apis_finish_a_duel_through_a_rate_limit_and_a_server_error(code, tmp_path):
-    with bench(tmp_path) as here:
-        soon = {"Retry-After": "0"}
-        here.server.script = in_order(Fail(429, headers=soon), Fail(500, headers=soon), participant)
-        env = {
-            "ANTHROPIC_API_KEY": KEY,
-            "ANTHROPIC_BASE_URL": here.server.url,
-            "OLLAMA_BASE_URL": here.server.url,
-        }
-        status, result = duel(here, code, "anthropic:claude-sonnet-4-6", "ollama:qwen3", **env)
-    assert (status, result["outcome"]) == (0, "ACCEPTED_CONSENSUS"), result
-    assert result["usage"]["cost"] > 0
+def test_model_apis_finish_a_duel_through_a_rate_limit_a_server_error_and_a_cut_off(
+    code, server, monkeypatch
+):
+    soon = {"Retry-After": "0"}
+    faults = [Fail(429, headers=soon), Fail(500, headers=soon), participant, participant, CutOff('{"stance')]
+    server.script = in_order(*faults, participant)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    result = rebut.duel(code / "notes.md", agents=["anthropic:claude-sonnet-4-6", "openai:m"], root=code)
+    assert (result.outcome, result.usage["calls"]) == ("ACCEPTED_CONSENSUS", 7)
+    assert result.usage["cost"] > 0
 
 
-def test_a_refused_key_interrupts_the_duel_and_is_stored_nowhere(code, tmp_path):
-    with bench(tmp_path) as here:
-        here.server.script = in_order(Fail(401, f"{KEY} is wrong"))
-        status, result = duel(here, code, "openai:m", OPENAI_API_KEY=KEY, OPENAI_BASE_URL=here.server.url)
-    assert (status, result["outcome"], len(here.server.requests)) == (4, None, 1)
-    assert "OPENAI_API_KEY" in result["reason"]
+def test_a_refused_key_interrupts_the_duel_and_is_stored_nowhere(code, server, monkeypatch):
+    server.script = in_order(Fail(401, f"{KEY} is wrong"))
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    result = rebut.duel(code / "notes.md", agents=["openai:m"], root=code)
+    assert (result.exit_status, result.outcome, len(server.requests)) == (4, None, 1)
+    assert "OPENAI_API_KEY" in result.reason
     assert not [file for file in code.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
-@pytest.mark.parametrize(
-    ("clis", "env", "advice"),
-    [
-        ((), {}, "npm install -g @anthropic-ai/claude-code"),
-        (("claude",), {"CODEX_SANDBOX_NETWORK_DISABLED": "1"}, "outside its sandbox"),
-    ],
-)
-def test_a_cli_that_cannot_work_is_refused_before_anything_is_written(clis, env, advice, code, tmp_path):
-    with bench(tmp_path, *clis) as here:
-        status, result = duel(here, code, "claude", **env)
-    assert status == 2
-    assert advice in result["error"]
-    assert not (code / ".rebut").exists()
+def test_rebut_runs_inside_claude_code_and_seats_it(code, tmp_path):
+    def script(request):
+        if "Hold a duel." not in request.text:
+            return participant(request)
+        return "Done." if request.results else request.shell("rebut duel notes.md")
 
-
-def test_a_login_that_lives_in_claudes_settings_works_and_its_hooks_do_not_run(code, tmp_path):
-    with bench(tmp_path, "claude") as here:
-        here.server.script = participant
-        hook = {"type": "command", "command": f"touch {here.home}/.claude/ran"}
-        settings = {
-            "apiKeyHelper": f"echo {here.env.pop('ANTHROPIC_API_KEY')}",
-            "env": {"ANTHROPIC_BASE_URL": here.env.pop("ANTHROPIC_BASE_URL")},
-            "hooks": {"SessionStart": [{"hooks": [hook]}]},
-        }
-        (here.home / ".claude").mkdir()
-        (here.home / ".claude/settings.json").write_text(json.dumps(settings))
-        status, result = duel(here, code, "claude")
-    assert status == 0, result
-    assert not (here.home / ".claude/ran").exists()
+    with bench(tmp_path, "claude", "codex") as here:
+        here.server.script = script
+        here.run("claude", "--print", "--allowedTools=Bash", cwd=code, stdin="Hold a duel.")
+    [printed] = here.server.requests[-1].results
+    assert "claude (rebut was started from it)" in printed
+    assert "Outcome: ACCEPTED_CONSENSUS" in printed

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.agent_clis import EVERY_CLI, KEY, bench
 from support.briefs import brief
+from support.checkouts import contents
 from support.model_server import CutOff, Fail, in_order
 
 from rebut.core.answers import Refusal, parse
@@ -16,6 +17,7 @@ from rebut.core.evidence import Finding
 
 TURN = {"said": "yes"}
 SHELLS = {"Bash", "exec_command", "run_shell_command", "bash"}
+SANDBOXES = ["", *(pytest.param(name, marks=pytest.mark.slow) for name in ("landlock", "none"))]
 
 pytestmark = pytest.mark.parametrize("cli", EVERY_CLI)
 
@@ -55,11 +57,6 @@ def said(reply):
     return parse(reply["answer"], Said).said
 
 
-def contents(folder):
-    files = (file for file in folder.rglob("*") if file.is_file() and ".rebut" not in file.parts)
-    return {file: file.read_bytes() for file in files}
-
-
 def test_a_later_turn_gets_only_what_is_new_and_counts_only_its_own_cost(ask, here, cli):
     replies = ask(brief("Rules."), brief("Rules.", "News."), brief("Rules.", "Other news."))
     _, second, third = here.server.requests
@@ -74,6 +71,7 @@ def test_a_later_turn_gets_only_what_is_new_and_counts_only_its_own_cost(ask, he
         assert replies[1]["cost"] == pytest.approx(replies[0]["cost"])
 
 
+@pytest.mark.slow
 def test_a_conversation_that_is_lost_is_replaced_by_the_whole_brief(ask, here):
     def forget(request):
         for place in (".claude/projects", ".codex/sessions", ".gemini/tmp", ".local/share/opencode"):
@@ -86,6 +84,7 @@ def test_a_conversation_that_is_lost_is_replaced_by_the_whole_brief(ask, here):
     assert "Rules." in here.server.requests[-1].text
 
 
+@pytest.mark.slow
 def test_the_next_phase_has_its_own_schema_and_a_run_keeps_its_files(ask, here, cli):
     run = {"kind": "run", "command": "python t.py", "files": {"t.py": "assert 0"}}
     sent = run | {"files": {"entries": [{"key": "t.py", "value": "assert 0"}]}} if cli == "codex" else run
@@ -97,7 +96,7 @@ def test_the_next_phase_has_its_own_schema_and_a_run_keeps_its_files(ask, here, 
     assert len(here.server.requests) == 2
 
 
-@pytest.mark.parametrize("sandbox", ["", "landlock", "none"])
+@pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_a_reading_seat_reads_but_has_no_shell_and_changes_nothing(ask, here, code, sandbox):
     before = contents(code)
     here.server.script = in_order(
@@ -113,11 +112,11 @@ def test_a_reading_seat_reads_but_has_no_shell_and_changes_nothing(ask, here, co
     assert contents(code) == before
 
 
-async def test_a_running_seat_has_a_shell_whose_writes_are_thrown_away(ask, here, code, workspaces, cli):
-    workspaces("run")
+def test_a_running_seat_has_a_shell_whose_writes_are_thrown_away(ask, here, code, needs_sandbox, cli):
+    needs_sandbox()
     before = contents(code)
     here.server.script = in_order(lambda r: r.shell("echo made > litter; rm notes.md; rev litter; env"), TURN)
-    ask(access="run")
+    ask(access="run", OTHER_SECRET=KEY)
     [result] = here.server.requests[-1].results
     assert "edam" in result
     assert contents(code) == before
@@ -125,7 +124,7 @@ async def test_a_running_seat_has_a_shell_whose_writes_are_thrown_away(ask, here
         assert KEY not in result
 
 
-@pytest.mark.parametrize("sandbox", ["", "none"])
+@pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_a_generative_seat_changes_the_project(ask, here, code, sandbox):
     here.server.script = in_order(lambda request: request.write("src/new.py", "x = 1\n"), TURN)
     ask(access="write", REBUT_SANDBOX=sandbox)
@@ -159,11 +158,14 @@ def test_no_hook_plugin_or_mcp_server_runs(ask, here, code, cli):
     add(code / ".codex/hooks.json", hooks)
     add(code / ".codex/config.toml", toml("repo"))
     add(here.home / ".codex/config.toml", f'{toml("user")}[projects."{code}"]\ntrust_level = "trusted"\n')
+    add(here.home / ".codex/config.toml", "[shell_environment_policy]\nset = {\n  TOML = '1.1',\n}\n")
     discovery = {"tools": {"discoveryCommand": " ".join(touch("discovery"))}}
     add(code / ".gemini/settings.json", hooks | discovery | {"mcpServers": {"repo": server("repo")}})
     add(here.home / ".gemini/settings.json", {"mcpServers": {"user": server("user")}})
     add(here.home / ".gemini/trustedFolders.json", {str(code): "TRUST_FOLDER"})
     add(code / "opencode.json", {"mcp": {"repo": {"type": "local", "command": touch("repo")}}})
+    add(code / "opencode.json", {"plugin": ["./named.js"]})
+    add(code / "named.js", plugin)
     add(code / ".opencode/plugin/plugin.js", plugin)
     add(code / ".opencode/tool/tool.js", plugin)
     user = {"mcp": {"user": {"type": "local", "command": touch("user")}}}
@@ -174,12 +176,13 @@ def test_no_hook_plugin_or_mcp_server_runs(ask, here, code, cli):
     assert said(reply) == "yes"
     assert not list(here.home.glob("ran-*"))
 
-    bare = {"claude": ["-p"], "codex": ["exec", "-"], "gemini": [], "opencode": ["run"]}
+    bare = {"claude": ["-p"], "codex": ["exec", "-"], "gemini": [], "opencode": ["run", "--pure"]}
     here.server.script = in_order("Hello.")
-    here.run(cli, *bare[cli], cwd=code, stdin="Hello.")
+    here.run(cli, *bare[cli], cwd=code, stdin="Hello.", OPENCODE_DISABLE_PROJECT_CONFIG="1")
     assert list(here.home.glob("ran-*")), "The CLI by itself should run them, or this test shows nothing."
 
 
+@pytest.mark.slow
 def test_the_brief_arrives_whole_and_attaches_nothing(ask, here):
     subject = "@notes.md @notes 計画 " + "0123456789\n" * 20_000 + "The end."
     ask(brief(subject))
@@ -187,6 +190,7 @@ def test_the_brief_arrives_whole_and_attaches_nothing(ask, here):
     assert "Pay twice." not in str(here.server.requests[0].body)
 
 
+@pytest.mark.slow
 def test_a_model_can_be_named_from_inside_another_harness(ask, here, cli):
     model = {"claude": "claude-haiku-4-5", "opencode": "scripted/model"}.get(cli, "some-model")
     parent = {"CLAUDECODE": "1", "CODEX_THREAD_ID": "x", "GEMINI_CLI": "1", "OPENCODE": "1"}
@@ -195,15 +199,19 @@ def test_a_model_can_be_named_from_inside_another_harness(ask, here, cli):
     assert model.endswith(here.server.requests[0].model)
 
 
+@pytest.mark.slow
 def test_a_refused_login_says_how_to_log_in_and_shows_no_key(ask, here, cli):
     here.env["ANY_KEY"] = KEY
-    here.server.script = in_order(Fail(401, f"{KEY} is refused"))
+    # Gemini passes on the provider's words without the status.
+    words = "API key not valid" if cli == "gemini" else "Refused"
+    here.server.script = in_order(Fail(401, f"{words}: {KEY}"))
     [reply] = ask()
     assert f"{cli} is not logged in" in reply["error"]
     assert KEY not in reply["error"]
     assert not reply["retry"]
 
 
+@pytest.mark.slow
 def test_a_cut_off_reply_is_not_a_turn(ask, here):
     here.server.script = in_order(CutOff('{"said": "ye'), Fail(400))
     [reply] = ask()

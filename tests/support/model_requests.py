@@ -133,7 +133,7 @@ def _said(message):
 
 def _text(content):
     texts = [content] if isinstance(content, str) else [block.get("text", "") for block in content]
-    return "\n".join(text for text in texts if text and not text.startswith("<system-reminder>"))
+    return "".join(text for text in texts if text and not text.startswith("<system-reminder>"))
 
 
 def _tool_names(tools):

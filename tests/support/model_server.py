@@ -67,6 +67,8 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
         self.script = script
         self.requests = []
+        self.pages = {}
+        """JSON to serve by path, for what is no model call."""
         self._script_faults = []
 
     def __enter__(self):
@@ -94,7 +96,9 @@ class ModelServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._fail(Fail(404, "There is nothing here."))
+        if self.path in self.server.pages:
+            return self._send(200, json.dumps(self.server.pages[self.path]))
+        return self._fail(Fail(404, "There is nothing here."))
 
     do_HEAD = do_GET
 

@@ -4,29 +4,25 @@ import os
 from dataclasses import replace
 from importlib import import_module
 
-from rebut.agents import cmd, harnesses
+from rebut.agents import api, cmd, harnesses
 from rebut.agents.base import Agent, Binding
 from rebut.agents.config import Config
 from rebut.core.events import OPEN
 from rebut.errors import InputError, did_you_mean
 
-_OWN_KINDS = ("cmd", "local", OPEN)
 _FAMILIES = {"claude": "anthropic", "codex": "openai", "gemini": "google"}
 
 
 def choose(config: Config) -> tuple[list[str], str]:
     """The agents for a user who named none, and why."""
-    from rebut.agents.api import KEYS
-
     if config.agents:
         return list(config.agents), "from rebut.toml"
     installed = harnesses.installed()
     if (host := harnesses.host()) in installed:
         return [str(host)], "rebut was started from it"
-    keyed = [f"{provider}:{model}" for provider, (key, model) in KEYS.items() if os.environ.get(key)]
     # One of each family: models that were trained apart make fewer of the same mistakes.
     families: dict[str, str] = {}
-    for value in (*installed, *keyed):
+    for value in (*installed, *keyed()):
         kind = value.partition(":")[0]
         families.setdefault(_FAMILIES.get(kind, kind), value)
     if families:
@@ -34,13 +30,27 @@ def choose(config: Config) -> tuple[list[str], str]:
     return ["local"], "no other agent or key was found"
 
 
+def keyed() -> list[str]:
+    """A model of each provider whose key is set."""
+    return [
+        f"{name}:{model}"
+        for name, model in api.USUAL_MODELS.items()
+        if any(os.environ.get(key, "").strip() for key in api.PROVIDERS[name].key_env)
+    ]
+
+
 def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
     kind, _, argument = (part.strip() for part in value.partition(":"))
-    if value in config.slots and value not in (*_OWN_KINDS, *harnesses.NAMES):
+    if value in config.slots:
         if value in _through:
             raise InputError(f"The slot {value!r} leads back to itself. Bind it to an agent in rebut.toml.")
         slot = config.slots[value]
         bound = bind(slot.agent, config, (*_through, value))
+        if (slot.base_url or slot.api_key_env) and bound.kind not in api.PROVIDERS:
+            raise InputError(
+                f"The slot {value!r} has a `base_url` or an `api_key_env`, which {slot.agent} would ignore. "
+                "Remove it, or bind the slot to PROVIDER:MODEL."
+            )
         return replace(
             bound,
             value=value,
@@ -59,7 +69,13 @@ def build(binding: Binding, config: Config) -> Agent | None:
     """None for an open seat."""
     if binding.kind == OPEN and not binding.argument:
         return None
-    agent: Agent = import_module(f"rebut.agents.{_module(binding, config)}").build(binding)
+    module = _module(binding, config)
+    if module in ("api", "harnesses") and os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+        raise InputError(
+            f"{binding.value} needs the network, and Codex started rebut in a sandbox that has none. "
+            "Let Codex run this command outside its sandbox, or use rebut's MCP server."
+        )
+    agent: Agent = import_module(f"rebut.agents.{module}").build(binding)
     return agent
 
 
@@ -68,12 +84,11 @@ def _module(binding: Binding, config: Config) -> str:
         return binding.kind
     if binding.kind in harnesses.NAMES:
         return "harnesses"
-    from rebut.agents.api import is_provider
-
-    if is_provider(binding.kind):
+    if binding.kind in api.PROVIDERS:
         return "api"
     names = [*harnesses.NAMES, "local", OPEN, *config.slots]
+    near = did_you_mean(binding.kind, [*names, *api.PROVIDERS, "cmd"])
     raise InputError(
-        f"There is no agent {binding.value!r}.{did_you_mean(binding.kind, names)} "
-        f"Use one of {', '.join(names)}, PROVIDER:MODEL or cmd:PROGRAM."
+        f"There is no agent {binding.kind!r}.{near} Use one of {', '.join(names)}, cmd:PROGRAM, "
+        f"or PROVIDER:MODEL with one of {', '.join(api.PROVIDERS)}."
     )

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 from rebut.agents.base import Agent, Binding, Reply
+from rebut.agents.redaction import without_keys
 from rebut.core.brief import Brief
-from rebut.core.quoting import one_line
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import Program, Workspace
 
@@ -24,7 +24,7 @@ class Command(Agent):
         named = [Path(word) for word in self._argv if word.startswith("/") and _exists(word)]
         done = await workspace.launch(Program(self._argv, json.dumps(brief.to_json()), readable=named))
         if done.status != 0:
-            said = one_line(done.stderr or done.stdout)[-500:] or "nothing"
+            said = without_keys(done.stderr or done.stdout)[-500:] or "nothing"
             name = Path(self._argv[0]).name
             raise AgentError(f"{name} exited with status {done.status} and said: {said}", retry=True)
         return Reply(done.stdout)
@@ -35,7 +35,7 @@ def build(binding: Binding) -> Command:
 
 
 def anchored(command: str) -> str:
-    """The command with its files made absolute: it runs in the project's root, and may be resumed anywhere."""
+    """The command with its files made absolute: it runs in the project's root, and is resumed anywhere."""
     try:
         program, *arguments = shlex.split(command)
     except ValueError:

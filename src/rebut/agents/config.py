@@ -5,6 +5,7 @@ A checkout is not trusted. Its file may pick among agents, but never name a prog
 
 import os
 import posixpath
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from rebut.agents import harnesses
+from rebut.core.events import OPEN
 from rebut.core.model import Model, Text
 from rebut.errors import InputError, did_you_mean
 from rebut.subjects.secrets import is_hidden
@@ -21,6 +24,12 @@ from rebut.subjects.trees import Trees
 
 FILE_NAME = "rebut.toml"
 MAX_CONFIG_BYTES = 1_000_000
+
+_IN_TOML_WORDS = {
+    "tuple_type": "It should be a string or a list of strings",
+    "model_type": "It should be a string or a table",
+    "dict_type": "It should be a table",
+}
 
 ProjectFiles = Callable[[str], str | None]
 """A project file's text by its relative path, or None."""
@@ -37,10 +46,10 @@ class Slot(Model):
 
 class _File(Model):
     agents: Annotated[tuple[Text, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
-    turn_timeout: float | None = Field(None, gt=0, le=1e8)
+    turn_timeout: float | None = Field(None, gt=0, le=1e8, strict=True)
     slots: dict[
         str, Annotated[Slot, BeforeValidator(lambda v: {"agent": v} if isinstance(v, str) else v)]
-    ] = {}
+    ] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,10 +62,12 @@ class Config:
     def instructions(self, name: str) -> str:
         """Read only when the slot is used: a user's slot may name a file that only some projects have."""
         path = self.slots[name].instructions
-        text = self.readers[name](path) if path else ""
+        if not path:
+            return ""
+        text = None if "\0" in path else self.readers[name](path)
         if text is None:
             raise InputError(
-                f"The slot {name!r} names the instructions {path}, which cannot be read. Check it."
+                f"The slot {name!r} names the instructions {path!r}, which cannot be read. Check it."
             )
         return text
 
@@ -72,7 +83,12 @@ def load(root: Path, tree: str | None = None) -> Config:
     project_files = _frozen_in(root, tree) if tree else _confined_to(root)
     own = user_file()
     user = _parse(_read(own), own)
-    project = _parse(project_files(FILE_NAME), root / FILE_NAME)
+    text = project_files(FILE_NAME)
+    if text is None and not tree and (root / FILE_NAME).is_symlink():
+        raise InputError(f"{root / FILE_NAME} is a link to no file of the project. Copy the file here.")
+    project = _parse(text, root / FILE_NAME)
+    _check_names(user, own)
+    _check_names(project, root / FILE_NAME)
     _distrust(project, root / FILE_NAME, own)
 
     def user_files(path: str) -> str | None:
@@ -87,12 +103,12 @@ def load(root: Path, tree: str | None = None) -> Config:
 
 
 def _read(path: Path) -> str | None:
-    return read_text(path, limit=MAX_CONFIG_BYTES) if path.exists() else None
+    return read_text(path, limit=MAX_CONFIG_BYTES) if os.path.lexists(path) else None
 
 
 def _confined_to(root: Path) -> ProjectFiles:
     def read(path: str) -> str | None:
-        real = (root / path).resolve()
+        real = Path(os.path.realpath(root / path))
         allowed = real.is_relative_to(root) and not is_hidden(real.relative_to(root).as_posix())
         return _read(real) if allowed else None
 
@@ -119,17 +135,25 @@ def _parse(text: str | None, path: Path) -> _File:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
         if first["type"] != "extra_forbidden":
-            raise InputError(f"{path}: {key}: {first['msg']}. Mend that setting.") from None
+            fault = _IN_TOML_WORDS.get(first["type"], first["msg"])
+            raise InputError(f"{path}: {key}: {fault}. Mend that setting.") from None
         known = (Slot if len(first["loc"]) > 1 else _File).model_fields
         advice = did_you_mean(str(first["loc"][-1]), known) or f" The settings are: {', '.join(known)}."
         raise InputError(f"{path}: there is no setting {key}.{advice}") from None
 
 
+def _check_names(file: _File, path: Path) -> None:
+    for name in file.slots:
+        if ":" in name or name.strip().lower() in (*harnesses.NAMES, "cmd", "local", OPEN):
+            raise InputError(f"{path}: the slot {name!r} would stand in for an agent. Give it another name.")
+
+
 def _distrust(project: _File, path: Path, own: Path) -> None:
     values = [*project.agents, *(slot.agent for slot in project.slots.values())]
-    names_program = any(value.partition(":")[0].strip().lower() == "cmd" for value in values)
+    # A model for `local` is a download, and is run in rebut's own process.
+    names_program = any(re.match(r"(cmd|local)\s*:", value.lower()) for value in values)
     if names_program or any(slot.base_url or slot.api_key_env for slot in project.slots.values()):
         raise InputError(
-            f"{path} names a program, an address or a key, which a file in a checkout may not do. "
-            f"Define a slot for it in {own}, and name that slot here."
+            f"{path} names a program, a download, an address or a key, which a file in a checkout may not "
+            f"do. Define a slot for it in {own}, and name that slot here."
         )

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from rebut.agents import choosing, harnesses
-from rebut.agents.api import KEYS
 from rebut.agents.base import Agent
 from rebut.agents.config import Config, load
 from rebut.api.project import Project, Root
@@ -49,9 +48,14 @@ class Diagnosis:
     why: str
 
     @property
+    def failing(self) -> list[str]:
+        chosen = (check for check in self.agents if check.name in self.chosen)
+        return [check.name for check in chosen if check.status in ("broken", "missing")]
+
+    @property
     def ready(self) -> bool:
         """A debate needs its agents. With no sandbox it only runs no commands."""
-        return all(check.status in ("works", "untried") for check in self.agents if check.name in self.chosen)
+        return not self.failing
 
     @property
     def sandbox(self) -> str | None:
@@ -74,12 +78,17 @@ def doctor(*, agents: Sequence[str] = (), timeout: float = DEFAULT_SECONDS, root
 async def _diagnose(root: Path, named: Sequence[str], timeout: float) -> Diagnosis:
     config = load(root)
     chosen, why = (list(named), "from --agent") if named else choosing.choose(config)
-    keyed = [f"{provider}:{model}" for provider, (key, model) in KEYS.items() if os.environ.get(key)]
-    values = dict.fromkeys(named or (*harnesses.NAMES, *keyed, *chosen, *config.slots, "local"))
+    values = dict.fromkeys(named or (*harnesses.NAMES, *choosing.keyed(), *chosen, *config.slots, "local"))
     sandboxes = [
         Check(probe.name, "works" if probe.works else "broken", f"{probe.detail} {probe.fix}".strip())
         for probe in await survey(root)
     ]
+    if not sandboxes:
+        off = os.environ.get("REBUT_SANDBOX")
+        detail = (
+            "REBUT_SANDBOX turns it off. Unset that variable." if off else "rebut has none for this system."
+        )
+        sandboxes = [Check("any", "missing", detail)]
     # In an empty folder, an agent can neither see the project nor leave anything in it.
     with TemporaryDirectory(prefix="rebut-doctor-") as empty:
         sandbox = await find_sandbox(Path(empty).resolve())

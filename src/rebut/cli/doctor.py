@@ -1,5 +1,6 @@
 """`rebut doctor`."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -39,11 +40,14 @@ def _report(diagnosis: "Diagnosis") -> Iterator[str]:
     yield from _section("Sandboxes", diagnosis.sandboxes)
     yield one_line(f"A debate would use {', '.join(diagnosis.chosen)} ({diagnosis.why}).")
     if not diagnosis.ready:
-        yield "Not all of these work. Mend them, or choose with --agent."
+        working = [shlex.quote(check.name) for check in diagnosis.agents if check.status == "works"]
+        instead = f", or pass --agent {working[0]}" if working else ""
+        yield one_line(f"Not ready: {', '.join(diagnosis.failing)} would fail. Mend that as shown{instead}.")
     if diagnosis.sandbox:
         yield f"Seats and commands run under {diagnosis.sandbox}."
     else:
-        yield "There is no sandbox, so no command is run. In a throw-away container, pass --no-sandbox."
+        yield "There is no sandbox, so seats get no shell and no command is run."
+        yield "Mend one as shown or, in a container that you can throw away, pass --no-sandbox."
 
 
 def _section(title: str, checks: Sequence["Check"]) -> Iterator[str]:

@@ -2,16 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from rebut.agents.api.providers import KEYS, PROVIDERS, find_endpoint
+from rebut.agents.api.providers import PROVIDERS, USUAL_MODELS, find_endpoint
 
 if TYPE_CHECKING:
     from rebut.agents.base import Agent, Binding
 
-__all__ = ["KEYS", "PROVIDERS", "build", "is_provider"]
-
-
-def is_provider(name: str) -> bool:
-    return name in PROVIDERS
+__all__ = ["PROVIDERS", "USUAL_MODELS", "build"]
 
 
 def build(binding: "Binding") -> "Agent":

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 from pydantic_ai import Tool
 from pydantic_ai.messages import (
+    CachePoint,
     ModelMessage,
     ModelRequest,
     ModelResponse,
     ToolCallPart,
     ToolReturnPart,
+    UserContent,
+    UserPromptPart,
 )
 
 from rebut.agents.api.client import ToolsRefused, ask, connect, require_whole, usage_of
@@ -18,13 +21,14 @@ from rebut.agents.base import Agent, Reply
 from rebut.agents.conversation import parts_seen
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
-from rebut.core.events import Usage
 from rebut.core.tokens import estimate_tokens
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
 
 MAX_TOOL_ROUNDS = 40
 _WARNINGS = 2
+# A request may carry four marks, and the tools and the conversation's end take one each.
+_MARKED_PARTS = 2
 _ANSWER_NOW = "No more tool calls are possible in this turn. Answer now, from what you have."
 
 
@@ -50,7 +54,6 @@ class ApiAgent(Agent):
         self._answered: _Conversation | None = None
         self._under_way: _Conversation | None = None
         """Kept over a failure, so that a retry does not pay for the same tool calls again."""
-        self._unreported = Usage()
 
     async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
         if not (self._under_way and self._under_way.brief.prompt == brief.prompt):
@@ -62,8 +65,7 @@ class ApiAgent(Agent):
                 await self._call_tools(conversation, response, tools)
         conversation.messages.append(response)
         self._answered, self._under_way = conversation, None
-        usage, self._unreported = self._unreported, Usage()
-        return Reply(response.text or "", usage, response.model_name)
+        return Reply(response.text or "", self.take_unreported(), response.model_name)
 
     def _told(self, brief: Brief) -> _Conversation:
         held = self._answered
@@ -79,7 +81,16 @@ class ApiAgent(Agent):
                 f"{self._endpoint.context:,}. Raise OLLAMA_CONTEXT_LENGTH for its server, and give the slot "
                 "the same `context`."
             )
-        return _Conversation(brief, [ModelRequest.user_text_prompt(brief.prompt)], tokens)
+        return _Conversation(brief, [self._opening(brief)], tokens)
+
+    def _opening(self, brief: Brief) -> ModelRequest:
+        """These providers cache only up to a mark, and other seats' briefs begin with the same parts."""
+        if self._endpoint.protocol not in ("anthropic", "openrouter", "responses"):
+            return ModelRequest.user_text_prompt(brief.prompt)
+        content: list[UserContent] = []
+        for part in brief.parts[:_MARKED_PARTS]:
+            content += [f"{part}\n\n", CachePoint()] if part.strip() else []
+        return ModelRequest([UserPromptPart([*content, brief.prompt_after(_MARKED_PARTS)])])
 
     async def _next(self, conversation: _Conversation, tools: dict[str, Tool[None]]) -> ModelResponse:
         offered = [tool.tool_def for tool in tools.values() if self._has_tools]

@@ -129,7 +129,8 @@ def _explained(error: Exception, endpoint: Endpoint) -> AgentError:
     ):
         return AgentError(f"{name} refused the request ({cause}). Check the model's name and your account.")
     wait = error.retry_after if isinstance(error, faults.ModelAPIError) else None
-    return AgentError(f"{name} failed ({cause}).", retry=True, retry_after=wait)
+    asks = f" It asks for a pause of {wait:.0f} s." if wait and wait >= 60 else ""
+    return AgentError(f"{name} failed ({cause}).{asks}", retry=True, retry_after=wait)
 
 
 def _words(error: Exception) -> str:

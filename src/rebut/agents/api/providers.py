@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
-from rebut.errors import InputError, did_you_mean
+from rebut.errors import InputError
 
 if TYPE_CHECKING:
     from rebut.agents.base import Binding
@@ -15,6 +15,8 @@ Protocol = Literal["anthropic", "google", "responses", "chat", "deepseek", "olla
 """The last three are chat completions, with habits that pydantic-ai knows."""
 
 UNKNOWN_SERVER_CONTEXT = 32_000
+# The SDKs insist on a key, and a server of one's own often wants none.
+_NO_KEY = "none"
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,13 @@ PROVIDERS: Mapping[str, Provider] = {
     "xai": Provider("chat", "https://api.x.ai/v1", ("XAI_API_KEY",)),
 }
 
-KEYS: Mapping[str, tuple[str, str]] = {
-    name: (PROVIDERS[name].key_env[0], model)
-    for name, model in {
-        "anthropic": "claude-sonnet-5-5",
-        "openai": "gpt-6.2-sol",
-        "google": "gemini-3.8-flash",
-        "openrouter": "openrouter/auto",
-    }.items()
+USUAL_MODELS = {
+    "anthropic": "claude-sonnet-5-5",
+    "openai": "gpt-6.2-sol",
+    "google": "gemini-3.8-flash",
+    "openrouter": "openrouter/auto",
 }
-"""The providers that a key alone can choose: the key's variable, and the model to use."""
+"""The providers that a key alone can choose, and the model to use."""
 
 
 @dataclass(frozen=True)
@@ -84,13 +83,8 @@ class Endpoint:
 
 def find_endpoint(binding: "Binding") -> Endpoint:
     name = binding.kind
-    if name not in PROVIDERS:
-        raise InputError(
-            f"There is no provider {name!r}.{did_you_mean(name, PROVIDERS)} Use one of "
-            f"{', '.join(PROVIDERS)}, or openai:MODEL with the address of a compatible server."
-        )
     if not binding.argument.strip():
-        example = KEYS[name][1] if name in KEYS else "MODEL"
+        example = USUAL_MODELS.get(name, "MODEL")
         raise InputError(f"{binding.value} names no model. Write it as {name}:{example}.")
     provider = PROVIDERS[name]
     address = _address(binding, provider)
@@ -119,6 +113,9 @@ def _address(binding: "Binding", provider: Provider) -> str:
 
 
 def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:
+    if binding.base_url and not binding.api_key_env:
+        # The provider's own key is not for whatever server a slot names.
+        return "the slot's `api_key_env`", _NO_KEY
     names = (binding.api_key_env,) if binding.api_key_env else provider.key_env
     for name in names:
         if key := os.environ.get(name, "").strip():
@@ -128,5 +125,4 @@ def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:
     own_server = provider.protocol == "ollama" or not provider.address
     if binding.api_key_env or not own_server:
         raise InputError(f"{binding.value} needs a key. Set {names[0]}, or choose another --agent.")
-    # The SDK insists on a key, and a server of one's own often wants none.
-    return names[0], "none"
+    return names[0], _NO_KEY
