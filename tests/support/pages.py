@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from email.message import Message
 
-import rebut
 from support import reviews
+
+import rebut
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

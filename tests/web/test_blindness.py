@@ -4,11 +4,11 @@ import re
 from html import unescape
 
 import pytest
+from support import reviews
+from support.pages import first_message, get, open_review, say
 
 from rebut.api.project import Project
 from rebut.web.export import save_html
-from support import reviews
-from support.pages import first_message, get, open_review, say
 
 SECRET = "Only its author knows this."
 

@@ -3,12 +3,12 @@
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
-
-import rebut
-from rebut.web.server import Page
 from support import command, duels, reviews
 from support.agents import program
 from support.pages import aside, open_review, open_table, say, speak
+
+import rebut
+from rebut.web.server import Page
 
 
 def said(tab):

@@ -8,11 +8,11 @@ import sys
 from contextlib import contextmanager
 
 import pytest
+from support.command import eventually, rebut, start
+from support.pages import get, open_table, speak
 
 from rebut.api.address import card_url, port_of
 from rebut.web.server import Page
-from support.command import eventually, rebut, start
-from support.pages import get, open_table, speak
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> 
     from rebut.web.server import Page
 
     with Project(root) as project:
-        id = None if id is None else project.find(id).id
+        id = None if id is None else project.locate(id).id
     with Page(project.root) as page, suppress(KeyboardInterrupt):
         if page.fault:
             raise RebutError(f"{page.fault} To save a debate as a file instead: `rebut show ID --html FILE`.")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
+from string import ascii_letters, digits
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -11,6 +13,8 @@ from rebut.core.quoting import printable
 
 MAX_CHARS = 100_000
 """Longer text is shown whole, but as it was typed: parsing it would hold up the page."""
+
+_OPERAND_ENDS = set(f"{ascii_letters}{digits})]")
 
 
 def blocks(text: str) -> Markup:
@@ -33,12 +37,16 @@ def _html(tokens: Sequence[Token]) -> Markup:
 
 
 def _tame(tokens: Sequence[Token]) -> None:
-    for token in tokens:
-        if token.type == "image":
+    is_code: list[bool] = []
+    for before, token in pairwise([Token("start", "", 0), *tokens]):
+        if token.tag in ("em", "strong"):
+            # Among programmers, __init__ and a*b*c are far more often code than emphasis.
+            if token.nesting > 0:
+                is_code.append(token.markup == "__" or before.content[-1:] in _OPERAND_ENDS)
+            if is_code[-1] if token.nesting > 0 else is_code.pop():
+                _as_text(token, token.markup)
+        elif token.type == "image":
             _as_text(token, f"[image: {token.content or token.attrs['src']}]")
-        elif token.markup == "__":
-            # Among programmers this is a name, such as __init__, far more often than emphasis.
-            _as_text(token, "__")
         elif token.type == "link_open":
             token.attrs = {"href": token.attrs["href"], "title": token.attrs["href"], "rel": "noreferrer"}
         elif token.type.startswith("heading_"):

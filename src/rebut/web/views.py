@@ -14,6 +14,7 @@ from rebut.api.project import Project
 from rebut.core.debate import Debate
 from rebut.core.quoting import one_line
 from rebut.errors import InputError, RebutError
+from rebut.formats.pair.folder import Folder
 from rebut.mailbox.codec import summarize
 from rebut.web.html import Frame, environment, render
 from rebut.web.scene import Scene
@@ -87,13 +88,22 @@ class Card:
         self._entries: dict[tuple[object, int], Entry] = {}
 
     def frame(self) -> Frame:
-        debate = self._project.mailbox.look(self._project.find(self._id).id)
+        id = self._project.locate(self._id).id
+        if not self._project.is_logged(id):
+            return self._of_folder(self._project.shelf.folder(id))
+        debate = self._project.mailbox.look(id)
         status = summarize(debate).status(self._project.locks)
         version = _digest((debate.opened.at.isoformat(), len(debate.events), status))
         if not self._frame or self._frame.version != version:
             html = self._render(Scene(debate, status, self._sources))
             outcome = f"{debate.closed.outcome} · " if debate.closed else ""
             self._frame = Frame(one_line(outcome + debate.title)[:200], html, version)
+        return self._frame
+
+    def _of_folder(self, folder: Folder) -> Frame:
+        if not self._frame or self._frame.version != _digest(folder):
+            title = one_line(folder.text("task") or folder.text("pair"))
+            self._frame = Frame(title, render("folder.html", folder=folder, title=title), _digest(folder))
         return self._frame
 
     def _render(self, scene: Scene) -> Markup:

@@ -59,8 +59,7 @@ function draw() {
   $("replay").hidden = !entries.length;
   if (!entries.length) return;
   entries.forEach((entry, n) => (entry.hidden = replaying && n > index));
-  $("then").hidden = !replaying;
-  $("then").replaceChildren(replaying ? entries[index].lastElementChild.content.cloneNode(true) : "");
+  $("then")?.replaceChildren(entries[index]?.querySelector("template").content.cloneNode(true) ?? "");
   $("step").max = entries.length;
   $("step").value = replaying ? index : entries.length;
   $("position").value = replaying ? `${index + 1} of ${entries.length}` : "Replay";
@@ -101,7 +100,7 @@ main.addEventListener("click", (event) => {
     shown = null;
     draw();
   }
-  target?.closest("details")?.setAttribute("open", "");
+  for (let fold = target; (fold = fold?.closest("details")); fold = fold.parentElement) fold.open = true;
 });
 
 function tick() {
