@@ -66,7 +66,8 @@ async def argued(duel, respondent):
     ("words", "outcome", "turns"),
     [
         (("valid",), "ACCEPTED_CONSENSUS", 3),
-        (("not valid",), "DISSENT", 3),
+        (("not valid", "serious"), "DISSENT", 3),
+        (("not valid", "minor"), "MAX_TURNS", 6),
         (("partially valid", "minor"), "MAX_TURNS", 6),
         (("partially valid", "serious"), "DISSENT", 6),
     ],
@@ -83,13 +84,24 @@ async def test_any_document_gives_six_valid_turns(text):
 
 
 async def test_the_defender_answers_the_objection_and_the_critic_answers_the_answer():
-    model = Scripted("not valid")
+    model = Scripted("not valid", "serious")
     first, second, third = (said.turn for said in (await argued(opened(), model)).turns)
     objection, answer = first.new_argument, second.counterpoints[0]
     assert answer.addresses == objection.claim
     assert third.counterpoints[0].addresses == answer.claim
     assert objection.evidence[0] == answer.evidence[0] == third.counterpoints[0].evidence[0]
     assert any(f"Critic: {objection.claim}\nAuthor: {answer.claim}" in prompt for prompt in model.prompts)
+
+
+async def test_each_objection_leaves_one_question_to_settle_with_its_line():
+    duel = await argued(opened(), Scripted("partially valid"))
+    first, *_ = objections = [said.turn for said in duel.turns[::2]]
+    lines = [
+        point.evidence[0].line for point in (*first.counterpoints, *(t.new_argument for t in objections))
+    ]
+    assert sorted(item.partition(":")[0] for item in duel.summary.to_settle) == sorted(
+        f"Line {n}" for n in lines
+    )
 
 
 async def test_every_prompt_starts_with_the_document():

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Quote
-from rebut.core.interview import Respondent
+from rebut.core.interview import Respondent, question
 from rebut.core.model import within
 from rebut.core.steps import Due
-from rebut.core.templates import render
 from rebut.formats.duel.sentences import Sentence, sentences
 from rebut.formats.duel.turns import Argument, DuelTurn, Stance
 
@@ -71,23 +70,28 @@ class _Interview:
 
     async def turn(self) -> dict[str, Any]:
         turn = await (self._answer(self._duel.turns[-1]) if self._duel.turns else self._open())
-        about = await self._pick()
-        claim = await self._claim(self._question("argue", _Matter(about)))
-        return turn | {"new_argument": {"claim": claim, "evidence": [self._quote(about)]}}
+        matter, argument = await self._argue()
+        if self._critic:
+            # From its own objection: after the author's fix, a small model would only demand that fix.
+            turn["position"] = await self._say(self._question("position", matter))
+            turn["unresolved"] = [await self._open_item(matter), *turn["unresolved"]]
+        return turn | {"new_argument": argument}
 
     async def _open(self) -> dict[str, Any]:
         """There is nobody to answer yet, so nobody to take a stance toward or to block."""
         agreement = await self._say(self._question("agree", _Matter()))
-        about = await self._pick()
-        claim = await self._claim(self._question("argue", _Matter(about)))
-        matter = _Matter(about, (("Critic", claim),))
+        matter, argument = await self._argue()
         return {
             "stance": Stance.OPEN_TO_DEBATE,
-            "position": await self._say(self._question("position", matter)),
-            "counterpoints": [{"addresses": about.text, "claim": claim, "evidence": [self._quote(about)]}],
+            "counterpoints": [{"addresses": argument["evidence"][0]["text"], **argument}],
             "agreements": [agreement],
-            "unresolved": await self._unresolved(matter, blocking=False),
+            "unresolved": [await self._open_item(matter)],
         }
+
+    async def _argue(self) -> tuple[_Matter, dict[str, Any]]:
+        about = await self._pick()
+        claim = await self._claim(self._question("argue", _Matter(about)))
+        return _Matter(about, (("Critic", claim),)), {"claim": claim, "evidence": [self._quote(about)]}
 
     async def _answer(self, said: TurnAccepted[DuelTurn]) -> dict[str, Any]:
         theirs = said.turn.counterpoints[0] if self._critic else said.turn.new_argument
@@ -99,25 +103,32 @@ class _Interview:
         stance = list(_VERDICTS.values())[await self._choose("verdict", matter, list(_VERDICTS))]
         accepts = stance is Stance.ACCEPTING_CONSENSUS
         blocking = not accepts and bool(await self._choose("blocking", matter, [" minor", " serious"]))
+        if not accepts and not blocking:
+            stance = Stance.CONVERGING
         reply = await self._claim(self._question("reply", matter))
         evidence = [self._quote(about), {"kind": "turn", "number": said.number}]
-        return {
+        turn = {
             "stance": stance,
-            "position": await self._say(self._question("position", matter)),
             "counterpoints": [{"addresses": theirs.claim, "claim": reply, "evidence": evidence}],
             "agreements": [await self._say(self._question("agree", matter))],
-            "unresolved": await self._unresolved(matter, blocking=blocking),
+            "unresolved": self._still_open(blocking=blocking),
             "why_changed": await self._why(stance, matter),
         }
+        return (
+            turn if self._critic else turn | {"position": await self._say(self._question("position", matter))}
+        )
 
-    async def _unresolved(self, matter: _Matter, *, blocking: bool) -> list[dict[str, Any]]:
-        """The seat's earlier questions stay open: nobody answered them, and the summary reads last turns."""
-        question = await self._say(self._question("open", matter))
-        own = [said.turn.unresolved for said in self._duel.turns if said.seat == self._seat]
-        earlier = [old for old in (own[-1] if own else ()) if not _repeats(old.item, question)]
+    async def _open_item(self, matter: _Matter) -> dict[str, Any]:
+        assert matter.about
+        asked = await self._say(self._question("open", matter))
+        return {"item": f"Line {matter.about.line}: {asked}", "blocking": False}
+
+    def _still_open(self, *, blocking: bool) -> list[dict[str, Any]]:
+        """The critic's questions, newest first. They stay open, since the summary reads last turns."""
+        asked = next(said for said in reversed(self._duel.turns) if self._duel.is_critic(said.seat))
+        items = asked.turn.unresolved if self._critic else asked.turn.unresolved[:1]
         return [
-            {"item": question, "blocking": blocking},
-            *({"item": old.item, "blocking": blocking and old.blocking} for old in earlier),
+            {"item": old.item, "blocking": blocking and (old.blocking or old is items[0])} for old in items
         ]
 
     async def _why(self, stance: Stance, matter: _Matter) -> str | None:
@@ -149,38 +160,39 @@ class _Interview:
     def _quote(self, sentence: Sentence) -> dict[str, Any]:
         return {"kind": "quote", "path": self._duel.opened.path, "line": sentence.line, "text": sentence.text}
 
-    async def _claim(self, question: _Question) -> str:
+    async def _claim(self, asked: _Question) -> str:
         """Asks again, more freely, while the answer only repeats an earlier claim."""
         for attempt in range(len(self._temperatures)):
-            claim = await self._say(question, attempt)
-            if not any(_repeats(claim.removeprefix(question.opening), old) for old in self._claims):
+            claim = await self._say(asked, attempt)
+            if not any(_repeats(claim.removeprefix(asked.opening), old) for old in self._claims):
                 break
         self._claims.append(claim)
         return claim
 
-    async def _say(self, question: _Question, attempt: int = 0) -> str:
+    async def _say(self, asked: _Question, attempt: int = 0) -> str:
         said = await self._respondent.sentence(
-            question.prompt, opening=question.lead + question.opening, temperature=self._temperatures[attempt]
+            asked.prompt, opening=asked.lead + asked.opening, temperature=self._temperatures[attempt]
         )
-        return said.removeprefix(question.lead)
+        return said.removeprefix(asked.lead)
 
     async def _choose(self, name: str, matter: _Matter, options: Sequence[str]) -> int:
-        question = self._question(name, matter)
+        asked = self._question(name, matter)
         return await self._respondent.choose(
-            question.prompt, options, opening=question.opening, temperature=self._temperatures[0]
+            asked.prompt, options, opening=asked.opening, temperature=self._temperatures[0]
         )
 
     def _question(self, name: str, matter: _Matter, **more: Any) -> _Question:
-        prompt, _, mouth = render(
+        prompt, mouth = question(
             "duel/interview.md",
             question=name,
             document=self._document,
             about=matter.about and matter.about.text,
             exchange=matter.exchange,
+            topic=self._duel.opened.topic,
             notes=self._duel.notes,
             critic=self._critic,
             **more,
-        ).rpartition("\n")
+        )
         lead, _, opening = mouth.rpartition("»")
         return _Question(prompt, lead, opening)
 
