@@ -13,6 +13,7 @@ from rebut.errors import InputError
 from rebut.formats.pair.folder import Verdict
 from rebut.formats.pair.steering import check_deciding
 from rebut.log.locks import ENGINE
+from rebut.log.summary import Summary
 from rebut.records import Record
 
 
@@ -21,7 +22,7 @@ def resume(id: str, *, how: Continuation = "resume", note: str = "", **options: 
     if how not in get_args(Continuation):
         raise InputError(f"{how!r} is no way to continue. Give {', '.join(get_args(Continuation))}.")
     with Project(options.get("root")) as project:
-        summary = project.locate(id)
+        summary = _at_rest(project, id)
         if summary.format == "pair":
             from rebut.api.pair import continued
 
@@ -85,7 +86,7 @@ def cancel(id: str, *, root: Root = None) -> Result:
 def delete(id: str, *, root: Root = None) -> str:
     """Remove a debate and its record for good, and give its whole id."""
     with Project(root) as project:
-        summary = project.locate(id)
+        summary = _at_rest(project, id)
         if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
             raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
         shares_record = project.successor(summary)
@@ -102,6 +103,13 @@ def delete(id: str, *, root: Root = None) -> str:
             if earlier:
                 project.result(earlier[-1].id)
         return summary.id
+
+
+def _at_rest(project: Project, id: str) -> Summary:
+    summary = project.locate(id)
+    if summary.stopped or summary.outcome:
+        project.locks.let_runner_leave(summary.id)
+    return summary
 
 
 def require_reason(reason: str) -> str:

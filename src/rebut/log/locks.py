@@ -15,6 +15,7 @@ ENGINE = ""
 
 _TRIES = 10
 _PAUSE = 0.005
+_LEAVING_SECONDS = 20.0
 
 
 class Locks:
@@ -44,6 +45,12 @@ class Locks:
                 return not _try(file, fcntl.LOCK_SH)
         except OSError:
             return False
+
+    def let_runner_leave(self, debate: str) -> None:
+        """For a debate that has stopped: its runner needs a moment to notice, and to end its agents."""
+        end = time.monotonic() + _LEAVING_SECONDS
+        while self.is_leased(debate, ENGINE) and time.monotonic() < end:
+            time.sleep(10 * _PAUSE)
 
     def _path(self, name: str) -> Path:
         return self._root / STATE_FOLDER / "locks" / sha256(name.encode(errors="replace")).hexdigest()[:24]
