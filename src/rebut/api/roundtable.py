@@ -30,7 +30,7 @@ def roundtable(
 ) -> Result:
     """Have `seats` argue over `subject`, which is text or any JSON value.
 
-    With `agents`, argue to the end. Without, every seat is open for `wait` and `say`, and this returns at once.
+    With `agents`, argue to the end. Without, return at once: every seat is open for `wait` and `say`.
     """
     id = id or new_id(Roundtable.format)
     with Project(options.get("root")) as project, Host(project, options) as host:

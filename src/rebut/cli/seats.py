@@ -38,7 +38,7 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
         record=str(where / waited.debate.record),
         say=command(where, "say", *words),
         again=command(where, "wait", *words, *(["--new"] if new else [])),
-        resume=command(where, "continue", waited.debate.id),
+        resume=command(where, "continue", waited.debate.id, "--resume"),
     )
     click.echo(printable(text))
 

@@ -37,7 +37,8 @@ class Change:
         real = self._real
         if self.text is not None:
             mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else self.mode
-            return write_atomically(real, self.text, mode=mode)
+            write_atomically(real, self.text, mode=mode)
+            return
         with writing(self.path):
             self.path.unlink()
         with suppress(OSError):  # Only an empty folder goes.

@@ -34,7 +34,7 @@ class Claude(Client):
     title = "Claude Code"
     servers = "mcpServers"
 
-    # A subagent cannot stop to ask. Tools that spend money or edit files keep their prompt.
+    # Or a debate would ask the user at every turn. Tools that spend money or edit files keep their prompt.
     _ALLOWED = ("moa_*", "join_duel", "wait_result", "list_debates", "read_debate")
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class Codex(Client):
         names = [
             *self._PASSED_ON,
             *(name for known in PROVIDERS.values() for name in (*known.key_env, known.address_env)),
-            *(self.config.get(("model_providers", provider)).get("env_key") for provider in own),
+            *(self.config.get(("model_providers", provider, "env_key"), str) for provider in own),
         ]
         return {
             # Without it, the model's first turn can begin before the tools are there.

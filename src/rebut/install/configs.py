@@ -3,13 +3,13 @@
 import codecs
 import json
 import re
-import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from rebut.errors import InputError
 from rebut.install.changes import Change
@@ -21,6 +21,10 @@ MAX_CONFIG_BYTES = 200_000_000
 Keys = tuple[str, ...]
 Table = dict[str, Any]
 
+_KINDS = {dict: "a table of settings", list: "a list", str: "text"}
+_KEY = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'#])+=""")
+_CLOSER = re.compile(r"""[]}]|"{3}|'{3}""")
+
 
 class Config(ABC):
     language: ClassVar[str]
@@ -31,16 +35,17 @@ class Config(ABC):
         self._before = self._text = read_text(path, limit=MAX_CONFIG_BYTES) if path.exists() else ""
         try:
             self._data = self._parse(self._text) if self._text.strip() else {}
-        except (ValueError, RecursionError) as error:
+        except (ValueError, TOMLKitError, RecursionError) as error:
             raise self._unusable(f"it is not valid {self.language} ({error})") from None
+        if not isinstance(self._data, dict):
+            raise self._unusable(f"its content is not {_KINDS[dict]}")
 
     def get(self, keys: Keys, kind: type = dict) -> Any:
         """The setting, which must be of this kind; None where there is none."""
-        holder = self.get(keys[:-1]) if keys else {}
-        value = (holder or {}).get(keys[-1]) if keys else self._data
+        holder = self.get(keys[:-1]) if keys[:-1] else self._data
+        value = (holder or {}).get(keys[-1])
         if value is not None and not isinstance(value, kind):
-            name = ".".join(keys) or "its content"
-            raise self._unusable(f"{name} is not {'a list' if kind is list else 'a table of settings'}")
+            raise self._unusable(f"{'.'.join(keys)} is not {_KINDS[kind]}")
         return value
 
     def put(self, keys: Keys, value: object) -> None:
@@ -97,7 +102,7 @@ class JsonConfig(Config):
 
 
 class TomlConfig(Config):
-    """Edited as lines. tomlkit counts a comment to the table above it, and would delete it with that table."""
+    """Edited as lines: tomlkit counts a comment to the table above it, and would delete the two together."""
 
     language = "TOML"
     empty = ""
@@ -106,13 +111,13 @@ class TomlConfig(Config):
         return tomlkit.dumps(_with({}, keys, value)).strip()
 
     def _parse(self, text: str) -> Table:
-        return tomllib.loads(text)
+        return _toml(text)
 
     def _written(self, keys: Keys, value: object) -> str:
         text, enclosed = "", False
         for place, is_header, lines in _statements(self._text):
             if place[: len(keys)] == keys:
-                text = text.removesuffix("\n") if text.endswith("\n\n") else text
+                text = text.removesuffix("\n") if f"\n{text}".endswith("\n\n") else text  # And its gap.
             else:
                 text += lines
                 enclosed |= bool(place) and not is_header and keys[: len(place)] == place
@@ -140,27 +145,39 @@ def _with(table: Table, keys: Keys, value: object) -> Table:
     return {k: v for k, v in table.items() if k != first} if inner is None else table | {first: inner}
 
 
+def _toml(text: str) -> Table:
+    # Codex reads TOML 1.1, which tomllib does not.
+    return tomlkit.parse(text).unwrap()
+
+
 def _statements(text: str) -> Iterator[tuple[Keys, bool, str]]:
     """For each statement of valid TOML: the keys that it sets, whether it is a header, and its lines."""
     table: Keys = ()
     lines = ""
     for line in re.findall(r".*\n|.+", text):
-        try:
-            is_setting = bool(tomllib.loads(lines := lines + line))
-        except tomllib.TOMLDecodeError:
-            continue  # The value goes on.
-        if is_header := lines.lstrip().startswith("["):
-            table = _keys(lines)
-        own = () if is_header or not is_setting else _keys(f"{_KEY.findall(lines)[0]}=0")
-        yield (*table, *own) if is_setting else (), is_header, lines
+        may_end = not lines or _CLOSER.search(line)
+        lines += line
+        if not (may_end and _is_whole(lines)):
+            continue
+        if lines.lstrip().startswith("["):
+            yield (table := _keys(lines)), True, lines
+        elif key := _KEY.match(lines):
+            yield (*table, *_keys(f"{key[0]}0")), False, lines
+        else:
+            yield (), False, lines
         lines = ""
 
 
-_KEY = re.compile(r"""^(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'])+""")
+def _is_whole(statement: str) -> bool:
+    try:
+        _toml(statement)
+    except TOMLKitError:
+        return False
+    return True
 
 
 def _keys(statement: str) -> Keys:
-    keys, inner = [], tomllib.loads(statement)
+    keys, inner = [], _toml(statement)
     while isinstance(inner, dict) and inner:
         ((key, inner),) = inner.items()
         keys.append(key)

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 import rebut
 from rebut.api.result import Result
@@ -20,32 +20,43 @@ from rebut.mcp.paging import page_of
 from rebut.mcp.tools import ADDS, ASKS_MODELS, EDITS_FILES, READS, SETTLES, Json, Tool
 from rebut.watcher import Watcher
 
-Words = Annotated[Sequence[str], BeforeValidator(lambda words: [words] if isinstance(words, str) else words)]
+
+def _without_nul(word: str) -> str:
+    if "\0" in word:
+        raise ValueError("it cannot hold a NUL character")
+    return word
+
+
+Word = Annotated[str, AfterValidator(_without_nul)]
+"""What would be an argument on a command line."""
+Words = Annotated[Sequence[Word], BeforeValidator(lambda words: [words] if isinstance(words, str) else words)]
 Seconds = Annotated[float | None, Field(ge=0)]
 
 _TOPIC_CHARS = 200
 _LISTED = 50
+_UNDER_WAY = ("running", "waiting")
 
 
 async def start_duel(
-    desk: Desk, document: str, topic: str | None = None, agents: Words = (), again: bool = False
+    desk: Desk, document: Word, topic: str | None = None, agents: Words = (), again: bool = False
 ) -> Json:
     """Have two agents argue over a Markdown document. Returns at once: follow with wait_result. agents fill
     the seats in order and wrap around: claude, codex, gemini, opencode, PROVIDER:MODEL, local, a slot of
-    rebut.toml, or open (left for moa_wait_turn). Leave it out unless the user chose. again repeats a finished duel."""
+    rebut.toml, or open (left for moa_wait_turn). Leave it out unless the user chose.
+    again repeats a finished duel."""
     return await _start(desk, rebut.duel, document, topic=topic, again=again, agents=agents)
 
 
 async def join_duel(
     desk: Desk,
-    document: str,
+    document: Word,
     name: str,
     topic: str | None = None,
     model_id: str | None = None,
     again: bool = False,
 ) -> Json:
-    """Take a seat yourself in a duel over a Markdown document, against whoever else joins it on the same topic.
-    Then loop on moa_wait_turn and moa_submit_turn, with the id as task_id and name as agent_id."""
+    """Take a seat yourself in a duel over a Markdown document, against whoever else joins it on the same
+    topic. Then loop on moa_wait_turn and moa_submit_turn, with the id as task_id and name as agent_id."""
     return await _start(desk, rebut.join, document, name, topic=topic, model_id=model_id, again=again)
 
 
@@ -53,15 +64,16 @@ async def start_verify(
     desk: Desk,
     question: str | None = None,
     paths: Words = (),
-    base: str | None = None,
+    base: Word | None = None,
     committed: bool = False,
     agents: Words = (),
     rounds: int = 2,
     debaters: int = 3,
     id: str | None = None,
 ) -> Json:
-    """Debate a question about the code, to SAFE, RISKY or NEEDS_HUMAN on checked evidence. paths, or base (a git
-    ref to compare with), fix the scope. Returns at once. agents: as in start_duel; ["open"] opens every seat."""
+    """Debate a question about the code, to SAFE, RISKY or NEEDS_HUMAN on checked evidence. paths, or base
+    (a git ref to compare with), fix the scope. Returns at once. agents: as in start_duel; ["open"] opens
+    every seat."""
     settings = {"base": base, "committed": committed, "rounds": rounds, "debaters": debaters, "id": id}
     return await _start(desk, rebut.verify, question, paths, agents=agents, **settings)
 
@@ -69,14 +81,15 @@ async def start_verify(
 async def start_pair(
     desk: Desk,
     task: str | None = None,
-    pair: str | None = None,
-    base: str | None = None,
+    pair: Word | None = None,
+    base: Word | None = None,
     agents: Words = (),
     max_rounds: int | None = None,
     escalation: Literal["human", "tiebreaker", "both", "none", "promote"] | None = None,
 ) -> Json:
-    """Have one agent make a change, editing the user's files, and another attack it. With no task they debate the
-    change that is there. pair names one of .ratchet/pairs. Returns at once. agents: as in start_duel."""
+    """Have one agent make a change, editing the user's files, and another attack it. With no task they
+    debate the change that is there. pair names one of .ratchet/pairs. Returns at once. agents: as in
+    start_duel."""
     settings = {"name": pair, "base": base, "max_rounds": max_rounds, "escalation": escalation}
     return await _start(desk, rebut.pair, task, agents=agents, **settings)
 
@@ -100,13 +113,14 @@ async def cancel_debate(desk: Desk, id: str) -> Json:
 
 
 async def wait_result(desk: Desk, id: str, timeout: Seconds = None) -> Json:
-    """Wait up to 24 s for a debate to end, and give its outcome and report. While retry is true, call again."""
-    id = desk.project.find(id).id
-    debate = await desk.project.mailbox.until(id, lambda d: d.closed or d.interruption, bounded(timeout))
-    found = await standing(desk, id)
-    goes_on = found["status"] in ("running", "waiting")
-    due = [due.seat for due in debate.due]
-    return found | ({"stage": debate.stage, "waiting_for": due, "retry": True} if goes_on else {})
+    """Wait up to 24 s for a debate to end, and give its outcome and report. On retry, call again."""
+    if (found := await standing(desk, id))["status"] not in _UNDER_WAY:
+        return found
+    mailbox = desk.project.mailbox
+    debate = await mailbox.until(found["id"], lambda d: d.closed or d.interruption, bounded(timeout))
+    if (found := await standing(desk, debate.id))["status"] not in _UNDER_WAY:
+        return found
+    return found | {"stage": debate.stage, "waiting_for": [due.seat for due in debate.due], "retry": True}
 
 
 async def list_debates(desk: Desk, page: Annotated[int, Field(ge=1)] = 1) -> Json:

@@ -1,4 +1,4 @@
-"""The mailbox's tools. Their names, arguments and results are moamcp's, so that its prompts work unchanged."""
+"""The mailbox's tools. Their names, arguments and results are moamcp's, so its prompts work unchanged."""
 
 import json
 import os
@@ -96,11 +96,8 @@ async def moa_wait_turn(
         why = debate.interruption.reason if debate.interruption else "Its runner is gone."
         return {"status": "closed", "interrupted": f"{why} Nothing moves until continue_debate is called."}
     if not (due := waited.due):
-        return {
-            "status": "timeout",
-            "retry": True,
-            **({} if isinstance(debate, Roundtable) else {"stage": debate.stage}),
-        }
+        stage = {} if isinstance(debate, Roundtable) else {"stage": debate.stage}
+        return {"status": "timeout", "retry": True, **stage}
     turn = {"status": "your_turn", "speaker_id": due.seat, "round": due.round}
     if isinstance(debate, Roundtable):
         context = {"reference_results": debate.reference, "transcript": debate.lines(since)}
@@ -112,8 +109,8 @@ async def moa_wait_turn(
 async def moa_submit_turn(
     desk: Desk, task_id: str, agent_id: str, content: Content, signoff: bool = False, round: int | None = None
 ) -> Json:
-    """Submit your turn: text in a roundtable, else the JSON object that your prompt asks for. In a roundtable,
-    signoff says that you have nothing to add. With round, a late or repeated turn cannot land in another."""
+    """Submit your turn: text in a roundtable, else the JSON object that your prompt asks for. signoff,
+    in a roundtable: you have nothing to add. With round, a late or repeated turn cannot land in another."""
     is_table = isinstance(desk.project.mailbox.look(task_id), Roundtable)
     answer = {"content": content, "signoff": signoff} if is_table else content
     said = await seats.say_in(desk.project, task_id, agent_id, answer, round=round)
@@ -163,7 +160,7 @@ async def moa_board_write(
     tags: Sequence[str] = (),
     author: str = "anonymous",
 ) -> Json:
-    """Put a note of up to 96 KB on a roundtable's board. scope is "task:<id>". The last write of a key wins."""
+    """Put a note of up to 96 KB on a roundtable's board. scope is "task:<id>". The last write wins."""
     noted = Noted(key=key, value=value, author=author, tags=tuple(tags))
     table = _change(desk, _task_of(scope), lambda table: table.note(noted))
     return {"ok": True, "ts": entry(table.board[0])["ts"]}

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -23,11 +25,23 @@ TOOLS = {tool.name: tool for tool in (*moa.TOOLS, *debates.TOOLS)}
 
 def serve(root: Root = None) -> None:
     """Return when the client leaves."""
+
+    async def over_stdio(server: Server[Any]) -> None:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    with server_for(root) as server:
+        asyncio.run(over_stdio(server))
+
+
+@contextmanager
+def server_for(root: Root = None) -> Iterator[Server[Any]]:
+    """A project's server, for any transport. The page is up for as long."""
     with Project(root) as project, Page(project.root) as page:
-        asyncio.run(_run(Desk(project, page)))
+        yield _server(Desk(project, page))
 
 
-async def _run(desk: Desk) -> None:
+def _server(desk: Desk) -> Server[Any]:
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[] if _is_seat() else [tool.listing() for tool in TOOLS.values()])
 
@@ -41,15 +55,13 @@ async def _run(desk: Desk) -> None:
             return _text(str(error), is_error=True)
         return _text(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
 
-    server = Server(
+    return Server(
         "rebut",
         version=version("rebut"),
         instructions=None if _is_seat() else render("mcp/instructions.md"),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
 
 
 async def _call(desk: Desk, call: types.CallToolRequestParams) -> object:

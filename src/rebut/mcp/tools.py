@@ -1,4 +1,4 @@
-"""From a function to a tool. Its docstring and signature are all that an agent is told, so keep them short."""
+"""From a function to a tool. Its docstring and signature are what an agent is told: keep them short."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
