@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Self
 
 import click
 
-from rebut.cli.output import command, seat_flag, styled
+from rebut.cli.output import command, fail, seat_flag
+from rebut.cli.styling import styled
 from rebut.core.debate import Debate
 from rebut.core.events import Resumed, Usage
 from rebut.core.quoting import one_line, printable
@@ -26,25 +27,28 @@ class LiveView(Watcher):
         self._on_terminal = sys.stderr.isatty()
         self._stack = ExitStack()
         self._began = time.monotonic()
+        self._id = ""
         self._shown = 0
         self._stage = ""
-        self._speaking = ""
+        self._doing = ""
         self._usage = Usage()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         self._stack.close()
+        if kind is KeyboardInterrupt and self._id:
+            fail(f"Stopped. No accepted turn is lost. Go on with `rebut continue {self._id} --resume`.", 130)
 
     def note(self, text: str) -> None:
         self._print(one_line(text))
 
     def begin(self, debate: Debate, root: Path) -> None:
-        self._began = time.monotonic()
+        self._id, self._began = debate.id, time.monotonic()
         if debate.every(Resumed):
             self._shown = len(debate.events)
-            self._print(f"Resuming {debate.id} after {len(debate.turns)} turns.\n")
+            self._print(f"Resuming {debate.id} at turn {len(debate.turns) + 1}.\n")
         self._tell(debate)
         page = self._stack.enter_context(Page(root))
         self._print(f"No live page. {page.fault}\n" if page.fault else f"Live: {page.url(debate.id)}\n")
@@ -55,9 +59,9 @@ class LiveView(Watcher):
 
     def update(self, debate: Debate) -> None:
         self._tell(debate)
-        stage = "ended" if debate.closed else debate.chore.stage if debate.chore else debate.stage
+        stage = "ended" if debate.closed else debate.stage
         is_new, self._stage = stage != self._stage, stage
-        self._speaking, self._usage = _speaking(debate), debate.usage()
+        self._doing, self._usage = _doing(debate), debate.usage()
         if self._on_terminal and not debate.closed:
             self._live.refresh()
         elif is_new:
@@ -72,12 +76,12 @@ class LiveView(Watcher):
             self._print(text + "\n")
         self._shown = len(debate.events)
 
-    def _status(self, speaking: str = "") -> str:
+    def _status(self, doing: str = "") -> str:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-        tokens = self._usage.tokens and f"{self._usage.tokens:,} tokens"
-        cost = self._usage.cost and f"${self._usage.cost:.2f}"
+        tokens = f"{self._usage.tokens:,} tokens" if self._usage.tokens else ""
+        cost = f"${self._usage.cost:.2f}" if self._usage.cost else ""
         return one_line(
-            " · ".join(filter(None, (self._stage, speaking, f"{minutes}:{seconds:02}", tokens, cost)))
+            " · ".join(filter(None, (self._stage, doing, f"{minutes}:{seconds:02}", tokens, cost)))
         )
 
     def _print(self, text: str, *, wrap: bool = True, dim: bool = False) -> None:
@@ -101,15 +105,16 @@ class LiveView(Watcher):
         spinner = Spinner("dots", style="cyan")
 
         def status_line() -> "Spinner":
-            spinner.text = Text(self._status(self._speaking), style="dim")
+            spinner.text = Text(self._status(self._doing), style="dim")
             return spinner
 
         live = Live(console=Console(stderr=True), get_renderable=status_line, transient=True)
         return self._stack.enter_context(live)
 
 
-def _speaking(debate: Debate) -> str:
-    working = [due.seat for due in debate.due if not debate.seats[due.seat].is_open]
-    awaited = [due.seat for due in debate.due if due.seat not in working]
-    parts = (working and f"{', '.join(working)} speaking", awaited and f"waiting for {', '.join(awaited)}")
-    return " · ".join(filter(None, parts))
+def _doing(debate: Debate) -> str:
+    if debate.chore:
+        return "" if debate.chore.stage == debate.stage else debate.chore.stage
+    working = ", ".join(due.seat for due in debate.due if not debate.seats[due.seat].is_open)
+    awaited = ", ".join(due.seat for due in debate.due if debate.seats[due.seat].is_open)
+    return " · ".join(filter(None, (working and f"{working} speaking", awaited and f"waiting for {awaited}")))

@@ -1,29 +1,19 @@
 """Results go to stdout, and everything else to stderr."""
 
 import json
-import os
-import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from rebut.cli.styling import styled
 from rebut.core.quoting import one_line, printable
 
 if TYPE_CHECKING:
     from rebut.api.result import Result
-
-_COLOURS = {
-    "green": "ACCEPTED_CONSENSUS|ACCEPTING_CONSENSUS|SAFE|TRIVIAL_ACCEPT|ACCEPT",
-    "red": "DISSENTING|DISSENT|INVALIDATED|RISKY|REJECT|REGRESS",
-    "yellow": "MAX_TURNS|TIMEOUT|NEEDS_HUMAN|CONDITIONAL_ACCEPT|Caution",
-    "cyan": "OPEN_TO_DEBATE|CONVERGING|REVISING",
-}
-_KEYWORD = re.compile("|".join(rf"\b(?P<{colour}>{words})\b" for colour, words in _COLOURS.items()))
-_BULLET = re.compile(r"\s*(?:[-+?*] )?")
 
 
 def on_terminal() -> bool:
@@ -51,37 +41,13 @@ def print_text(text: str, *, paged: bool = False) -> None:
         click.echo(shown)
 
 
-def styled(text: str, terminal: TextIO) -> str:
-    """Wrapped and coloured for a terminal. Only rebut's own lines start at the margin, so they are bold."""
-    import textwrap
-
-    width = min(os.get_terminal_size(terminal.fileno()).columns or 80, 120)
-    lines = []
-    for line in printable(text).split("\n"):
-        bullet = _BULLET.match(line)
-        hanging = " " * (bullet.end() if bullet and bullet.end() else 2)
-        pieces = textwrap.wrap(
-            line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
-        )
-        wrapped = "\n".join(pieces)
-        lines.append(wrapped if line.startswith((" ", "- ")) else _headline(wrapped))
-    return "\n".join(lines)
-
-
-def _headline(line: str) -> str:
-    coloured = _KEYWORD.sub(
-        lambda word: click.style(word[0], fg=word.lastgroup, reset=False) + "\x1b[39m", line
-    )
-    return click.style(coloured, bold=True) if len(line) < 100 else coloured
-
-
 def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:
     """Print how a debate ended or stopped, and give the exit status."""
     from rebut.api.address import card_url
 
     goes_on = detached and result.status != "complete"
     url = card_url(result.root, result.id)
-    page = f"Page: {url}\n  `rebut watch {result.id}` serves it."
+    page = f"Page: {url} (served by `rebut watch {result.id}`)"
     if as_json:
         print_json(result.to_json() | {"card_url": url})
     elif goes_on:

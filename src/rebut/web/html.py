@@ -75,7 +75,7 @@ def environment() -> Environment:
 
 
 def _style() -> str:
-    return _asset("page.css") + _asset("debate.css")
+    return "".join(_asset(f"{name}.css") for name in ("page", "card", "transcript", "evidence", "narrow"))
 
 
 def _script() -> str:
