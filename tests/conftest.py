@@ -72,6 +72,11 @@ def plan(project):
     return path
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the fault tests at full size")
+    parser.addoption("--seed", type=int, default=1, help="the seed of the fault tests")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs every tool, so there a skip is a failure."""

@@ -75,8 +75,8 @@ class Record:
 
     def _written(self) -> dict[str, list[str]]:
         try:
-            return dict(json.loads(self._ledger.read_bytes()))
-        except (OSError, ValueError):
+            return {path: list(sums) for path, sums in json.loads(self._ledger.read_bytes()).items()}
+        except (OSError, ValueError, TypeError, AttributeError):
             return {}
 
     def _read(self, path: str) -> bytes | None:

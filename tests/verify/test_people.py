@@ -65,6 +65,13 @@ def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):
     assert standings(accused(base="main")) == {"F1": "waived"}
 
 
+def test_a_change_cannot_bring_its_own_log(shop):
+    waived()
+    git(shop, "add", "--force", ".rebut/log.db")
+    with pytest.raises(rebut.InputError, match=r"git tracks \.rebut"):
+        accused()
+
+
 def test_the_waivers_file_keeps_what_people_wrote_and_reads_as_windows_saves_it(shop):
     write(shop, {WAIVERS: "# Ask finance first.\n"})
     waived()

@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 
 import pytest
+from support import command
 from support.agents import HANG, Scripted
 from support.reviews import (
     NOTHING,
@@ -124,6 +125,18 @@ def test_a_challenge_that_breaks_a_rule_comes_back_with_the_reason(bad, reason):
     agents = seats(pro=[NOTHING, bad, SIGN_OFF], con=[raises(finding()), SIGN_OFF])
     review(agents)
     assert reason in " ".join(agents[0].briefs[2].rejected)
+
+
+def test_a_turn_that_is_sent_twice_does_not_pass_for_the_next_rounds():
+    id = review(["open"], debaters=2, detach=True).id
+    rebut.say(id, "explorer", {"question": "Is it right?"})
+    for turn in (NOTHING, {"signoff": False}):
+        rebut.say(id, "pro", turn)
+        printed = command.rebut("wait", id, "--as", "con").out
+        rebut.say(id, "con", turn)
+    assert "--phase challenge --round 1 <<" in printed
+    again = rebut.say(id, "con", turn, phase="challenge", round=1)
+    assert (again.accepted, "already accepted" in again.rejected[0]) == (False, True)
 
 
 def test_invented_code_cannot_block_and_its_author_does_not_count_as_having_reviewed():

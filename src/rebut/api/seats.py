@@ -98,10 +98,21 @@ def wait(
         return _waited(project, asyncio.run(project.mailbox.wait(debate.id, seat, timeout)), seat, new)
 
 
-def say(id: str, seat: str, answer: Answer, *, root: Root = None) -> Said:
-    """Submit a seat's turn: a mapping, or text that holds it as JSON."""
+def say(
+    id: str,
+    seat: str,
+    answer: Answer,
+    *,
+    phase: str | None = None,
+    round: int | None = None,
+    root: Root = None,
+) -> Said:
+    """Submit a seat's turn: a mapping, or text that holds it as JSON.
+
+    With its brief's `phase` and `round`, a turn that is sent twice cannot pass for the seat's next one.
+    """
     with Project(root) as project:
-        return asyncio.run(say_in(project, project.find(id).id, seat, answer))
+        return asyncio.run(say_in(project, project.find(id).id, seat, answer, phase=phase, round=round))
 
 
 async def attend(project: Project, id: str, seat: str, *, timeout: float, new: bool = False) -> Waited:
@@ -111,10 +122,17 @@ async def attend(project: Project, id: str, seat: str, *, timeout: float, new: b
     return _waited(project, debate, seat, new)
 
 
-async def say_in(project: Project, id: str, seat: str, answer: Answer, *, round: int | None = None) -> Said:
-    """With `round`, the answer is for that round alone."""
+async def say_in(
+    project: Project,
+    id: str,
+    seat: str,
+    answer: Answer,
+    *,
+    phase: str | None = None,
+    round: int | None = None,
+) -> Said:
     due = _with_open_seat(project, id, seat).due_from(seat)
-    answering = replace(due, round=round) if due and round is not None else None
+    answering = due and replace(due, phase=phase or due.phase, round=due.round if round is None else round)
     return Said(await project.mailbox.submit(id, seat, answer, answering=answering), seat)
 
 

@@ -15,6 +15,7 @@ from rebut.core.code import Guard, ReadScope, ScopeRead
 from rebut.core.quoting import printable
 from rebut.errors import InputError
 from rebut.evidence.scope import read_scope
+from rebut.files import STATE_FOLDER
 from rebut.formats.verify.cases import faults_found
 from rebut.formats.verify.events import VerifyOpened
 from rebut.formats.verify.rules import EXPLORER, SYNTHESIZER, Verify, debater_names, subject_key
@@ -50,6 +51,7 @@ def verify(
     id = new_id(Verify.format) if id is None else checked_id(id)
     with Project(options.get("root")) as project:
         trees = Trees(project.root)
+        _require_own_log(trees)
         named = tuple(dict.fromkeys(_in_project(path, project.root) for path in _listed(paths)))
         fork = None if base is None else trees.base(base)
         base_tree = fork.tree if fork else None
@@ -122,6 +124,15 @@ def _check_settings(goal: str, has_scope: bool, rounds: int, debaters: int, guar
         raise InputError(f"--debaters is {debaters}. Give 2 to {MAX_DEBATERS}.")
     if not all(guard.strip() for guard in _listed(guards)):
         raise InputError("A --guard is empty. Give the command that runs the project's tests.")
+
+
+def _require_own_log(trees: Trees) -> None:
+    """The log holds people's verdicts and waivers, so a change must not bring one along."""
+    if trees.repository and trees.repository.tracks(STATE_FOLDER):
+        raise InputError(
+            f"git tracks {STATE_FOLDER}, so its verdicts and waivers may be anyone's. "
+            f"Remove it with `git rm -r {STATE_FOLDER}`, and run this again."
+        )
 
 
 def _listed(values: Sequence[PathLike] | PathLike) -> list[str]:

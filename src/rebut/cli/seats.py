@@ -32,11 +32,12 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
     if as_json:
         return print_json(waited.to_json())
     words = (waited.debate.id, *seat_flag(seat))
+    brief = waited.brief
     text = render(
         "waited.txt",
         waited=waited,
         record=str(where / waited.debate.record),
-        say=command(where, "say", *words),
+        say=brief and command(where, "say", *words, "--phase", brief.phase, "--round", str(brief.round)),
         again=command(where, "wait", *words, *(["--new"] if new else [])),
         resume=command(where, "continue", waited.debate.id, "--resume"),
     )
@@ -47,15 +48,19 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
 @click.argument("id")
 @_as_seat
 @click.argument("file", default="-")
+@click.option("--phase", metavar="P", help="Accept it only as the answer to a brief of this phase.")
+@click.option("--round", type=int, metavar="N", help="Accept it only as the answer to a brief of this round.")
 @common_options
-def say(id: str, seat: str, file: str, as_json: bool, root: str | None) -> int:
+def say(
+    id: str, seat: str, file: str, phase: str | None, round: int | None, as_json: bool, root: str | None
+) -> int:
     """Submit an open seat's turn, from FILE or stdin."""
     from rebut.api import seats
     from rebut.api.project import Project
     from rebut.core.templates import render
 
     where = Project(root).root
-    said = seats.say(id, seat, _read_turn(file), root=where)
+    said = seats.say(id, seat, _read_turn(file), phase=phase, round=round, root=where)
     if as_json:
         print_json(said.to_json())
     else:

@@ -1,15 +1,19 @@
-"""The log: append-only events in SQLite. What `append` has returned from is on disk."""
+"""The log: append-only events in SQLite. What `append` has returned from is on disk.
+
+SQLite does not notice damage inside a value, so each is stored with a checksum.
+"""
 
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rebut.errors import InputError, RebutError
-from rebut.files import STATE_FOLDER
+from rebut.files import STATE_FOLDER, keep_aside
 from rebut.log.locks import Locks
 from rebut.log.summary import Summary
 
@@ -17,9 +21,13 @@ FORMAT_VERSION = 1
 
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
-CREATE TABLE debates (id TEXT PRIMARY KEY, length INTEGER NOT NULL, summary TEXT NOT NULL, result TEXT);
+CREATE TABLE debates (
+    id TEXT PRIMARY KEY, length INTEGER NOT NULL, summary TEXT NOT NULL, checksum INTEGER NOT NULL,
+    result TEXT, result_checksum INTEGER
+);
 CREATE TABLE events (
     debate TEXT NOT NULL, sequence INTEGER NOT NULL, kind TEXT NOT NULL, body TEXT NOT NULL,
+    checksum INTEGER NOT NULL,
     PRIMARY KEY (debate, sequence)
 );
 PRAGMA user_version = {FORMAT_VERSION};
@@ -46,41 +54,54 @@ class Log:
 
     def append(self, summary: Summary, after: int, rows: Sequence[Row]) -> None:
         """Add events to a debate that holds exactly `after` of them, or raise `Conflict`."""
-        values = {"id": summary.id, "after": after, "length": after + len(rows)}
-        values["summary"] = json.dumps(vars(summary))
+        id, length, text = summary.id, after + len(rows), json.dumps(vars(summary))
+        values = {"id": id, "after": after, "length": length, "summary": text, "sum": _sum(id, length, text)}
         claim = (
-            "UPDATE debates SET length = :length, summary = :summary, result = NULL"
+            "UPDATE debates SET length = :length, summary = :summary, checksum = :sum, result = NULL"
             " WHERE id = :id AND length = :after"
             if after
-            else "INSERT OR IGNORE INTO debates VALUES (:id, :length, :summary, NULL)"
+            else "INSERT OR IGNORE INTO debates VALUES (:id, :length, :summary, :sum, NULL, NULL)"
         )
         with self._transaction() as db:
             if not db.execute(claim, values).rowcount:
                 raise Conflict
-            numbered = ((summary.id, sequence, *row) for sequence, row in enumerate(rows, after + 1))
-            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", numbered)
+            numbered = ((id, sequence, *row) for sequence, row in enumerate(rows, after + 1))
+            db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", ((*v, _sum(*v)) for v in numbered))
 
     def read(self, debate: str, after: int = 0) -> list[Row]:
-        query = "SELECT kind, body FROM events WHERE debate = ? AND sequence > ? ORDER BY sequence"
-        return [Row(*row) for row in self._select(query, debate, after)]
+        query = (
+            "SELECT length, kind, body, events.checksum FROM debates"
+            " LEFT JOIN events ON debate = id AND sequence > ? WHERE id = ? ORDER BY sequence"
+        )
+        found = self._select(query, after, debate)
+        events = [(Row(kind, body), checksum) for _, kind, body, checksum in found if kind is not None]
+        lost = found and found[0][0] not in ([after + len(events)] if events else range(after + 1))
+        if lost or any(_sum(debate, n, *row) != stored for n, (row, stored) in enumerate(events, after + 1)):
+            raise self.damaged(f"an event of {debate} is missing or changed")
+        return [row for row, _ in events]
 
     def summaries(self, prefix: str = "") -> list[Summary]:
         """Of the debates whose ids start with `prefix`, oldest first."""
-        query = "SELECT summary FROM debates WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY rowid"
-        rows = self._select(query, prefix)
-        with self._faults():
-            return [Summary(**json.loads(summary)) for (summary,) in rows]
+        rows = self._select(
+            "SELECT id, length, summary, checksum FROM debates"
+            " WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY rowid",
+            prefix,
+        )
+        if any(_sum(*values) != checksum for *values, checksum in rows):
+            raise self.damaged("the summary of a debate has changed")
+        if not prefix and self._hides_debates(len(rows)):
+            raise self.damaged("its index of debates is broken")
+        return [Summary(**json.loads(summary)) for _, _, summary, _ in rows]
 
     def keep_result(self, debate: str, length: int, result: dict[str, Any]) -> None:
         """Remember a result until the debate's next event."""
         with self._transaction() as db:
-            update = "UPDATE debates SET result = ? WHERE id = ? AND length = ?"
-            db.execute(update, (json.dumps(result), debate, length))
+            update = "UPDATE debates SET result = ?, result_checksum = ? WHERE id = ? AND length = ?"
+            db.execute(update, (text := json.dumps(result), _sum(text), debate, length))
 
     def kept_result(self, debate: str) -> dict[str, Any] | None:
-        rows = self._select("SELECT result FROM debates WHERE id = ? AND result IS NOT NULL", debate)
-        with self._faults():
-            return json.loads(rows[0][0]) if rows else None
+        rows = self._select("SELECT result, result_checksum FROM debates WHERE id = ?", debate)
+        return next((json.loads(text) for text, checksum in rows if _sum(text) == checksum), None)
 
     def delete(self, debate: str) -> None:
         with self._transaction() as db:
@@ -96,6 +117,11 @@ class Log:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+    def _hides_debates(self, indexed: int) -> bool:
+        # Another writer can change the count too, so a difference only prompts the slow check.
+        differs = self._select("SELECT count(*) FROM debates NOT INDEXED") not in ([], [(indexed,)])
+        return differs and self._select("PRAGMA integrity_check(debates)") != [("ok",)]
 
     def _select(self, query: str, *values: object) -> list[Any]:
         if not (self._connection or self.path.exists()):
@@ -124,6 +150,9 @@ class Log:
                     db.executescript(_SCHEMA)
                 finally:
                     db.close()
+                # What an earlier log has left must not be replayed onto this one.
+                for orphan in self.path.parent.glob(f"{self.path.name}-*"):
+                    keep_aside(orphan, "earlier")
                 draft.replace(self.path)
 
     def _connected(self) -> sqlite3.Connection:
@@ -147,7 +176,7 @@ class Log:
     def _faults(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.DatabaseError, json.JSONDecodeError, OSError) as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:
             name = getattr(error, "sqlite_errorname", "SQLITE_IOERR" if isinstance(error, OSError) else "")
             if name in ("", "SQLITE_ERROR", "SQLITE_NOTADB") or "CORRUPT" in name:
                 raise self.damaged(str(error)) from None
@@ -161,3 +190,7 @@ class Log:
             f"The log {self.path} is damaged ({cause}). Restore it from a backup, or move it aside to "
             "start afresh: the records stay readable."
         )
+
+
+def _sum(*values: object) -> int:
+    return zlib.crc32("\n".join(map(str, values)).encode())

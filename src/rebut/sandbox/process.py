@@ -41,20 +41,23 @@ async def execute(
     stdin: str = "",
     interleave: bool = False,
     timeout: float | None = None,
+    may_overflow: bool = True,
 ) -> Completed:
     """Run `argv`, which must take its descendants with it when it exits or gets SIGTERM."""
-    watch = _Watch(stdin.encode(errors="replace"), max_output)
+    watch = _Watch(stdin.encode(errors="replace"), max_output, may_overflow)
     start = asyncio.get_running_loop().subprocess_exec(
         lambda: watch, *argv, cwd=cwd, env=env, stderr=STDOUT if interleave else PIPE, start_new_session=True
     )
     try:
         # Cancelled here, asyncio would kill the first process alone.
         transport, _ = await uninterrupted(start)
-        finished = await _within(timeout, watch.exited)
+        finished = await _within(timeout, watch.over)
     except (OSError, ValueError) as error:
         raise RebutError(f"The sandbox could not start: {error}. Run `rebut doctor`.") from None
     finally:
         await uninterrupted(watch.end())
+    if watch.flooded:
+        raise RebutError(f"It printed over {max_output / 1e6:g} MB, and was stopped. Check the program.")
     status = transport.get_returncode() if finished else None
     return Completed(status, watch.streams[1].text(), watch.streams[2].text(), timed_out=not finished)
 
@@ -73,7 +76,7 @@ class _HeadAndTail:
     def __init__(self, limit: int) -> None:
         self._half = limit // 2
         self._head, self._tail = bytearray(), bytearray()
-        self._dropped = 0
+        self.dropped = 0
 
     def add(self, data: bytes) -> None:
         room = self._half - len(self._head)
@@ -81,10 +84,10 @@ class _HeadAndTail:
         self._tail += data[room:]
         excess = max(len(self._tail) - self._half, 0)
         del self._tail[:excess]
-        self._dropped += excess
+        self.dropped += excess
 
     def text(self) -> str:
-        gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
+        gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
         # A stream is cut anywhere and may mix text with binary, so no encoding is guessed for it.
         return (self._head + gap + self._tail).decode(errors="replace")
 
@@ -92,9 +95,11 @@ class _HeadAndTail:
 class _Watch(asyncio.SubprocessProtocol):
     """Tells the exit from the closing of the pipes, which a stray child can hold open."""
 
-    def __init__(self, stdin: bytes, max_output: int) -> None:
+    def __init__(self, stdin: bytes, max_output: int, may_overflow: bool) -> None:
         self.streams = {1: _HeadAndTail(max_output), 2: _HeadAndTail(max_output)}
-        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+        self.over, self.exited, self.drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.flooded = False
+        self._may_overflow = may_overflow
         self._stdin = stdin
         self._transport: asyncio.SubprocessTransport | None = None
 
@@ -106,9 +111,13 @@ class _Watch(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.streams[fd].add(data)
+        if self.streams[fd].dropped and not self._may_overflow:
+            self.flooded = True
+            self.over.set()
 
     def process_exited(self) -> None:
         self.exited.set()
+        self.over.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.drained.set()

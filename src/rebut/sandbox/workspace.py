@@ -109,7 +109,12 @@ class Workspace:
                 stack.enter_context(stand_in(fence))
             argv = self._wrap(fence, ["/bin/sh", "-c", _START, "sh", *program.argv])
             done = await execute(
-                argv, cwd=fence.cwd, env=fence.env, max_output=MAX_AGENT_OUTPUT, stdin=program.stdin
+                argv,
+                cwd=fence.cwd,
+                env=fence.env,
+                max_output=MAX_AGENT_OUTPUT,
+                stdin=program.stdin,
+                may_overflow=False,
             )
         return _started(done)
 

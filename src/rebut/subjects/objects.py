@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rebut.errors import InputError, RebutError
+from rebut.files import STATE_FOLDER, state_folder, writing
 from rebut.subjects import packfile
 from rebut.subjects.git import GitError, git
 
@@ -34,7 +35,7 @@ class Objects:
     def __init__(self, root: Path, algorithm: str, lender: Path | None) -> None:
         self.algorithm = algorithm
         self._root = root
-        self._folder = root / ".rebut" / "trees" / algorithm
+        self._folder = root / STATE_FOLDER / "trees" / algorithm
         self._lender = lender
 
     def read(self, *args: str, stdin: bytes = b"") -> bytes:
@@ -65,29 +66,19 @@ class Objects:
 
     def store(self, entries: Mapping[str, bytes]) -> None:
         if len(entries) > _FEW_OBJECTS:
-            try:
+            with writing(self._folder):
                 packfile.install(entries, self.algorithm, self._folder / "objects" / "pack")
-            except OSError as error:
-                raise self._unwritable(error) from None
         elif entries:
             self.run("unpack-objects", "-q", stdin=b"".join(packfile.pack(entries, self.algorithm)))
-
-    def _unwritable(self, error: OSError) -> RebutError:
-        folder = self._root / ".rebut"
-        return RebutError(f"{folder} cannot be written: {error.strerror}. Check its mode and the free space.")
 
     def _create(self) -> None:
         if self._folder.is_dir():
             return
-        ignore = self._root / ".rebut" / ".gitignore"
-        try:
-            self._folder.parent.mkdir(parents=True, exist_ok=True)
-            if not ignore.exists():
-                ignore.write_text("*\n")
+        state_folder(self._root)
+        with writing(self._folder):
+            self._folder.parent.mkdir(exist_ok=True)
             # Made aside and renamed, so nobody sees half a store. Mode 0700, as it holds secret files.
             draft = Path(tempfile.mkdtemp(dir=self._folder.parent))
-        except OSError as error:
-            raise self._unwritable(error) from None
         try:
             git(draft, "init", "--quiet", "--bare", "--template=", f"--object-format={self.algorithm}")
             with suppress(OSError):  # Another process was first.
