@@ -1,3 +1,4 @@
+import re
 import socket
 
 import pytest
@@ -149,6 +150,20 @@ async def test_the_parts_that_seats_share_are_marked_for_caching(provider, agent
         assert (marked[:2], request.prompt) == (["Rules.", "Subject."], whole.prompt)
         # The third is on the tools, and the fourth on the end of the conversation.
         assert str(request.body).count("cache_control") == 4
+
+
+async def test_openai_gets_the_marks_in_its_own_words(agent, server, workspaces):
+    await agent("openai-responses").speak(brief("Rules.", "Subject.", "Side."), workspaces())
+    blocks = server.requests[0].body["input"][0]["content"]
+    assert ["prompt_cache_breakpoint" in block for block in blocks[:2]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("provider", "model"), [("openai-responses", "gpt-4.1"), ("openrouter", "qwen/qwen3")]
+)
+async def test_a_model_that_takes_no_marks_gets_none(provider, model, server, workspaces):
+    await build(Binding("slot", provider, model, base_url=server.url)).speak(brief(), workspaces())
+    assert not re.search("cache_control|breakpoint", str(server.requests[0].body))
 
 
 async def test_a_slots_server_is_not_sent_the_providers_key(agent, server, workspaces, monkeypatch):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from support.agents import program, reciting
-from support.checkouts import write
+from support.checkouts import repository, write
 from support.duels import script
 
 import rebut
@@ -144,6 +144,13 @@ def test_a_bad_config_says_what_to_mend(plan, own, text, advice):
     with pytest.raises(rebut.InputError, match=advice):
         rebut.duel(plan)
     assert list(plan.parent.iterdir()) == [plan]
+
+
+def test_a_change_cannot_choose_its_own_judges(project):
+    repository(project, {"rebut.toml": 'agents = "of-the-base"'})
+    write(project, {"rebut.toml": 'agents = "of-the-change"'})
+    with pytest.raises(rebut.InputError, match="no agent 'of-the-base'"):
+        rebut.verify(base="HEAD")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -59,7 +59,9 @@ class Bench:
 @contextmanager
 def bench(folder, *clis):
     """Only the CLIs that are named are installed and logged in."""
-    if any(not (PINNED / cli).exists() for cli in clis) or (clis and not shutil.which("node")):
+    if clis and not shutil.which("node"):
+        pytest.skip("The agent CLIs need node, which is not installed.")
+    if any(not (PINNED / cli).exists() for cli in clis):
         pytest.skip("The agent CLIs are not installed: run `npm ci --prefix .ci/agents`.")
     if not can_isolate():
         pytest.skip("There is no network namespace here to hold the agent CLIs.")
