@@ -124,7 +124,7 @@ class Host:
         )
 
     def prepare(self) -> None:
-        """Get the agents ready, and learn what they are. A detached debate's own process does the slow part."""
+        """Get the agents ready, and learn what they are. A detached process does the slow part itself."""
         for name, agent in self._agents.items():
             if not self.options.get("detach"):
                 self._loop.run(agent.prepare(self.watcher.note))

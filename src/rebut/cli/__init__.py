@@ -26,6 +26,7 @@ _COMMANDS = {
     "mcp": "mcp:mcp",
     "install": "install:install",
     "doctor": "doctor:doctor",
+    "completion": "completion:completion",
 }
 
 

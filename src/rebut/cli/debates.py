@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebut.cli.options import common_options
+from rebut.cli.options import common_options, optional_id_argument
 from rebut.cli.output import on_terminal, print_json, print_text, unfinished
 from rebut.core.quoting import one_line, printable
 from rebut.errors import InputError
@@ -35,7 +35,7 @@ def list_(as_json: bool, root: str | None) -> None:
 
 
 @click.command()
-@click.argument("id", required=False)
+@optional_id_argument
 @click.option("--diff", is_flag=True, help="Show what each round of a pair debate did to your files.")
 @click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Save it as one web page.")
 @common_options

@@ -9,7 +9,7 @@ from rebut.cli.output import command, finish, print_json, seat_flag
 
 
 @click.command()
-@click.argument("document", metavar="DOC")
+@click.argument("document", metavar="DOC", type=click.Path(readable=False))
 @click.option("--topic", help="What to argue about (default: the document's first heading).")
 @click.option("--participant-name", "name", metavar="NAME", help="Take one seat only, under this name.")
 @click.option("--model-id", metavar="M", help="The model's name for the record, where the agent gives none.")

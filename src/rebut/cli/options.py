@@ -1,9 +1,12 @@
 """The flags that commands share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
+
+from rebut.errors import RebutError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -12,6 +15,18 @@ def _or_inherited(context: click.Context, _: click.Parameter, value: str | None)
     inherited: str | None = context.obj
     return inherited if value is None else value
 
+
+def _debate_ids(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    from rebut.api.project import debates
+
+    with suppress(RebutError):
+        listed = debates(root=context.params.get("root") or context.find_root().params.get("root"))
+        return [debate.id for debate in listed if debate.id.startswith(start) and debate.id.isprintable()]
+    return []
+
+
+id_argument = click.argument("id", shell_complete=_debate_ids)
+optional_id_argument = click.argument("id", required=False, shell_complete=_debate_ids)
 
 root_option = click.option(
     "-C", "root", metavar="DIR", callback=_or_inherited, help="The project's root, if not the one found."

@@ -6,7 +6,7 @@ import click
 
 import rebut
 from rebut.cli.debates import can_ask, given_or_picked
-from rebut.cli.options import common_options, running_options
+from rebut.cli.options import common_options, optional_id_argument, running_options
 from rebut.cli.output import finish, print_json, print_text
 from rebut.core.quoting import one_line
 from rebut.errors import InputError
@@ -43,7 +43,7 @@ def pair(task: str | None, as_json: bool, **options: Any) -> int:
 
 
 @click.command()
-@click.argument("id", required=False)
+@optional_id_argument
 @click.option("--round", type=int, metavar="N", help="Only the edits of this round.")
 @click.option("--redo", is_flag=True, help="Take back the last undo.")
 @click.option("--force", is_flag=True, help="Overwrite later changes that overlap with the edits.")

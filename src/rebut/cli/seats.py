@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rebut.cli.options import common_options
+from rebut.cli.options import common_options, id_argument
 from rebut.cli.output import command, print_json, seat_flag
 from rebut.core.quoting import printable
 from rebut.errors import InputError
@@ -16,7 +16,7 @@ _as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The
 
 
 @click.command()
-@click.argument("id")
+@id_argument
 @_as_seat
 @click.option("--timeout", type=float, default=25.0, metavar="S", help="Return after S seconds (default 25).")
 @click.option("--new", is_flag=True, help="Leave out what your earlier briefs held.")
@@ -45,7 +45,7 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
 
 
 @click.command()
-@click.argument("id")
+@id_argument
 @_as_seat
 @click.argument("file", default="-")
 @click.option("--phase", metavar="P", help="Accept it only as the answer to a brief of this phase.")

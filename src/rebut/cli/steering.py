@@ -7,7 +7,7 @@ import click
 
 import rebut
 from rebut.cli.debates import can_ask, given_or_picked, has_ways
-from rebut.cli.options import common_options, running_options
+from rebut.cli.options import common_options, optional_id_argument, running_options
 from rebut.cli.output import finish, print_json, print_text
 from rebut.errors import InputError
 
@@ -15,7 +15,7 @@ _WAYS = ("resume", "restart", "abandon", "another_round")
 
 
 @click.command("continue")
-@click.argument("id", required=False)
+@optional_id_argument
 @click.option("--resume", is_flag=True, help="Go on at the turn that is missing.")
 @click.option("--restart", is_flag=True, help="Start a pair debate again at round 1.")
 @click.option("--abandon", is_flag=True, help="End a pair debate as rejected.")
@@ -49,7 +49,7 @@ def continue_(id: str | None, as_json: bool, root: str | None, **options: Any) -
 
 
 @click.command()
-@click.argument("id", required=False)
+@optional_id_argument
 @click.argument("decision", required=False, type=click.Choice(["accept", "modify", "reject"], False))
 @click.option("--reason", help="Why, for the record.")
 @click.option("--require", multiple=True, metavar="TEXT", help="A change that must be made. Repeatable.")
@@ -73,7 +73,7 @@ def verdict(id: str | None, as_json: bool, root: str | None, **given: Any) -> in
 
 
 @click.command()
-@click.argument("id", required=False)
+@optional_id_argument
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @common_options
 def delete(id: str | None, yes: bool, as_json: bool, root: str | None) -> None:

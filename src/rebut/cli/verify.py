@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from rebut.cli.options import common_options, running_options
+from rebut.cli.options import common_options, id_argument, running_options
 from rebut.cli.output import finish, print_json, print_text
 from rebut.errors import InputError
 
 
 @click.command()
-@click.argument("words", nargs=-1, metavar="[QUESTION] [PATH]...")
+@click.argument("words", nargs=-1, metavar="[QUESTION] [PATH]...", type=click.Path(readable=False))
 @click.option("--base", metavar="REF", help="Judge the change since the branch left REF.")
 @click.option("--committed", is_flag=True, help="Judge HEAD, not the working tree.")
 @click.option("--rounds", default=2, metavar="N", help="Rounds of challenge, at most (default 2).")
@@ -44,7 +44,7 @@ def verify(words: tuple[str, ...], sarif: Path | None, as_json: bool, **options:
 
 
 @click.command()
-@click.argument("id")
+@id_argument
 @click.argument("finding")
 @click.option("--reason", required=True, help="Why it is acceptable, for the team.")
 @common_options

@@ -2,13 +2,13 @@
 
 import click
 
-from rebut.cli.options import common_options
+from rebut.cli.options import common_options, optional_id_argument
 from rebut.cli.output import print_json
 from rebut.errors import RebutError
 
 
 @click.command()
-@click.argument("id", required=False)
+@optional_id_argument
 @click.option("--open", "in_browser", is_flag=True, help="Also open it in your browser.")
 @common_options
 def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> None:

@@ -100,14 +100,14 @@ def _reproductions(verify: "Verify") -> Iterator[tuple[str, str]]:
 
 def _finding(group: list[Case]) -> dict[str, Any]:
     case, finding = group[0], group[0].finding
-    later = [item for answer in case.support for item in answer.response.evidence]
+    offered = [*finding.evidence, *(item for answer in case.support for item in answer.response.evidence)]
     return {
         "id": case.id,
         **finding.model_dump(mode="json"),
         "standing": case.standing,
         "path": finding.accused.path,
         "line": finding.accused.line,
-        "evidence": [item.model_dump(mode="json") for item in (*finding.evidence, *later)],
+        "evidence": [item.model_dump(mode="json") for n, item in enumerate(offered) if item not in offered[:n]],
         "found_by": list(dict.fromkeys(same.seat for same in group)),
         "duplicates": [{"id": s.id, "claim": s.finding.claim, "standing": s.standing} for s in group[1:]],
         "responses": [{"seat": a.seat, **a.response.model_dump(mode="json")} for a in case.answers],

@@ -1,0 +1,46 @@
+"""The pre-commit hook and completion."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from support import reviews
+from support.agents import reciting
+from support.checkouts import git, repository, write
+
+import rebut
+
+
+def test_the_hook_stops_a_commit_until_its_fault_is_mended(project, tmp_path):
+    [hook] = YAML().load(Path(__file__).parents[2] / ".pre-commit-hooks.yaml")
+    repository(project, {"shop.py": "# Nothing yet.\n"})
+
+    def commit(source, con):
+        turns = {"scope": reviews.FRAMING, "evaluate": reviews.NOTHING, "challenge": reviews.SIGN_OFF}
+        agent = shlex.quote(reciting(tmp_path, turns | {"con evaluate": con}))
+        script = f"#!/bin/sh\n{hook['entry']} --agent {agent} $(git diff --cached --name-only)\n"
+        write(project, {"shop.py": source, ".git/hooks/pre-commit": script})
+        (project / ".git/hooks/pre-commit").chmod(0o755)
+        git(project, "commit", "--all", "--message", "Add total")
+
+    with pytest.raises(subprocess.CalledProcessError) as stopped:
+        commit(reviews.BUGGY, reviews.raises(reviews.finding(reviews.REPRODUCTION)))
+    assert b"VERDICT: RISKY" in stopped.value.stderr
+    commit(reviews.CORRECT, reviews.NOTHING)
+    assert (git(project, "log", "-1", "--format=%s"), git(project, "status", "--short")) == ("Add total", "")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("ver", "verify verdict"), ("duel --ag", "--again --agent"), ("show ta", "tabs")]
+)
+def test_bash_completes_commands_flags_and_ids(project, typed, offered):
+    rebut.roundtable("Tabs or spaces?", ["ann"], id="tabs")
+    script = f"""
+        eval "$(rebut completion bash)"
+        COMP_WORDS=(rebut {typed}) COMP_CWORD={len(typed.split())}
+        _rebut_completion rebut
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.strip() == offered
