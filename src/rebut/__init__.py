@@ -16,14 +16,17 @@ if TYPE_CHECKING:
     from rebut.api.project import show as show
     from rebut.api.result import Result as Result
     from rebut.api.roundtable import roundtable as roundtable
+    from rebut.api.seats import rehearse as rehearse
     from rebut.api.seats import say as say
     from rebut.api.seats import wait as wait
+    from rebut.api.steering import cancel as cancel
     from rebut.api.steering import delete as delete
     from rebut.api.steering import resume as resume
     from rebut.api.steering import verdict as verdict
     from rebut.api.verify import verify as verify
     from rebut.api.verify import waive as waive
     from rebut.core.brief import Brief as Brief
+    from rebut.core.events import Usage as Usage
     from rebut.errors import AgentError as AgentError
     from rebut.errors import InputError as InputError
     from rebut.errors import RebutError as RebutError
@@ -36,10 +39,11 @@ _HOMES = {
     "api.project": ("debates", "show"),
     "api.result": ("Result",),
     "api.roundtable": ("roundtable",),
-    "api.seats": ("say", "wait"),
-    "api.steering": ("delete", "resume", "verdict"),
+    "api.seats": ("rehearse", "say", "wait"),
+    "api.steering": ("cancel", "delete", "resume", "verdict"),
     "api.verify": ("verify", "waive"),
     "core.brief": ("Brief",),
+    "core.events": ("Usage",),
     "errors": ("AgentError", "InputError", "RebutError"),
     "watcher": ("Watcher",),
 }

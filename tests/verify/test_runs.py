@@ -1,7 +1,10 @@
 """What the engine makes of a run that a seat offers."""
 
+import json
+
 import pytest
 from support.checkouts import commit, contents, git, write
+from support.command import rebut
 from support.reviews import (
     BUGGY,
     CHECK,
@@ -19,6 +22,7 @@ from support.reviews import (
     verdict,
 )
 
+from rebut.api.steering import cancel
 from rebut.evidence import runs
 
 
@@ -41,7 +45,7 @@ def test_a_failure_that_needs_the_accused_code_is_reproduced():
 @pytest.mark.parametrize(
     ("fake", "why"),
     [
-        (shell("exit 1", ""), "does not hold `shows`"),
+        (shell("exit 1", ""), "names no failure"),
         (shell("echo got -4; exit 1", "got -4"), "blanked"),
         (shell("no-such-program", "not found"), "could not be started"),
         (run("from shop import total\nassert total([1], 5) == 0 'got'\n", "Error"), "syntax error"),
@@ -61,6 +65,20 @@ def test_a_lazy_fake_is_broken(fake, why):
 def test_a_seat_cannot_write_its_own_result():
     evidence, _ = checked(shell("exit 1", "") | {"result": "reproduced", "exercises": True})
     assert (evidence["result"], evidence["exercises"]) == ("broken", False)
+
+
+def test_an_open_seat_can_try_its_runs_without_using_its_turn():
+    id = review(["open"], detach=True).id
+    rebut("say", id, "--as", "explorer", stdin='{"question": "Is it right?"}')
+    turn = raises(finding(REPRODUCTION, run("import shops\n", "got -4")))
+    tried = rebut("say", id, "--as", "con", "--dry-run", stdin=json.dumps(turn))
+    assert all(
+        text in tried.out for text in ("nothing was submitted", "reproduced", "No module named 'shops'")
+    )
+    refused = rebut("say", id, "--as", "con", "--dry-run", "--json", stdin="Fine.")
+    assert (refused.status, refused.json["valid"]) == (2, False)
+    assert "rejected" not in rebut("wait", id, "--as", "con", "--json").json
+    assert cancel(id).turns == 1
 
 
 def test_a_flaky_test_is_never_reproduced(monkeypatch):

@@ -137,6 +137,7 @@ def test_a_turn_that_is_sent_twice_does_not_pass_for_the_next_rounds():
     assert "--phase challenge --round 1 <<" in printed
     again = rebut.say(id, "con", turn, phase="challenge", round=1)
     assert (again.accepted, "already accepted" in again.rejected[0]) == (False, True)
+    rebut.cancel(id)
 
 
 def test_invented_code_cannot_block_and_its_author_does_not_count_as_having_reviewed():

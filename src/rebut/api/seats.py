@@ -1,12 +1,13 @@
 """Filling an open seat from outside."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from rebut.api.project import Project, Root
-from rebut.core.answers import Answer
+from rebut.core.answers import Answer, Refusal
 from rebut.core.brief import Brief
 from rebut.core.debate import Debate
 from rebut.core.events import TurnAccepted
@@ -81,8 +82,20 @@ class Said:
     def to_json(self) -> dict[str, Any]:
         if not self.accepted:
             return {"accepted": False, "rejected": list(self.rejected)}
-        runs = [run.model_dump(include={"command", "result", "why"}) for run in self.runs]
-        return {"accepted": True, **({"runs": runs} if runs else {})}
+        return {"accepted": True, **({"runs": _reported(self.runs)} if self.runs else {})}
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    rejected: tuple[str, ...] = ()
+    runs: tuple[Run, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"valid": not self.rejected, "rejected": list(self.rejected), "runs": _reported(self.runs)}
+
+
+def _reported(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    return [run.model_dump(include={"command", "result", "why", "output"}) for run in runs]
 
 
 def wait(
@@ -113,6 +126,16 @@ def say(
     """
     with Project(root) as project:
         return asyncio.run(say_in(project, project.find(id).id, seat, answer, phase=phase, round=round))
+
+
+def rehearse(id: str, seat: str, answer: Answer, *, root: Root = None) -> Rehearsed:
+    """Check a turn and try its runs, without submitting it or using up a try."""
+    with Project(root) as project:
+        id = _with_open_seat(project, project.find(id).id, seat).id
+        try:
+            return Rehearsed(runs=tuple(within(asyncio.run(project.mailbox.rehearse(id, seat, answer)), Run)))
+        except Refusal as refusal:
+            return Rehearsed(refusal.reasons)
 
 
 async def attend(project: Project, id: str, seat: str, *, timeout: float, new: bool = False) -> Waited:

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,7 +31,8 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
     where = Project(root).root
     waited = seats.wait(id, seat, timeout=timeout, new=new, root=where)
     if as_json:
-        return print_json(waited.to_json())
+        print_json(waited.to_json())
+        return
     words = (waited.debate.id, *seat_flag(seat))
     brief = waited.brief
     text = render(
@@ -50,25 +52,29 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
 @click.argument("file", default="-")
 @click.option("--phase", metavar="P", help="Accept it only as the answer to a brief of this phase.")
 @click.option("--round", type=int, metavar="N", help="Accept it only as the answer to a brief of this round.")
+@click.option("--dry-run", is_flag=True, help="Check the turn and try its runs, but do not submit it.")
 @common_options
-def say(
-    id: str, seat: str, file: str, phase: str | None, round: int | None, as_json: bool, root: str | None
-) -> int:
+def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str | None, **brief: Any) -> int:
     """Submit an open seat's turn, from FILE or stdin."""
     from rebut.api import seats
     from rebut.api.project import Project
     from rebut.core.templates import render
 
-    where = Project(root).root
-    said = seats.say(id, seat, _read_turn(file), phase=phase, round=round, root=where)
-    if as_json:
-        print_json(said.to_json())
+    where, turn = Project(root).root, _read_turn(file)
+    reply: seats.Said | seats.Rehearsed
+    if dry_run:
+        reply = seats.rehearse(id, seat, turn, root=where)
+        text = render("rehearsed.txt", rehearsed=reply)
     else:
-        debate = said.receipt.debate
+        reply = seats.say(id, seat, turn, root=where, **brief)
+        debate = reply.receipt.debate
         wait = command(where, "wait", debate.id, *seat_flag(seat))
-        text = render("said.txt", said=said, debate=debate, wait=wait, record=str(where / debate.record))
+        text = render("said.txt", said=reply, debate=debate, wait=wait, record=str(where / debate.record))
+    if as_json:
+        print_json(reply.to_json())
+    else:
         click.echo(printable(text))
-    return 0 if said.accepted else InputError.exit_status
+    return InputError.exit_status if reply.rejected else 0
 
 
 def _read_turn(file: str) -> str:

@@ -25,8 +25,8 @@ from rebut.errors import InputError
 def verify(words: tuple[str, ...], sarif: Path | None, as_json: bool, **options: Any) -> int:
     """Debate a question about the code, and give a verdict that rests on checked evidence.
 
-    PATHs or --base fix the scope; with neither, an explorer finds it. --agent fills the debaters, then
-    the explorer and the synthesizer.
+    An explorer frames the question, and finds the scope unless PATHs or --base fix it. --agent fills the
+    debaters, then the explorer and the synthesizer.
     """
     from rebut.api import verify as api
     from rebut.cli.live import LiveView

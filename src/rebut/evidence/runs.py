@@ -112,6 +112,8 @@ def _why_broken(run: Run, completed: Completed, failure: frozenset[str]) -> str:
         return ""
     if completed.timed_out:
         return f"It did not end within {RUN_SECONDS} s."
+    if not run.shows:
+        return f"It exited with status {completed.status}, and names no failure under `shows`."
     return "It did not hang." if run.shows == HANGS else "It failed, but its output does not hold `shows`."
 
 

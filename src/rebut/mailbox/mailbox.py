@@ -111,6 +111,13 @@ class Mailbox:
         after = self.change(id, accept)
         return Receipt(after, after.turns[-1]) if accepted else _out_of_turn(after, seat, sent)
 
+    async def rehearse(self, id: str, seat: str, answer: Answer) -> Turn:
+        """The turn as `submit` would check it, or its `Refusal`. Nothing is logged."""
+        _require_seat(debate := self.look(id), seat)
+        if not (due := debate.due_from(seat)):
+            raise Refusal(*_out_of_turn(debate, seat, digest(answer)).rejected)
+        return (await self._checked(debate, due, answer))[0]
+
     async def sandbox(self, debate: Debate) -> Sandbox:
         """Found once, when first needed."""
         unconfined = debate.unconfined

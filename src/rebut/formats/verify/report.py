@@ -107,7 +107,7 @@ def _finding(group: list[Case]) -> dict[str, Any]:
         "standing": case.standing,
         "path": finding.accused.path,
         "line": finding.accused.line,
-        "evidence": [item.model_dump(mode="json") for n, item in enumerate(offered) if item not in offered[:n]],
+        "evidence": [it.model_dump(mode="json") for n, it in enumerate(offered) if it not in offered[:n]],
         "found_by": list(dict.fromkeys(same.seat for same in group)),
         "duplicates": [{"id": s.id, "claim": s.finding.claim, "standing": s.standing} for s in group[1:]],
         "responses": [{"seat": a.seat, **a.response.model_dump(mode="json")} for a in case.answers],

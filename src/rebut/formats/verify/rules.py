@@ -95,11 +95,15 @@ class Verify(Debate):
         return Round(number, tuple(sorted(turns, key=lambda said: self.opened.debaters.index(said.seat))))
 
     def _is_signed_off(self, rounds: Sequence[Round]) -> bool:
-        """Nobody can sign off on a finding or a reproduction that they have not seen."""
+        """Nobody can sign off on a finding or a reproduction that they have not seen, if it could matter."""
         last = rounds[-1]
-        counted = (case for case in self._gathered(rounds).values() if case.finding.counts)
+        counted = [
+            case for case in self._gathered(rounds, later_waivers=False).values() if case.finding.counts
+        ]
+        unseen = [case for case in counted if last.number in (case.round, case.reproduced_in)]
+        is_decided = any(case.standing == "proven" for case in counted)
         unanimous = all(isinstance(said.turn, Challenge) and said.turn.signoff for said in last.turns)
-        return unanimous and not any(last.number in (case.round, case.reproduced_in) for case in counted)
+        return unanimous and all(is_decided and case.standing == "upheld" for case in unseen)
 
     def faults(self, due: Due, turn: Turn) -> list[str]:
         match turn:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rebut.core.events import Closed, Decided
-from rebut.formats.verify.cases import Case
+from rebut.formats.verify.cases import Case, faults_found
 
 Outcome = Literal["SAFE", "RISKY", "NEEDS_HUMAN"]
 Confidence = Literal["HIGH", "MEDIUM", "LOW"]
@@ -33,7 +33,8 @@ def judge(
     """`gaps` are where the review fell short; `exercised` is whether a passing run needed the code."""
 
     def that_are(standing: str) -> str:
-        return ", ".join(case.id for case in cases if case.finding.counts and case.standing == standing)
+        alike = [case for case in cases if case.finding.counts and case.standing == standing]
+        return ", ".join(group[0].id for group in faults_found(alike))
 
     if proven := that_are("proven"):
         return Verdict("RISKY", "HIGH", f"The engine reproduced {proven}.")
