@@ -147,6 +147,36 @@ def test_the_policy_decides_an_escalation(shop, policy, ruling, expected, decide
     assert result.text.endswith("Tiebreaker's advice: accept. I accept it.") == (policy == "both")
 
 
+@pytest.mark.parametrize(
+    ("options", "outcome"),
+    [({"guards": ["true"]}, "consensus"), ({}, "escalated"), ({"escalation": "tiebreaker"}, "escalated")],
+)
+def test_a_small_models_acceptance_counts_only_beside_a_guard(shop, options, outcome):
+    result = debate([FIX], Scripted(ACCEPT, small=True), Scripted(decides("accept"), small=True), **options)
+    assert result.outcome == outcome
+    assert "Caution: A small local model" in result.conclusion
+
+
+class Doubter:
+    """A small model that suspects the last line that it is offered."""
+
+    async def sentence(self, prompt, *, opening):
+        return f"{opening} is odd."
+
+    async def choose(self, prompt, options, *, opening):
+        return len(options) - 1
+
+
+@pytest.mark.parametrize(("guard", "outcome"), [("true", "consensus"), ("false", "escalated")])
+def test_a_small_model_is_interviewed_and_the_guards_decide_its_verdict(shop, guard, outcome):
+    write(shop, {"shop.py": CORRECT})
+    small = Scripted(lambda brief: brief.interview(Doubter()), small=True)
+    result = debate(small, task=None, guards=[guard], max_rounds=1, escalation="both")
+    [doubt] = result.details["findings"]
+    assert (result.outcome, doubt["severity"], doubt["accused"]["line"]) == (outcome, "minor", 3)
+    assert not any(brief.rejected for brief in small.briefs)
+
+
 def test_a_change_too_large_for_a_brief_is_named_for_the_seat_to_read(shop):
     adversary = Scripted(ACCEPT, room=2000)
     debate([writes({"shop.py": BUGGY, "data.py": "value = 1\n" * 20_000})], adversary)

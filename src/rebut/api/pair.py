@@ -68,6 +68,10 @@ def pair(
                 host.watcher.note(f"Not run, being for another phase or component: {', '.join(left_out)}.")
             _cast(host, terms, None)
             host.prepare()
+            if task and host.seats[GENERATIVE].small:
+                host.watcher.note(
+                    "A small local model seldom gets a task done. --agent chooses a stronger one."
+                )
             results.append(host.run(_open(host, checkout.opening(host, task, terms, fork), terms)))
             if results[-1].status != "complete":
                 break

@@ -27,7 +27,7 @@ class Shelf:
             id=id,
             format="pair",
             title=folder.text("task") or folder.text("pair"),
-            created=stamp(folder.time("started") or self.folders.began(id)),
+            created=stamp((folder.time("started") or self.folders.began(id)).astimezone()),
             record=f"{DEBATES}/{id}",
             stage=folder.status,
             outcome=folder.status if has_ended else None,
@@ -39,8 +39,8 @@ class Shelf:
         if folder := self.folders.read(id):
             return folder
         raise InputError(
-            f"{id} cannot be recovered: its {META} is missing or damaged, and it has no rounds. Restore "
-            f"{self.folders.root / DEBATES / id} from git or a backup, or remove it with `rebut delete {id}`."
+            f"{id} cannot be recovered: its {META} is {self.folders.damage(id)}, and it has no rounds. "
+            f"Restore {self.folders.root / DEBATES / id} from git or a backup, or remove it with `rebut delete {id}`."
         )
 
     def result(self, id: str) -> Result:

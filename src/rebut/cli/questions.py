@@ -24,12 +24,16 @@ class Choice(Generic[T]):
     command: str = ""
     """What does the same in a script."""
 
+    @property
+    def description(self) -> str | None:
+        return f"the same as `{one_line(self.command)}`" if self.command else None
+
 
 def choose(question: str, choices: Sequence[Choice[T]]) -> T | None:
     """The first choice is the one that Enter takes."""
     searches = len(choices) >= _SEARCH_FROM
     shown = [
-        questionary.Choice(one_line(choice.label), place, description=one_line(choice.command) or None)
+        questionary.Choice(one_line(choice.label), place, description=choice.description)
         for place, choice in enumerate(choices)
     ]
     place = _answer(

@@ -52,7 +52,8 @@ def _pytest(output: str) -> _Report | None:
     end = _only(r"^(?:=+ )?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in [\d.]+s.*$", output)
     if not end or _find(r"^!+ .* !+$|^(?:FAIL|ERROR:) .*[Cc]overage", output):
         return None
-    sections = _blocks(r"^_+ (?:ERROR at \w+ of )?(.+?) _+$", output)
+    # A line of `_ _ _` only parts the frames of one traceback.
+    sections = _blocks(r"^_+ (?!_ )(?:ERROR at \w+ of )?(.+?) _+$", output)
     failures = []
     for name, said in _find(r"^(?:FAILED|ERROR) (\S+?::[^\s\[]+(?:\[.*?\])?)(?: - (.*))?$", output):
         title = name.partition("::")[2].replace("::", ".")

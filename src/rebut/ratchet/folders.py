@@ -1,5 +1,6 @@
 """The folders in `.ratchet/debates/`. Reading one never fails, so that a bad one cannot hide the others."""
 
+import json
 import os
 import re
 import shutil
@@ -58,6 +59,16 @@ class Folders:
         """None unless it is sound."""
         meta = self._json(id, META)
         return meta if meta and isinstance(meta.get("status"), str) and meta["status"].strip() else None
+
+    def damage(self, id: str) -> str:
+        """What is wrong with a `meta.json` that is not sound."""
+        try:
+            json.loads(decode(self._bytes(id, META) or b"") or "")
+        except json.JSONDecodeError as error:
+            return f"not valid JSON (line {error.lineno})" if self.holds(id, META) else "missing"
+        except (ValueError, RecursionError):
+            return "not readable"
+        return "without a status"
 
     def filed_verdict(self, id: str) -> Verdict | None:
         fields = self._json(id, VERDICT) or {}
@@ -164,7 +175,7 @@ class Folders:
         last = max(rounds)
         verdict = stated_verdict(rounds[last].get(ADVERSARIAL, ""))
         agreed = verdict in ACCEPTING
-        state = "damaged, and is kept beside it" if self.holds(id, META) else "missing"
+        kept = " The old one is kept beside it." if self.holds(id, META) else ""
         guessed = {
             "pair": self.pair_of(id),
             "phase": "unknown",
@@ -176,7 +187,7 @@ class Folders:
             "verdict": verdict if agreed else None,
             "fast_path": verdict == "TRIVIAL_ACCEPT",
             "recovered": True,
-            "recovery_note": f"Rebuilt from the round files: {META} was {state}.",
+            "recovery_note": f"Rebuilt from the round files: {META} was {self.damage(id)}.{kept}",
         }
         return Folder(id, guessed | (self._json(id, META) or {}) | found, rounds).normal_meta()
 

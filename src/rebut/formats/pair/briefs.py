@@ -43,11 +43,12 @@ class Showing:
 
 def briefing(pair: "Pair", due: Due) -> list[str]:
     seat = pair.seats[due.seat]
-    return [
-        render("pair/rules.md", pair=pair),
-        render("pair/side.md", pair=pair, seat=seat),
-        *_history(pair, due.seat, min(seat.room or MOST_ROOM, MOST_ROOM)),
-    ]
+    room = min(seat.room or MOST_ROOM, MOST_ROOM)
+    history = list(_history(pair, due.seat, room))
+    # A small model keeps no conversation, and its context would not hold them all.
+    while seat.small and len(history) > 1 and estimate_tokens("".join(history)) > room:
+        del history[0]
+    return [render("pair/rules.md", pair=pair), render("pair/side.md", pair=pair, seat=seat), *history]
 
 
 def _history(pair: "Pair", reader: str, room: int) -> Iterator[str]:
@@ -91,7 +92,7 @@ def _is_edited(file: ScopeFile) -> bool:
 
 
 def _difference(before: ScopeFile | None, now: ScopeFile) -> str:
-    if before is None or before.text == now.text:
+    if before is None:
         return now.diff
-    sides = (before.text.split("\n"), now.text.split("\n"))
-    return "\n".join(unified_diff(*sides, f"a/{now.path}", f"b/{now.path}", n=5, lineterm=""))
+    old, new = (file.text.removesuffix("\n").split("\n") for file in (before, now))
+    return "\n".join(unified_diff(old, new, f"a/{now.path}", f"b/{now.path}", lineterm="")) or now.diff

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rebut.core.code import GuardRun, GuardsRan, ScopeRead, TreeSaved
-from rebut.core.events import Event, Forfeited, Resumed, TurnAccepted
+from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
 from rebut.core.evidence import Finding
 from rebut.formats.pair.events import Inherited, Moved, Restarted, RoundGranted, Terms
 from rebut.formats.pair.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
 from rebut.formats.pair.turns import Attack, Tiebreak
+from rebut.formats.pair.weakening import weakenings
 
 
 @dataclass
@@ -67,6 +68,8 @@ class Course:
     """The debate since it began, or was last restarted."""
 
     max_rounds: int
+    small: dict[str, bool]
+    """Whether a small model fills each seat."""
     rounds: list[Round] = field(default_factory=lambda: [Round(1)])
     conditions: list[Condition] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -117,6 +120,8 @@ class Course:
                 round.forfeited.add(event.seat)
                 round.escalation = round.escalation or "turns_refused"
                 self.is_saved &= event.seat != GENERATIVE
+            case Joined():
+                self.small[event.seat.name] = event.seat.small
             case Resumed():
                 self._retry_guards()
             case RoundGranted():
@@ -141,9 +146,15 @@ class Course:
         round.agreed = attack.verdict in ACCEPTING or (
             attack.verdict == "CONDITIONAL_ACCEPT" and is_satisfied
         )
+        if round.agreed and self.small[ADVERSARIAL] and not self._guards_vouch():
+            round.agreed, round.escalation = False, "unproven"
         still_open = {condition.text for condition in self.open_conditions}
         round.conditions = self._set(text for text in attack.conditions if text not in still_open)
         self._end_round(attack.verdict)
+
+    def _guards_vouch(self) -> bool:
+        has_guard = any(run.guard.blocking for run in self.round.guards)
+        return has_guard and not weakenings(self.scope.files if self.scope else ())
 
     def _set(self, texts: Iterable[str]) -> list[Condition]:
         numbered = enumerate(dict.fromkeys(texts), len(self.conditions) + 1)
@@ -154,7 +165,7 @@ class Course:
     def _end_round(self, verdict: str | None) -> None:
         round = self.round
         round.verdict = verdict
-        if round.agreed:
+        if round.agreed or round.escalation:
             return
         if verdict == "REGRESS":
             round.escalation = "regress"
@@ -200,10 +211,10 @@ def bars_entry(run: GuardRun) -> bool:
 
 def courses(events: Iterable[Event], terms: Terms) -> list[Course]:
     """One for each start, the present one last."""
-    found = [Course(terms.max_rounds)]
+    found = [Course(terms.max_rounds, {})]
     for event in events:
         if isinstance(event, Restarted):
-            found.append(Course(terms.max_rounds))
+            found.append(Course(terms.max_rounds, found[-1].small))
         else:
             found[-1].apply(event)
     return found

@@ -71,7 +71,7 @@ class Folder:
     """From `verdict.json`, which overrides `meta.json`."""
 
     def text(self, name: str) -> str:
-        return _text(self.meta.get(name))
+        return _text(self.meta.get(name)).strip()
 
     def texts(self, name: str) -> tuple[str, ...]:
         return _texts(self.meta.get(name))
@@ -115,8 +115,9 @@ class Folder:
     def time(self, name: str) -> datetime | None:
         """A time with no zone is local."""
         try:
-            at = datetime.fromisoformat(self.text(name).strip().upper())
-            return at if at.tzinfo else at.astimezone()
+            at = datetime.fromisoformat(self.text(name).upper())
+            local = at.astimezone()
+            return at if at.tzinfo else local
         except (ValueError, OverflowError):
             return None
 

@@ -5,12 +5,12 @@ verdict is about exactly the code that the guards ran on.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from rebut.core.access import Access
 from rebut.core.code import CODE_EVENTS, GuardRun, ReadScope, RunGuards, SaveTree, ScopeFile
-from rebut.core.debate import Continuation, Debate
+from rebut.core.debate import Continuation, Debate, Interview
 from rebut.core.events import Closed, Decided, Event, Resumed, Turn
 from rebut.core.evidence import Finding
 from rebut.core.model import Model
@@ -41,6 +41,7 @@ from rebut.formats.pair.folder import (
     Folder,
     Verdict,
 )
+from rebut.formats.pair.interview import interview
 from rebut.formats.pair.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.weakening import weakenings
 
@@ -173,7 +174,11 @@ class Pair(Debate):
 
     @property
     def _policy(self) -> str:
-        return "human" if self.round.left_to_a_person else self.terms.escalation
+        if self.round.left_to_a_person:
+            return "human"
+        # A small model's ruling is only advice.
+        is_advice = self.terms.escalation == "tiebreaker" and self.course.small.get(TIEBREAKER)
+        return "both" if is_advice else self.terms.escalation
 
     @property
     def _awaits_tiebreaker(self) -> bool:
@@ -236,6 +241,11 @@ class Pair(Debate):
 
     def task(self, due: Due) -> str:
         return render(f"pair/task-{due.seat}.md", pair=self, due=due, seat=self.seats[due.seat])
+
+    def interview(self, due: Due) -> Interview | None:
+        """None where there is editing to do, which takes the agent's tools."""
+        has_work = due.seat == GENERATIVE and (self.opened.task or due.round > 1)
+        return partial(interview, self, due) if self.seats[due.seat].small and not has_work else None
 
     @property
     def title(self) -> str:
