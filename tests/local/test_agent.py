@@ -15,7 +15,12 @@ from rebut.core.access import Access
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import find_sandbox
 
-VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+VERDICT = {
+    "type": "object",
+    "properties": {"ok": {"type": "boolean"}},
+    "required": ["ok"],
+    "additionalProperties": False,
+}
 
 
 async def prepared(path, said=None, **settings):
@@ -117,6 +122,15 @@ async def test_a_sentence_keeps_its_opening_and_shows_how_it_ended(question):
     said = (await question(lambda r: r.sentence("Why?", opening="It is so"))).answer["said"]
     assert said.startswith("It is so")
     assert said.rstrip("\"'”)`*").endswith((*".!?。！？…",))
+
+
+async def test_lines_are_whole_and_begin_as_asked(question):
+    async def often(respondent):
+        return [await respondent.lines("Test it.", "assert 价格(", most=2, temperature=50) for _ in range(30)]
+
+    answers = (await question(often)).answer["said"]
+    assert {len(lines) for lines in answers} <= {0, 1, 2}
+    assert {line[:10] for lines in answers for line in lines} == {"assert 价格("}
 
 
 async def test_a_value_fits_its_schema_or_is_none(question):

@@ -76,6 +76,7 @@ def test_values_that_only_stand_near_each_other_are_no_example(parameters, words
     [
         "# Doubles.\n# f(1) == 2\n@cache\ndef f(a): ...\n",
         'def f(a): ...\n\n"""\n>>> f(1)\n2\n"""\n',
+        '"""Input: 1\nOutput: 2"""\ndef f(a): ...\n',
         'def f(a):\n    import math\n    """f(1) == 2"""\n',
     ],
 )

@@ -117,7 +117,7 @@ def test_a_guard_or_a_larger_model_can_clear_what_the_small_one_cannot(review):
 
 def test_a_suspicion_from_reading_quotes_its_line_and_needs_a_person(review):
     line = "db.query(`SELECT ${name}`);"
-    model = Small(words=("faulty", line))
+    model = Small(words=("vulnerable", line))
     result = review({"pay.js": f"const db = open();\n{line}\n"}, model, question="Is SQL injected?")
     [found] = result.details["findings"]
     assert verdict(result) == UNDECIDED

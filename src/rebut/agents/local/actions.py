@@ -5,16 +5,15 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import StrictUndefined, Template
 from pydantic import TypeAdapter
 
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
 from rebut.core.interview import Respondent
 from rebut.core.quoting import fenced
+from rebut.core.templates import render
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
 
@@ -37,7 +36,7 @@ async def act(brief: Brief, workspace: Workspace, respondent: Respondent) -> Map
     manuals = {name: (inspect.getdoc(tool) or "").partition("\n\n") for name, tool in tools.items()}
     steps: list[_Step] = []
     purposes = {name: purpose for name, (purpose, _, _) in manuals.items()}
-    prompt = partial(_template().render, brief=brief, purposes=purposes, steps=steps)
+    prompt = partial(render, "agents/local/actions.md", brief=brief, purposes=purposes, steps=steps)
     temperature = _AFTER_REFUSAL if brief.rejected else _TEMPERATURE
     ask = partial(respondent.ask, max_tokens=_ANSWER_TOKENS, temperature=temperature)
 
@@ -50,7 +49,7 @@ async def act(brief: Brief, workspace: Workspace, respondent: Respondent) -> Map
         ]
         if name not in tools:
             break
-        schema = TypeAdapter(tools[name]).json_schema()
+        schema = TypeAdapter[Any](tools[name]).json_schema()
         arguments = await ask(prompt(wanted=name, usage=manuals[name][2]), schema)
         written = json.dumps(arguments, ensure_ascii=False)
         # A small model that repeats an action will go on repeating it.
@@ -72,8 +71,3 @@ def _shortened(result: str) -> str:
         return result
     half = _RESULT_CHARS // 2
     return f"{result[:half]}\n[{len(result) - 2 * half:,} characters left out]\n{result[-half:]}"
-
-
-def _template() -> Template:
-    text = (files("rebut.agents.local") / "templates" / "actions.md").read_text(encoding="utf-8")
-    return Template(text, undefined=StrictUndefined, trim_blocks=True)

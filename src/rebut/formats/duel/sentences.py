@@ -12,6 +12,7 @@ _FENCE = re.compile(r"\s*(```|~~~)")
 _NOT_PROSE = re.compile(r"\s*($|#|\||<|!\[|\[[^\]]*\]:|[-=*_]{3,}\s*$|([-*+] )?\[[^\]]*\]\([^)]*\)\s*$)")
 _ITEM = re.compile(r"\s*([-*+]|\d+[.)])\s+(\[[ xX]\]\s+)?")
 _SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w\.\w)(?<!\betc)[.!?](?=\s)|[。！？]|\Z)", re.DOTALL)
+_NO_STATEMENT = re.compile(r"<|!\[|[:：]$")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
@@ -57,7 +58,7 @@ def _paragraphs(passage: Passage) -> Iterator[tuple[int, str]]:
 
 
 def _states_something(text: str) -> bool:
-    return len(text.encode()) >= _SHORTEST_BYTES and "<" not in text and not text.endswith((":", "："))
+    return len(text.encode()) >= _SHORTEST_BYTES and not _NO_STATEMENT.search(text)
 
 
 def _sentence(line: int, text: str) -> Sentence:

@@ -35,16 +35,19 @@ def functions(file: ScopeFile, question: str) -> list[Function]:
     if not file.path.endswith(".py") or not isinstance(module := parsed(file.text), ast.Module):
         return []
     lines = file.text.split("\n")
-    asked = [Requirement(question)]
-    loose = [*_strings(module.body, lines), *asked]
+    strings = list(_strings(module.body, lines))
+    nodes = [node for node in module.body if isinstance(node, _DEFINITIONS)]
     found = {}
-    for node in module.body:
-        if not isinstance(node, _DEFINITIONS):
-            continue
+    for node in nodes:
         requirements, arguments = [], ast.arguments([], [], None, [], [], None, [])
         if isinstance(node, ast.FunctionDef):
-            naming = [other for other in loose if re.search(rf"\b{node.name}\s*\(", other.text)]
-            requirements = [*_comment_above(node, lines), *_strings(node.body, lines), *naming]
+            call = re.compile(rf"\b{node.name}\s*\(")
+            requirements = [
+                *_comment_above(node, lines),
+                *_strings(node.body, lines),
+                *(string for string in strings if len(nodes) == 1 or call.search(string.text)),
+                *([Requirement(question)] if call.search(question) else []),
+            ]
             arguments = node.args
         if requirements or not node.name.startswith("_"):
             found[node.name] = Function(
@@ -79,7 +82,7 @@ def _strings(body: Sequence[ast.stmt], lines: Sequence[str]) -> Iterator[Require
 
 
 def _comment_above(node: ast.FunctionDef, lines: Sequence[str]) -> Iterator[Requirement]:
-    start = end = min(part.lineno for part in (node, *node.decorator_list)) - 1
+    start = end = (node.decorator_list[0] if node.decorator_list else node).lineno - 1
     while start and lines[start - 1].startswith("#"):
         start -= 1
     if start < end:

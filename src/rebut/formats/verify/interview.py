@@ -29,6 +29,7 @@ _CALLS = {"pro": 3, "con": 1, "devils-advocate": 1}
 _FURTHER_CALLS = 2
 _FUNCTIONS_ATTACKED = 4
 _FREELY = 0.8
+_SOUND, _FAULTY = (" correct", " safe"), (" wrong", " vulnerable")
 _MOST_FINDINGS = 5
 _MOST_CHECKS = 7
 _REQUIREMENT_CHARS = 3000
@@ -160,13 +161,13 @@ class _Debater:
         numbers = [
             number for number, line in enumerate(piece.lines, piece.first) if any(map(str.isalnum, line))
         ]
-        if not numbers or not await self._choose("faulty", [" correct", " faulty"], **matter):
+        if not numbers or await self._choose("faulty", [*_SOUND, *_FAULTY], **matter) < len(_SOUND):
             return
         quotes = [self._quote(piece.path, number) for number in numbers]
         accused = quotes[await self._choose("line", [quote.text for quote in quotes], **matter)]
         prompt, opening = _question("line", **matter | {"line": accused.text})
         said = await self.respondent.sentence(prompt, opening=opening)
-        claim = said[opening.rindex("This") :]
+        claim = f"This line may be at fault:{said.removeprefix(opening)}"
         violates: Literal["question"] | None = "question" if matter["goal"] else None
         self.findings.append(
             Finding(claim=claim[:_CLAIM_CHARS], severity="major", accused=accused, violates=violates)
