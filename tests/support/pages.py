@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from email.message import Message
 
-from support import reviews
-
 import rebut
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -53,11 +51,3 @@ def open_table(id="table", seats=("ann", "bob"), subject="Tabs or spaces?", **op
 
 def speak(seat, content, id="table"):
     assert say(id, seat, {"content": content})
-
-
-def open_review(project, id="review"):
-    """A verify whose three debaters are due to evaluate."""
-    (project / "shop.py").write_text(reviews.BUGGY)
-    aside(rebut.verify, "Is the total right?", ["shop.py"], agents=["open"], id=id, rounds=1, detach=True)
-    assert say(id, "explorer", reviews.FRAMING)
-    return id

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from support import duels, reviews
+from support import duels, pairs, reviews
 from support.agents import program, reciting
 from support.command import REBUT, eventually, rebut, start
 from support.pages import get, say
@@ -93,3 +93,21 @@ def test_a_blind_turn_is_not_printed_while_an_open_seat_is_due_and_ctrl_c_names_
     assert "A secret." not in printed
     assert "rebut continue review --resume" in printed
     assert process.returncode == 130
+
+
+def test_each_of_several_debates_is_shown_from_its_start(project, tmp_path):
+    workflow = "pairs:\n" + "".join(f"  - {{name: {name}, scope: shop.py}}\n" for name in ("one", "two"))
+    roles = {
+        f".ratchet/pairs/{name}/{seat}.md": "Look."
+        for name in ("one", "two")
+        for seat in ("generative", "adversarial")
+    }
+    pairs.shop(project, {".ratchet/workflow.yaml": workflow, **roles})
+    (project / "shop.py").write_text(reviews.CORRECT)
+
+    ran = rebut(
+        "pair", "--agent", reciting(tmp_path, {"generative": pairs.DONE, "adversarial": pairs.ACCEPT})
+    )
+
+    assert re.findall(r"^Pair (\w+)-", ran.err, re.MULTILINE) == ["one", "two"]
+    assert ran.err.count("Round 1, adversarial: ACCEPT") == 2

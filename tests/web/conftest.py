@@ -1,7 +1,11 @@
 import shutil
 
 import pytest
+from support import reviews
+from support.pages import aside, say
 
+import rebut
+from rebut.api.steering import cancel
 from rebut.web.server import Page
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
@@ -12,6 +16,16 @@ PATIENCE_MILLISECONDS = 30_000
 def page(project):
     with Page(project) as page:
         yield page
+
+
+@pytest.fixture
+def review(project):
+    """The id of a verify whose three debaters are open, and due to evaluate."""
+    (project / "shop.py").write_text(reviews.BUGGY)
+    id = aside(rebut.verify, None, ["shop.py"], agents=["open"], id="review", rounds=1, detach=True).id
+    assert say(id, "explorer", reviews.FRAMING)
+    yield id
+    cancel(id, root=project)
 
 
 # Not for the session: while it lasts, Playwright keeps an event loop running in this thread.

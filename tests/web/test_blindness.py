@@ -5,7 +5,7 @@ from html import unescape
 
 import pytest
 from support import reviews
-from support.pages import first_message, get, open_review, say
+from support.pages import first_message, get, say
 
 from rebut.api.project import Project
 from rebut.web.export import save_html
@@ -14,7 +14,7 @@ SECRET = "Only its author knows this."
 
 
 @pytest.fixture
-def everything(page, project, tmp_path):
+def everything(page, review, project, tmp_path):
     """All that can be had from the page, by any route."""
 
     def read():
@@ -26,7 +26,6 @@ def everything(page, project, tmp_path):
         assert files
         return "\n".join([card, *files, *streams, (tmp_path / "saved.html").read_text()])
 
-    open_review(project)
     return read
 
 

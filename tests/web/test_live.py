@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect
 from support import command, duels, reviews
 from support.agents import program
-from support.pages import aside, open_review, open_table, say, speak
+from support.pages import aside, open_table, say, speak
 
 import rebut
 from rebut.web.server import Page
@@ -42,8 +42,8 @@ def test_an_update_keeps_what_the_reader_folded_and_focused(page, tab):
     expect(tab.locator(".notice .prose")).to_be_hidden()
 
 
-def test_sealed_turns_appear_in_their_order_and_the_card_is_as_a_latecomer_gets_it(page, project, tab):
-    tab.goto(page.url(open_review(project)))
+def test_sealed_turns_appear_in_their_order_and_the_card_is_as_a_latecomer_gets_it(page, review, tab):
+    tab.goto(page.url(review))
     assert say("review", "con", reviews.raises(reviews.finding()))
     expect(tab.locator(".pending", has_text="sealed")).to_contain_text("con")
 

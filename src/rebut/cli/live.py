@@ -26,6 +26,7 @@ class LiveView(Watcher):
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty()
         self._stack = ExitStack()
+        self._page: Page | None = None
         self._began = time.monotonic()
         self._id = ""
         self._shown = 0
@@ -45,12 +46,13 @@ class LiveView(Watcher):
         self._print(one_line(text))
 
     def begin(self, debate: Debate, root: Path) -> None:
-        self._id, self._began = debate.id, time.monotonic()
+        """One command may run several debates, one after another."""
+        self._id, self._began, self._shown, self._stage = debate.id, time.monotonic(), 0, ""
         if debate.every(Resumed):
             self._shown = len(debate.events)
             self._print(f"Resuming {debate.id} at turn {len(debate.turns) + 1}.\n")
         self._tell(debate)
-        page = self._stack.enter_context(Page(root))
+        page = self._page = self._page or self._stack.enter_context(Page(root))
         self._print(f"No live page. {page.fault}\n" if page.fault else f"Live: {page.url(debate.id)}\n")
         for seat in debate.seats.values():
             if seat.is_open and not debate.closed:
