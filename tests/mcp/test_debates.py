@@ -89,7 +89,7 @@ async def test_subagents_fill_a_verify_and_the_engine_gives_the_verdict(project)
         await asyncio.gather(*map(subagent, started["seats"]))
         done = await tools.call("moa_complete", task_id="bad-total")
 
-    assert done["card_url"] == started["card_url"]
+    assert started["card_url"] in done["report"]
     assert "VERDICT: RISKY\nCONFIDENCE: MEDIUM\nFINDINGS:\n- F1 shop.py:3" in done["report"]
     assert json.loads(Path(done["archive"], "result.json").read_text())["turns"] == 7
 
@@ -136,17 +136,17 @@ async def test_a_long_debate_is_read_in_pages_and_its_result_stays_short(project
         with pytest.raises(ToolError, match=f"1 to {count}"):
             await tools.call("read_debate", id="t", page=count + 1)
     assert "".join(pages) == rebut.show("t").text
-    assert max(len(page.encode()) for page in pages) <= 24_000
+    assert max(len(page.encode()) for page in pages) <= 18_000
 
 
 async def test_a_long_brief_comes_in_pages(plan):
-    plan.write_text("# Plan\n" + "".join(f"Step {n} is to cache one more thing.\n" for n in range(1000)))
+    plan.write_text("# Plan\n" + "".join(f"Step {n} is to cache one more thing.\n" for n in range(700)))
     async with served() as tools:
         for name in ("ann", "bob"):
             id = (await tools.call("join_duel", document="plan.md", name=name))["id"]
         first, second = [await tools.wait("ann", id, page=page) for page in (1, 2)]
     assert first["pages"] == 2 and "Do not answer yet" in first["prompt"]
-    assert "Step 999 is" in second["prompt"] and "moa_submit_turn" in second["prompt"]
+    assert "Step 699 is" in second["prompt"] and "moa_submit_turn" in second["prompt"]
 
 
 @pytest.mark.parametrize(

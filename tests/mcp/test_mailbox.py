@@ -4,10 +4,12 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
 import urllib.request
 from pathlib import Path
 
 import pytest
+from support import command
 from support.mcp import ToolError, launched, served
 
 import rebut
@@ -100,6 +102,18 @@ async def test_since_leaves_out_earlier_turns_at_the_end_too():
         assert [t["turn"] for t in (await tools.wait("b", since=2))["full_context"]["transcript"]] == [3]
         await tools.say("b")
         assert [t["turn"] for t in (await tools.wait("a", since=3))["transcript"]] == [4]
+
+
+@pytest.mark.parametrize(("rounds", "most"), [(2, 34_000), (10, 175_000)])
+async def test_what_three_debaters_are_sent_grows_only_with_the_turns(rounds, most):
+    sent, since = [], dict.fromkeys("abc", 0)
+    async with served() as tools:
+        await tools.open("abc", rounds=rounds)
+        for seat in "abc" * rounds:
+            sent += [await tools.wait(seat, since=since[seat]), await tools.say(seat, "word " * 400)]
+            since[seat] = sent[-1]["turn"]
+        sent += [await tools.wait(seat, since=since[seat]) for seat in "abc"]
+    assert len(json.dumps(sent)) <= most
 
 
 async def test_a_turn_that_is_sent_again_is_not_counted_twice():
@@ -227,3 +241,19 @@ async def test_seats_sit_in_two_processes_and_one_may_be_killed():
         os.kill(status["pid"], signal.SIGKILL)
         assert (await waiting)["full_context"]["transcript"][0]["content"] == "Before the crash."
         assert (await second.say("b"))["next_speaker"] == "a"
+
+
+@pytest.mark.parametrize("how", ["hang up", "interrupt"])
+def test_the_server_ends_quietly_when_its_client_is_done(how):
+    with command.start("mcp", stdin=subprocess.PIPE) as server:
+        ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+        print(ping, file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        if how == "interrupt":
+            server.send_signal(signal.SIGINT)
+        else:
+            server.stdout.close()
+            print(ping, file=server.stdin)
+            server.stdin.close()
+        server.wait(60)
+        assert not server.stderr.read()

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from mcp import Client, StdioServerParameters
+from support.command import REBUT
 
 from rebut.mcp.server import server_for
-from support.command import REBUT
 
 
 class ToolError(Exception):

@@ -1,5 +1,8 @@
 """`rebut mcp`."""
 
+import signal
+import sys
+
 import click
 
 from rebut.cli.options import common_options
@@ -12,6 +15,10 @@ def mcp(as_json: bool, root: str | None) -> None:
 
     Your agent starts this itself, once `rebut install` has registered it.
     """
+    if sys.stdin.isatty():
+        click.echo("This waits for an agent to speak MCP to it. See `rebut install --help`.", err=True)
+    # The SDK's thread on stdin would hold up an orderly exit, and all that was accepted is on disk.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     from rebut.mcp.server import serve
 
     serve(root)

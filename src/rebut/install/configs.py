@@ -21,7 +21,7 @@ MAX_CONFIG_BYTES = 200_000_000
 Keys = tuple[str, ...]
 Table = dict[str, Any]
 
-_KINDS = {dict: "a table of settings", list: "a list", str: "text"}
+_KINDS: dict[type, str] = {dict: "a table of settings", list: "a list", str: "text"}
 _KEY = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'#])+=""")
 _CLOSER = re.compile(r"""[]}]|"{3}|'{3}""")
 

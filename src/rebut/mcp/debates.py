@@ -183,7 +183,8 @@ def _reported(desk: Desk, result: Result) -> Json:
         return _heading(desk, result) | {"reason": f"{why} continue_debate goes on from here."}
     if result.status != "complete":
         return _heading(desk, result)
-    report, pages = page_of(result.conclusion, 1)
+    card = f"Page: {desk.page.url(result.id)} (`rebut watch {result.id}` serves it later)"
+    report, pages = page_of(f"{card}\n{result.conclusion}", 1)
     more = {"more": "The report is cut short. It ends the text of read_debate."} if pages > 1 else {}
     return _heading(desk, result) | {"record": result.record, "report": report, **more}
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic_core import from_json
 
 from rebut.api import roundtable, seats
 from rebut.core.brief import Brief
@@ -44,7 +45,7 @@ class _Preset(BaseModel):
 
 def _decoded(value: object) -> object:
     """Models often send an object as the text of its JSON."""
-    return json.loads(value) if isinstance(value, str) else value
+    return from_json(value) if isinstance(value, str) else value
 
 
 def _encoded(value: object) -> object:

@@ -2,7 +2,8 @@
 
 from rebut.errors import InputError
 
-PAGE_BYTES = 24_000
+PAGE_BYTES = 18_000
+"""Codex shows its model about 40,000 bytes of a result, which it has escaped twice by then."""
 
 
 def page_of(text: str, number: int) -> tuple[str, int]:
