@@ -153,3 +153,4 @@ def test_a_jump_past_an_open_seats_deadline_loses_nothing(plan, clock):
     assert rebut.show(id).outcome == "TIMEOUT"
     rebut.resume(id, detach=True)
     assert rebut.say(id, "Bob", turn()).accepted
+    rebut.cancel(id)

@@ -82,7 +82,9 @@ class Verify(Debate):
             if due := self._missing("challenge", number, debaters):
                 return rounds, due
             rounds.append(self._round("challenge", number))
-            if self._is_signed_off(rounds):
+            # A round that is in the log took place, whatever today's rules would have done.
+            went_on = any(said.phase == "challenge" and said.round > number for said in self.turns)
+            if not went_on and self._is_signed_off(rounds):
                 break
         return rounds, ()
 
