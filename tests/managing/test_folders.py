@@ -104,7 +104,7 @@ def test_a_field_of_any_type_hides_no_debate(project, value):
         foreign(
             project,
             f"api-{len(debates())}",
-            **{"meta": json.dumps(dict.fromkeys(names.split(), value) | {"status": status})},
+            meta=json.dumps(dict.fromkeys(names.split(), value) | {"status": status}),
         )
     assert len(debates()) == 4
     assert all("Proposal 1." in show(one.id).text and "\x1b" not in show(one.id).text for one in debates())

@@ -166,6 +166,19 @@ def test_two_continues_at_once_run_one_debate(shop, tmp_path):
     assert (sorted(one.returncode for one in both), api.show(id).turns) == ([0, 2], 1)
 
 
+def test_a_continue_that_another_overtakes_grants_no_second_round(escalated):
+    class Overtaken(list):
+        """Its agents are looked at after it has read the debate, and before it has claimed it."""
+
+        def __iter__(self):
+            go_on(escalated, "another-round", [DONE], [REJECT])
+            return super().__iter__()
+
+    with pytest.raises(InputError, match="has just continued"):
+        api.resume(escalated, how="another-round", agents=Overtaken([Scripted(DONE)]))
+    assert api.show(escalated).details["max_rounds"] == 2
+
+
 @pytest.mark.parametrize(
     ("verdicts", "fields", "how", "asked"),
     [

@@ -142,10 +142,10 @@ def test_a_resumed_turn_is_told_of_its_half_made_edits_and_shows_as_one(shop):
     assert "+    return sum(prices) - discount" not in only.diff
 
 
-def test_what_the_user_changes_after_abandoning_is_not_the_debates(shop):
-    result = go_on(debate([cut_short(BUILD)], [ACCEPT]), "abandon")
+def test_what_the_user_changes_while_a_debate_is_stopped_is_not_undone(shop):
+    stopped = debate([cut_short(BUILD)], [ACCEPT])
     write(shop, {"later.py": "mine\n"})
-    assert undo(result.id).files == ["shop.py"]
+    assert undo(go_on(stopped, "resume", [FIX], [ACCEPT]).id).files == ["shop.py"]
 
 
 def test_an_undo_is_refused_on_another_branch(shop):

@@ -1,4 +1,4 @@
-"""Which tests a runner's output names as failing. Apart from pytest's, the outputs are real ones, cut short."""
+"""Which tests a runner's output names as failing. The samples are real outputs, shortened and renamed."""
 
 import os
 import subprocess
@@ -100,7 +100,7 @@ def test_no_test_is_named_unless_the_names_account_for_everything(output):
 
 
 def pytest_failures(folder, message, *flags):
-    source = f"def deep():\n    raise ValueError({message!r})\ndef test_a():\n    deep()\ndef test_b():\n    pass\n"
+    source = f"def deep():\n    raise ValueError({message!r})\ndef test_a():\n    deep()\n"
     env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     command = [sys.executable, "-m", "pytest", *flags]
     write(folder, {"test_it.py": source})

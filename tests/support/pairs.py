@@ -2,10 +2,11 @@
 
 import json
 
-import rebut
 from support.agents import Scripted
 from support.checkouts import repository, write
 from support.reviews import BUGGY, CORRECT, PYTHON, REPRODUCTION, finding
+
+import rebut
 
 TASK = "Let total take a discount."
 BEFORE = "def total(prices):\n    return sum(prices)\n"
@@ -82,7 +83,7 @@ def meta_of(project, debate):
 
 
 def foreign(project, id="api-20260314T101500", verdicts=("**REJECT**: no.",), meta=(), **fields):
-    """A folder with a round for each adversarial text; None leaves that file out. `meta` replaces the file."""
+    """A round for each adversarial text, where None leaves that file out. `meta` replaces its whole file."""
     files = {}
     for number, text in enumerate(verdicts, 1):
         files[f"rounds/round-{number}-generative.md"] = f"Proposal {number}.\n"

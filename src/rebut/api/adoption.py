@@ -37,8 +37,6 @@ def adopted(host: Host, checkout: Checkout, folder: Folder) -> Pair:
 
 def enter(project: Project, pair: Pair) -> None:
     """The caller holds the debate's lease."""
-    if project.is_logged(pair.id):
-        raise InputError(f"Another process has just continued {pair.id}. See `rebut show {pair.id}`.")
     folders = project.folders
     # What could not be read is not in the log, and so is never overwritten.
     names = [

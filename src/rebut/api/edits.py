@@ -86,7 +86,10 @@ def _pair(project: Project, id: str) -> Pair:
 @contextmanager
 def _held(id: str, root: Root) -> Iterator[tuple[Project, Pair, Checkout]]:
     with Project(root) as project:
-        id, checkout = _pair(project, id).id, Checkout(project.root)
+        pair, checkout = _pair(project, id), Checkout(project.root)
+        id = pair.id
+        if pair.closed or pair.interruption:
+            project.locks.let_runner_leave(id)
         if not (lease := project.locks.lease(id, ENGINE)):
             raise InputError(f"{id} is running. Stop it first, or wait for its end.")
         with lease:

@@ -1,6 +1,7 @@
 """Starting a pair debate, and continuing one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Unpack, cast, get_args
@@ -12,10 +13,10 @@ from rebut.api.project import Project
 from rebut.api.result import Result
 from rebut.core.code import Guard
 from rebut.core.debate import Continuation, Debate
-from rebut.core.events import Event
+from rebut.core.events import Event, Resumed
 from rebut.core.quoting import printable
-from rebut.errors import InputError
-from rebut.formats.pair.events import Policy, Terms
+from rebut.errors import InputError, RebutError
+from rebut.formats.pair.events import PairOpened, Policy, Terms
 from rebut.formats.pair.folder import ABANDONED, ADVERSARIAL, GENERATIVE, TIEBREAKER, Verdict
 from rebut.formats.pair.rules import Pair
 from rebut.formats.pair.steering import check_continuing
@@ -65,28 +66,28 @@ def pair(
         results: list[Result] = []
         for terms in agenda:
             if left_out := [] if guards else workflow.guards_left_out(terms.pair):
-                host.watcher.note(f"Not run, being for another phase or component: {', '.join(left_out)}.")
+                host.watcher.note(f"Not run, being for another phase or component: {_some(left_out)}.")
             _cast(host, terms, None)
             host.prepare()
             if task and host.seats[GENERATIVE].small:
-                host.watcher.note(
-                    "A small local model seldom gets a task done. --agent chooses a stronger one."
-                )
-            results.append(host.run(_open(host, checkout.opening(host, task, terms, fork), terms)))
+                host.watcher.note("A small local model seldom gets a task done. --agent chooses another.")
+            results.append(_run(host, checkout, _open(host, checkout.opening(host, task, terms, fork))))
             if results[-1].status != "complete":
                 break
         return _worst(results, names[len(results) :]) if len(names) > 1 else results[0]
 
 
 def continued(project: Project, id: str, how: Continuation, note: str, options: Options) -> Result:
-    is_logged, checkout = project.is_logged(id), Checkout(project.root)
-    if not is_logged and how == "abandon":
+    logged = cast(Pair, project.mailbox.look(id)) if project.is_logged(id) else None
+    if not logged and how == "abandon":
         with project.locks.exclusive(id):
             check_continuing(folder := project.shelf.folder(id), how)
             project.folders.settle(folder, Verdict("reject", "human", ABANDONED))
         return project.result(id)
-    logged = cast(Pair, project.mailbox.look(id)) if is_logged else None
     check_continuing(folder := logged.folder if logged else project.shelf.folder(id), how)
+    if logged and (logged.closed or logged.interruption):
+        project.locks.let_runner_leave(id)
+    checkout = Checkout(project.root)
     with Host(project, options, config_tree=logged.config_tree if logged else None) as host:
         debate = logged or adoption.adopted(host, checkout, folder)
         if how != "abandon":
@@ -94,21 +95,37 @@ def continued(project: Project, id: str, how: Continuation, note: str, options: 
             _cast(host, debate.terms, logged)
         host.claim(id)
         host.prepare()
-        moved = checkout.moved(debate) if checkout.is_on_branch(debate) else []
+        latest = cast(Pair, project.mailbox.look(id)) if project.is_logged(id) else debate
+        # Else two who ask at once for another round would get one each.
+        if latest.every(Resumed) != debate.every(Resumed):
+            raise InputError(f"Another process has just continued {id}. See `rebut show {id}`.")
+        moved = checkout.moved(latest) if checkout.is_on_branch(latest) else []
         if how != "abandon" and (paths := [path for event in moved for path in event.paths]):
-            more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-            host.watcher.note(
-                f"Changed since it last saved your files: {', '.join(paths[:_MOST_NAMED])}{more}."
-            )
+            host.watcher.note(f"Changed since it last saved your files: {_some(paths)}.")
 
-        def going_on(latest: Debate) -> list[Event]:
-            return [*host.joins(latest), *moved, *latest.continuation(how, host.resumed(note))]
+        def going_on(pair: Debate) -> list[Event]:
+            return [*host.joins(pair), *moved, *pair.continuation(how, host.resumed(note))]
 
         if logged:
             project.mailbox.change(id, going_on)
         else:
             adoption.enter(project, debate.after(*going_on(debate)))
-        return project.result(id) if how == "abandon" else host.run(id)
+        return project.result(id) if how == "abandon" else _run(host, checkout, id)
+
+
+def _run(host: Host, checkout: Checkout, id: str) -> Result:
+    def cut_short(debate: Debate) -> Sequence[Event]:
+        pair = cast(Pair, debate)
+        has_stopped = not host.options.get("detach") and not pair.seats[GENERATIVE].is_open
+        return checkout.moved(pair) if has_stopped and pair.course.editing_from else ()
+
+    try:
+        host.run(id)
+    finally:
+        # Saved at once, so that what the user changes from now on is not taken for the seat's work.
+        with suppress(RebutError):
+            host.project.mailbox.change(id, cut_short)
+    return host.project.result(id)
 
 
 def _flags(max_rounds: int | None, escalation: str | None, guards: Sequence[str]) -> dict[str, object]:
@@ -154,8 +171,8 @@ def _cast(host: Host, terms: Terms, before: Pair | None) -> None:
             host.fill(seat, f"claude:{terms.models[name]}")
 
 
-def _open(host: Host, opened: Event, terms: Terms) -> str:
-    project, stem = host.project, f"{terms.pair}-{now():%Y%m%dT%H%M%S}"
+def _open(host: Host, opened: PairOpened) -> str:
+    project, stem = host.project, f"{opened.terms.pair}-{now():%Y%m%dT%H%M%S}"
     with project.locks.exclusive("pairs"):
         ids = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
         id = next(id for id in ids if not project.is_logged(id) and not project.folders.holds(id))
@@ -164,6 +181,11 @@ def _open(host: Host, opened: Event, terms: Terms) -> str:
     # Better to hear now that the folder cannot be written than after the last round.
     project.mailbox.write_record(debate)
     return id
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _worst(results: Sequence[Result], not_begun: Sequence[str]) -> Result:

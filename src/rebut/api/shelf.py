@@ -40,7 +40,8 @@ class Shelf:
             return folder
         raise InputError(
             f"{id} cannot be recovered: its {META} is {self.folders.damage(id)}, and it has no rounds. "
-            f"Restore {self.folders.root / DEBATES / id} from git or a backup, or remove it with `rebut delete {id}`."
+            f"Restore {self.folders.root / DEBATES / id} from git or a backup, "
+            f"or remove it with `rebut delete {id}`."
         )
 
     def result(self, id: str) -> Result:

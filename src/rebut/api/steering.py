@@ -22,11 +22,11 @@ def resume(id: str, *, how: Continuation = "resume", note: str = "", **options: 
     if how not in get_args(Continuation):
         raise InputError(f"{how!r} is no way to continue. Give {', '.join(get_args(Continuation))}.")
     with Project(options.get("root")) as project:
-        summary = _at_rest(project, id)
-        if summary.format == "pair":
+        if (found := project.locate(id)).format == "pair":
             from rebut.api.pair import continued
 
-            return continued(project, summary.id, how, printable(note), options)
+            return continued(project, found.id, how, printable(note), options)
+        summary = _at_rest(project, found.id)
         if successor := project.successor(summary):
             raise InputError(f"{successor.id} has taken the place of {summary.id}. Use that one.")
         debate = project.mailbox.look(summary.id)

@@ -12,7 +12,10 @@ from rebut.subjects.text import json_object
 _KEYWORD = r"((?:TRIVIAL|CONDITIONAL)\\?[_ -]ACCEPT|ACCEPT|REJECT|REGRESS)(?:ED)?"
 # What follows must not carry the sentence on, as in "ACCEPT with conditions" or "ACCEPT | REJECT".
 _THEN = r"[*_`]*(?= *(?:$|[:.!(—–]|- |[^\x00-\x7f\w]))"
-_LABEL = r"(?:^[#*_+\- \d.)]{0,20}|[.!] +[*_]{0,3})(?:(?:final|my|overall|adversarial|round \d+) )?verdict[^\w?]{1,20}?[*_`]{0,3}"
+_LABEL = (
+    r"(?:^[#*_+\- \d.)]{0,20}|[.!] +[*_]{0,3})(?:(?:final|my|overall|adversarial|round \d+) )?"
+    r"verdict[^\w?]{1,20}?[*_`]{0,3}"
+)
 
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.MULTILINE | re.DOTALL)
 _QUOTED = re.compile(r"^(?: {0,3}>| {4}|\t).*", re.MULTILINE)

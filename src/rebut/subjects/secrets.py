@@ -1,6 +1,10 @@
 """Which of a project's files no model may see. Judged by name, since content cannot be trusted to tell."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
+
+from rebut.subjects.credentials import credentials
 
 _SECRET_FILE = re.compile(
     r"""
@@ -39,3 +43,9 @@ def holds_credentials(path: str) -> bool:
 def is_hidden(path: str) -> bool:
     """Whether a path is secret, or inside `.rebut` or `.git`."""
     return is_secret(path) or bool(_PRIVATE_FOLDER.search(path))
+
+
+def hidden_in(root: Path) -> Callable[[str], bool]:
+    """`is_hidden` for one project, which may hold the user's credentials: a home folder, or dotfiles."""
+    inside = tuple(f"{path.relative_to(root)}/" for path in credentials() if root in path.parents)
+    return lambda path: is_hidden(path) or f"{path}/".startswith(inside)

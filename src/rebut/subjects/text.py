@@ -98,7 +98,7 @@ def _legacy(data: bytes) -> str | None:
     high = re.findall(rb"[\x80-\xff]+", data[:_SAMPLE])
     guesses = from_bytes(data, threshold=0.5)
     best = guesses.best()
-    # Detectors confuse the Latin code pages. Lone accents among ASCII are Western unless another reads better.
+    # Detectors confuse the Latin code pages. Lone accents in ASCII are Western unless another reads better.
     if sum(map(len, high)) <= 1.5 * len(high):
         western = next((guess for guess in guesses if "cp1252" in guess.could_be_from_charset), None)
         if best is None or len(high) < 20 or (western and western.chaos <= best.chaos):

@@ -1,7 +1,7 @@
 """Frozen trees of code: the working files as they are, or a commit's.
 
 A tree holds the bytes on disk, secret files included, so that an undo loses nothing. Whoever shows
-content to a model checks `is_hidden` first; `diff` does so itself.
+content to a model checks `hidden_in` first; `diff` does so itself.
 """
 
 import os
@@ -17,7 +17,7 @@ from rebut.subjects import disk
 from rebut.subjects.git import GitError, git, records
 from rebut.subjects.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
 from rebut.subjects.repository import Conversion, Repository, is_checkout_of
-from rebut.subjects.secrets import is_secret
+from rebut.subjects.secrets import hidden_in
 from rebut.subjects.text import decode
 
 MAX_FILES = 300_000
@@ -170,11 +170,12 @@ class Trees:
         if paths is not None:
             wanted = {Path(path) for path in paths}
             changes = [c for c in changes if not wanted.isdisjoint((Path(c.path), *Path(c.path).parents))]
-        shown = [change.path for change in changes if not is_secret(change.path)]
+        is_hidden = hidden_in(self.root)
+        shown = [change.path for change in changes if not is_hidden(change.path)]
         withheld = [
             f"diff --git a/{c.path} b/{c.path}\nSecret file {c.status}; its content is withheld.\n"
             for c in changes
-            if is_secret(c.path)
+            if is_hidden(c.path)
         ]
         return "".join([*(self._patches(old, new, shown) if shown else ()), *withheld])
 

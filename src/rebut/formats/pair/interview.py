@@ -37,9 +37,10 @@ async def interview(pair: "Pair", due: Due, respondent: Respondent) -> dict[str,
     if due.seat == GENERATIVE:
         return Defence(summary=await sentence("summary")).model_dump()
     fails = bool(barring) or pair.is_untouched
-    reasoning = (
-        "No file was changed." if pair.is_untouched else await sentence("failure" if fails else "summary")
-    )
+    if pair.is_untouched:
+        reasoning = "No file was changed."
+    else:
+        reasoning = await sentence("failure") if fails else f"No guard bars it. {await sentence('summary')}"
     if due.seat != ADVERSARIAL:
         return Tiebreak(decision="reject" if fails else "accept", reasoning=reasoning).model_dump()
     findings = []
