@@ -22,8 +22,8 @@ SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills"}
 OWN = {
     "claude": '{\n\t"name": "Zoë \\ud83d",\n\t"mcpServers": {\n\t\t"moamcp": {\n\t\t\t"command": "npx",\n'
     '\t\t\t"env": {\n\t\t\t\t"TOKEN": "s3cret"\n\t\t\t}\n\t\t}\n\t}\n}',
-    "codex": '# Zoë\nmodel = "m"  # mine\n\n[mcp_servers.moamcp]\ncommand = "npx"\nenv = { TOKEN = "s3cret" }\n'
-    '\n# Trusted\n[projects."/a b"]\ntrust_level = "trusted"\n',
+    "codex": '# Zoë\nmodel = "m"  # mine\n\n[mcp_servers.moamcp]\ncommand = "npx"\n'
+    'env = { TOKEN = "s3cret" }\n\n# Trusted\n[projects."/a b"]\ntrust_level = "trusted"\n',
 }
 
 both = pytest.mark.parametrize("client", CONFIGS)

@@ -94,6 +94,19 @@ async def test_subagents_fill_a_verify_and_the_engine_gives_the_verdict(project)
     assert json.loads(Path(done["archive"], "result.json").read_text())["turns"] == 7
 
 
+async def test_a_turn_whose_runs_outlast_the_call_is_not_lost(project, monkeypatch):
+    write(project, {"shop.py": reviews.BUGGY})
+    turn = reviews.raises(reviews.finding(reviews.REPRODUCTION))
+    async with served() as tools:
+        await tools.call("start_verify", paths=["shop.py"], agents=["open"], id="t")
+        await tools.say("explorer", reviews.FRAMING)
+        monkeypatch.setattr("rebut.mcp.debates.WAIT_SECONDS", 1.001)
+        assert (await tools.say("con", turn))["checking"]
+        while "con" in (await tools.call("wait_result", id="t"))["waiting_for"]:
+            assert (await tools.wait("con"))["status"] == "timeout"
+    assert rebut.show("t").turns == 2
+
+
 async def test_a_pair_that_an_agent_steers_is_never_decided_by_a_human(project, home, tmp_path):
     write(repository(project, {"shop.py": reviews.CORRECT}), {"shop.py": reviews.BUGGY})
     attack = {"verdict": "REJECT", "reasoning": "It can go negative.", "findings": [reviews.finding()]}

@@ -1,6 +1,7 @@
 """The real Claude Code and the real Codex, set up by `rebut install` alone, against a scripted model."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +13,10 @@ COMMANDS = {"claude": ("claude", "-p"), "codex": ("codex", "exec", "--skip-git-r
 
 def results(request):
     """What rebut's tools have given. Codex wraps each in the output of a script."""
-    found = [json.loads(text[text.index("{") :].splitlines()[0]) for text in request.results]
+    # On a busy machine Claude Code begins before the server is up, and the model must ask again.
+    answered = [text for text in request.results if "No such tool available" not in text]
+    time.sleep(1 if request.results and not answered else 0)
+    found = [json.loads(text[text.index("{") :].splitlines()[0]) for text in answered]
     return [json.loads(one["content"][0]["text"]) if "content" in one else one for one in found]
 
 
@@ -34,6 +38,7 @@ def participant(request):
 
 
 def test_claude_code_and_codex_debate_each_other_from_two_processes(plan, project, tmp_path):
+    (project / "rebut.toml").write_text("turn_timeout = 120  # Should one fail, the other is let go.")
     with bench(tmp_path, *COMMANDS) as here, ThreadPoolExecutor() as pool:
         for client in COMMANDS:
             assert here.rebut("install", client, cwd=project).returncode == 0

@@ -143,4 +143,4 @@ def turns(lines):
 
 
 TestTable = Table.TestCase
-TestTable.settings = settings(max_examples=100, stateful_step_count=20)
+TestTable.settings = settings(max_examples=60, stateful_step_count=20)

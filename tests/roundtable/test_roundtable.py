@@ -46,7 +46,7 @@ def test_of_many_who_answer_for_one_seat_at_once_one_is_heard(project):
 def test_a_seat_takes_part_from_the_shell_by_doing_what_it_is_told(tmp_path):
     rebut.roundtable("Cache?", ["it's me"], rounds=1, id="table")
     brief = command.rebut("wait", "tab", "--as", "it's me").out
-    script = brief[brief.rindex(":\n\n") + 3 :].replace("YOUR ANSWER", json.dumps(says("Yes, `$HOME`.")))
+    script = brief.split("\n\n")[-1].replace("YOUR ANSWER", json.dumps(says("Yes, `$HOME`.")))
     done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "The debate is complete" in done.stdout
     assert rebut.show("table").transcript[0]["turn"]["content"] == "Yes, `$HOME`."

@@ -1,9 +1,11 @@
 """The mailbox's tools. Their names, arguments and results are moamcp's, so its prompts work unchanged."""
 
+import asyncio
 import json
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
@@ -86,6 +88,10 @@ async def moa_wait_turn(
 ) -> Json:
     """Wait for your turn in an open seat of any debate. On status your_turn, do as `prompt` says; on timeout,
     call again; on debate_complete or closed, stop. since=N leaves out what you have read, up to turn N."""
+    if (task_id, agent_id) in desk.checks:
+        if not await desk.checked(task_id, agent_id, bounded(timeout)):
+            return {"status": "timeout", "retry": True}
+        timeout = 0  # This call has had its wait.
     waited = await seats.attend(desk.project, task_id, agent_id, timeout=bounded(timeout), new=since > 0)
     debate = waited.debate
     if isinstance(debate, Roundtable) and debate.adjourned:
@@ -108,25 +114,26 @@ async def moa_wait_turn(
 
 
 async def moa_submit_turn(
-    desk: Desk, task_id: str, agent_id: str, content: Content, signoff: bool = False, round: int | None = None
+    desk: Desk,
+    task_id: str,
+    agent_id: str,
+    content: Content,
+    signoff: bool = False,
+    phase: str | None = None,
+    round: int | None = None,
 ) -> Json:
     """Submit your turn: text in a roundtable, else the JSON object that your prompt asks for. signoff,
-    in a roundtable: you have nothing to add. With round, a late or repeated turn cannot land in another."""
-    is_table = isinstance(desk.project.mailbox.look(task_id), Roundtable)
-    answer = {"content": content, "signoff": signoff} if is_table else content
-    said = await seats.say_in(desk.project, task_id, agent_id, answer, round=round)
-    debate = said.receipt.debate
-    if not said.receipt.turn:
-        repeated = {"repeated": True} if said.receipt.repeated else {}
-        tries = {} if said.tries_left is None else {"tries_left": said.tries_left}
-        return {"error": _refusal(said), **said.to_json(), **repeated, **tries}
-    accepted = said.to_json() | {"turn": said.receipt.turn.number}
-    if debate.closed:
-        is_early = isinstance(debate, Roundtable) and debate.is_unanimous
-        early = {"early": True, "reason": UNANIMOUS} if is_early else {}
-        return {**accepted, "debate_complete": True, **early}
-    following = {"next_speaker": debate.due[0].seat, "round": debate.due[0].round} if debate.due else {}
-    return accepted | following
+    in a roundtable: you have nothing to add. With your prompt's phase and round, a late or repeated turn
+    cannot pass for your next."""
+    say = partial(seats.say_in, desk.project, task_id, agent_id, phase=phase, round=round)
+    if isinstance(desk.project.mailbox.look(task_id), Roundtable):
+        return _receipt(await say({"content": content, "signoff": signoff}))
+    if (earlier := desk.checks.get((task_id, agent_id))) and not earlier.done():
+        raise InputError("Your last turn is still being checked. Call moa_wait_turn.")
+    desk.checks[task_id, agent_id] = asyncio.create_task(say(content))
+    if said := await desk.checked(task_id, agent_id, bounded(None)):
+        return _receipt(said)
+    return {"checking": True, "next": "Its runs are under way. Do not send it again: call moa_wait_turn."}
 
 
 async def moa_complete(desk: Desk, task_id: str) -> Json:
@@ -179,11 +186,26 @@ def _paged(brief: Brief, seen: int, page: int) -> Json:
     text, pages = page_of(brief.prompt_after(seen), page)
     return {
         "phase": brief.phase,
-        "prompt": render("mcp/brief.md", text=text, page=page, pages=pages),
+        "prompt": render("mcp/brief.md", brief=brief, text=text, page=page, pages=pages),
         **({"page": page, "pages": pages} if pages > 1 else {}),
         **({"schema": brief.schema} if page == pages else {}),
         **({"rejected": brief.rejected} if brief.rejected else {}),
     }
+
+
+def _receipt(said: seats.Said) -> Json:
+    debate = said.receipt.debate
+    if not said.receipt.turn:
+        repeated = {"repeated": True} if said.receipt.repeated else {}
+        tries = {} if said.tries_left is None else {"tries_left": said.tries_left}
+        return {"error": _refusal(said), **said.to_json(), **repeated, **tries}
+    accepted = said.to_json() | {"turn": said.receipt.turn.number}
+    if debate.closed:
+        is_early = isinstance(debate, Roundtable) and debate.is_unanimous
+        early = {"early": True, "reason": UNANIMOUS} if is_early else {}
+        return {**accepted, "debate_complete": True, **early}
+    following = {"next_speaker": debate.due[0].seat, "round": debate.due[0].round} if debate.due else {}
+    return accepted | following
 
 
 def _refusal(said: seats.Said) -> str:

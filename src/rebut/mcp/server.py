@@ -1,4 +1,4 @@
-"""`rebut mcp`, over stdio. It keeps nothing but what the log holds, so any number may serve one project."""
+"""`rebut mcp`, over stdio. All that is accepted is in the log, so any number may serve one project."""
 
 import asyncio
 import json
