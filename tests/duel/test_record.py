@@ -83,6 +83,7 @@ def test_a_participants_text_cannot_forge_a_heading_or_html(plan, forgery):
     [
         ("---\ntitle: x\n# not this\n---\n# The *real* `one`\n", "The real one"),
         ("<!--\n# no\n-->\n```\n# nor this\n```\n\nSetext\n======\n", "Setext"),
+        ("#\xa0Pasted\xa0text\n", "Pasted text"),
         ("No heading at all.\n", "my notes"),
         ("# 缓存价格表\n", "缓存价格表"),
     ],

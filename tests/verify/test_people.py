@@ -45,10 +45,21 @@ def test_a_waiver_outlives_a_move_of_its_code_but_not_a_change(shop):
     assert standings(accused()) == {"F1": "proven"}
 
 
-def test_a_waiver_does_not_cover_another_fault_on_its_line():
+@pytest.mark.parametrize(
+    ("raised", "standing"),
+    [
+        (finding(claim="Strings crash it.", violates=quote("The sum of the prices", 2)), "unresolved"),
+        (finding(claim="A discount of None gives no total.", violates=None), "unresolved"),
+        (finding(claim="A discount of None raises TypeError."), "unresolved"),
+        (finding(accused=quote(line=7)), "unresolved"),
+        (finding(accused=quote(BUGGY, 1), claim="The result may be negative.", violates=None), "waived"),
+    ],
+    ids=["other requirement", "shared names", "a crash", "same line elsewhere", "a longer quote"],
+)
+def test_a_waiver_covers_only_the_fault_that_was_waived(shop, raised, standing):
     waived()
-    other = finding(claim="Strings crash it.", violates=quote("The sum of the prices", 2))
-    assert standings(accused(other)) == {"F1": "unresolved"}
+    write(shop, {"shop.py": BUGGY + "\n" + BUGGY.replace("total", "refund")})
+    assert standings(accused(raised)) == {"F1": standing}
 
 
 def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):

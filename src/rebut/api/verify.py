@@ -142,7 +142,8 @@ def _listed(values: Sequence[PathLike] | PathLike) -> list[str]:
 def _in_project(given: str, root: Path) -> str:
     """Relative to the root. A path is taken from the working directory, if that lies in the project."""
     here = Path.cwd()
-    start = here if here.is_relative_to(root) or os.path.lexists(here / given) else root
+    only_here = os.path.lexists(here / given) and not os.path.lexists(root / given)
+    start = here if here.is_relative_to(root) or only_here else root
     place = Path(os.path.realpath(start / given))
     if not place.is_relative_to(root):
         raise InputError(f"{given} is outside the project {root}. Run rebut there, or give -C.")

@@ -74,8 +74,10 @@ _TELLING_FIELDS = {"path": "quote", "command": "run", "number": "turn", "url": "
 
 
 def _with_kind(data: Any) -> Any:
-    if not isinstance(data, dict) or data.get("kind"):
+    if not isinstance(data, dict):
         return data
+    if kind := data.get("kind"):
+        return data | {"kind": str(kind).strip().lower()}
     return next((data | {"kind": kind} for field, kind in _TELLING_FIELDS.items() if field in data), data)
 
 
