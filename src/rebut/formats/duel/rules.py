@@ -54,6 +54,8 @@ class Summary:
     disputed: list[tuple[str, str]]
     """Each with the participant who holds it."""
     to_settle: list[str]
+    unanswered: tuple[str, str] | None
+    """The last turn's participant and new argument, once the duel has ended and no answer can come."""
 
 
 class Duel(Debate):
@@ -201,7 +203,8 @@ class Duel(Debate):
         items = sorted(
             (item for said in latest for item in said.turn.unresolved), key=lambda i: not i.blocking
         )
-        return Summary(_distinct(agreed), disputed, _distinct([item.item for item in items]))
+        unanswered = (latest[0].seat, latest[0].turn.new_argument.claim) if self.closed and latest else None
+        return Summary(_distinct(agreed), disputed, _distinct([item.item for item in items]), unanswered)
 
     @cached_property
     def cautions(self) -> list[str]:
@@ -237,11 +240,13 @@ class Duel(Debate):
         return render("duel/conclusion.txt", duel=self, record=record)
 
     def details(self) -> dict[str, Any]:
+        unanswered = self.summary.unanswered
         return {
             "source": self.opened.path,
             "agreed": self.summary.agreed,
             "disputed": [{"seat": seat, "item": item} for seat, item in self.summary.disputed],
             "to_settle": self.summary.to_settle,
+            "unanswered": {"seat": unanswered[0], "item": unanswered[1]} if unanswered else None,
             "cautions": self.cautions,
         }
 
