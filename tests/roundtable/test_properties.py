@@ -22,7 +22,9 @@ TEXT = st.text(max_size=MAX_CHARS + 2)
 
 
 class Table(RuleBasedStateMachine):
-    @initialize(seats=st.integers(1, 3), rounds=st.integers(1, 3), started=st.booleans())
+    @initialize(
+        seats=st.integers(1, 3), rounds=st.integers(1, 4), started=st.integers(0, 3).map(lambda n: n < 3)
+    )
     def open(self, seats, rounds, started):
         self.stack = ExitStack()
         self.root = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
@@ -71,9 +73,11 @@ class Table(RuleBasedStateMachine):
         self.started = True
 
     @precondition(lambda self: self.due)
-    @rule(content=TEXT, signoff=st.booleans())
-    def speak_in_turn(self, content, signoff):
-        self.speak(self.seats.index(self.due[1]), content, signoff)
+    @rule(signoffs=st.lists(st.booleans(), min_size=2, max_size=6))
+    def speak_in_turn(self, signoffs):
+        for signoff in signoffs:
+            if self.due:
+                self.speak(self.seats.index(self.due[1]), f"Turn {len(self.said)}", signoff)
 
     @rule(index=st.integers(0, 2), content=TEXT, signoff=st.booleans())
     def speak(self, index, content, signoff):
@@ -111,6 +115,7 @@ class Table(RuleBasedStateMachine):
             assert [(due.round, due.seat) for due in table.due] == ([self.due] if self.due else [])
             assert (table.closed and table.closed.outcome) == self.outcome
             assert turns(table.lines()) == self.said
+            assert table.signoffs.keys() == self.signed_off
             assert {noted.key: noted.value for noted in table.board} == dict(self.notes)
 
     @precondition(lambda self: self.outcome)
