@@ -110,6 +110,12 @@ async def test_every_prompt_starts_with_the_document():
     assert all(prompt.startswith(f"```\n{PLAN}```") for prompt in model.prompts)
 
 
+async def test_a_topic_that_the_document_does_not_name_is_in_every_prompt():
+    model = Scripted()
+    await argued(opened(CHINESE), model)
+    assert all("Topic: Cache" in prompt for prompt in model.prompts)
+
+
 async def test_a_repeated_claim_is_asked_for_again():
     duel = await argued(opened(), Scripted("partially valid", repeats_below=0.5))
     claims = [argument.claim for said in duel.turns for argument in said.turn.arguments]
