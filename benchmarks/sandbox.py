@@ -29,7 +29,13 @@ def make_project(root: Path) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("".join(f"value_{line} = compute({n}, {line})\n" for line in range(LINES)))
     identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+    # Packed, as a clone is, and as git itself packs a repository of this size.
+    for command in (
+        ["init", "-q"],
+        ["add", "."],
+        ["commit", "-qm", "Start"],
+        ["repack", "-adq", "--window=0"],
+    ):
         subprocess.run(["git", *identity, *command], cwd=root, check=True)
     (root / "package0" / "module0.py").write_text("uncommitted = True\n")
     (root / "node_modules" / "dependency").mkdir(parents=True)

@@ -14,7 +14,8 @@ def home(tmp_path, monkeypatch):
         tmp_path / "home", {".ssh/id_ed25519": "hunter2", ".gitconfig": "[user]\nname=A\nemail=a@b\n"}
     )
     monkeypatch.setenv("HOME", str(folder))
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "ZDOTDIR", "HISTFILE"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.delenv("REBUT_SANDBOX", raising=False)
     return folder
 

@@ -11,7 +11,7 @@ from rebut.core.model import Model, replaced, within
 from rebut.core.quoting import one_line
 from rebut.errors import InputError
 from rebut.evidence.quotes import locate, nearest_line
-from rebut.subjects.secrets import is_hidden
+from rebut.subjects.secrets import hidden_in
 from rebut.subjects.text import as_text, read_text
 from rebut.subjects.trees import Trees
 
@@ -24,6 +24,7 @@ class Citations:
 
     def __init__(self, root: Path, debate: Debate) -> None:
         self._root = root
+        self._is_hidden = hidden_in(root.resolve())
         self._debate = debate
         self._texts = dict(debate.frozen)
         self.faults: list[str] = []
@@ -64,7 +65,7 @@ class Citations:
             self.faults.append("A run's command cannot hold a NUL character.")
         for path in run.files:
             plain = posixpath.normpath(path)
-            if "\0" in path or plain == "." or _leaves_project(plain) or is_hidden(plain):
+            if "\0" in path or plain == "." or _leaves_project(plain) or self._is_hidden(plain):
                 self.faults.append(f"A run's files need plain paths inside the project, not {path!r}.")
             elif (tree := self._debate.tree) and self._trees.read(tree, plain) is not None:
                 self.faults.append(f"A run may only add files, and {plain} exists. Choose a new path.")
@@ -82,7 +83,7 @@ class Citations:
         if path not in self._texts:
             if "\0" in path or _leaves_project(path):
                 raise InputError("it is outside the project. Give a path from the project's root.")
-            if is_hidden(path):
+            if self._is_hidden(path):
                 raise InputError("seats may not read it. Quote another file.")
             self._texts[path] = self._from_trees(path) if self._debate.tree else self._from_disk(path)
         return self._texts[path]
@@ -99,7 +100,7 @@ class Citations:
         if not _exists(place):
             raise InputError("there is no such file. Give a path from the project's root.")
         real = place.resolve()
-        if not real.is_relative_to(self._root) or is_hidden(real.relative_to(self._root).as_posix()):
+        if not real.is_relative_to(self._root) or self._is_hidden(real.relative_to(self._root).as_posix()):
             raise InputError("it is a link to a file that seats may not read. Quote another file.")
         text = read_text(real)
         self.frozen.append(FileFrozen(path=path, text=text))

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
 from rebut.core.code import Omission, ReadScope, ScopeFile, ScopeRead
 from rebut.errors import InputError
-from rebut.subjects.secrets import is_hidden
+from rebut.subjects.secrets import hidden_in
 from rebut.subjects.text import decode
 from rebut.subjects.trees import Entry, Trees
 
@@ -25,7 +25,8 @@ def read_scope(trees: Trees, chore: ReadScope) -> ScopeRead:
     now = {entry.path: entry for entry in trees.files(chore.tree)}
     before = {entry.path: entry for entry in trees.files(chore.base)} if chore.base else {}
     entries = [now.get(path) or before[path] for path in _paths(trees, chore, now, before)]
-    omitted = [omission for entry in entries if (omission := _unreadable(entry, chore))]
+    is_hidden = hidden_in(trees.root)
+    omitted = [omission for entry in entries if (omission := _unreadable(entry, chore, is_hidden))]
     left_out = {omission.path for omission in omitted}
     wanted = [entry for entry in entries if entry.path not in left_out]
     if len(wanted) > MAX_SCOPE_FILES or sum(entry.size for entry in wanted) > MAX_SCOPE_BYTES:
@@ -61,7 +62,7 @@ def _paths(trees: Trees, chore: ReadScope, now: dict[str, Entry], before: dict[s
             yield path
 
 
-def _unreadable(entry: Entry, chore: ReadScope) -> Omission | None:
+def _unreadable(entry: Entry, chore: ReadScope, is_hidden: Callable[[str], bool]) -> Omission | None:
     path, named = entry.path, entry.path in chore.paths
     if is_hidden(path):
         return Omission(path=path, why="secret", unread=named)

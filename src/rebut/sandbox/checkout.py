@@ -10,7 +10,7 @@ from rebut.sandbox.scan import Scan
 from rebut.subjects import disk
 from rebut.subjects.objects import LINK, SUBMODULE
 from rebut.subjects.repository import Repository
-from rebut.subjects.secrets import is_secret
+from rebut.subjects.secrets import hidden_in
 from rebut.subjects.trees import Trees
 
 _FILES_AT_ONCE = 2_000
@@ -27,7 +27,8 @@ class Checkout:
 
 def check_out(trees: Trees, tree: str, folder: Path, live: Scan) -> Checkout:
     root, nodes = trees.root, trees.nodes(tree)
-    paths = [path for path in nodes if not is_secret(path) and "__pycache__/" not in path]
+    is_hidden = hidden_in(root)
+    paths = [path for path in nodes if not is_hidden(path) and "__pycache__/" not in path]
     for parent in {path.rpartition("/")[0] for path in paths} | {""}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     # Folders came first and `create` never replaces, so nothing is written through a link.

@@ -11,10 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from rebut.sandbox.checkout import Checkout
-from rebut.sandbox.files import is_protected
-from rebut.subjects import disk
-
-Stamps = dict[str, tuple[int, int, int, int]]
 
 
 def link_borrowed(copy: Checkout, root: Path) -> None:
@@ -38,34 +34,6 @@ def import_path(copy: Checkout, root: Path, prefixes: Iterable[Path]) -> list[st
     ]
     ours = [path for path in inside if not any(path.is_relative_to(place) for place in copy.borrowed)]
     return [str(copy.folder / path) for path in dict.fromkeys(ours)]
-
-
-def stamp(copy: Checkout) -> Stamps:
-    """Enough about each file to tell later that it has changed."""
-    stamps, folders = {}, [""]
-    skipped = {*disk.CACHE_FOLDERS, *disk.DEPENDENCY_FOLDERS}
-    while folders:
-        folder = folders.pop()
-        for entry in list(os.scandir(copy.folder / folder)):
-            path = folder + entry.name
-            if entry.name in skipped or path in copy.borrowed or is_protected(path):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(f"{path}/")
-            else:
-                facts = entry.stat(follow_symlinks=False)
-                stamps[path] = (facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
-    return stamps
-
-
-def bring_back(copy: Checkout, before: Stamps, root: Path) -> None:
-    """Repeat in the project what was changed in the copy."""
-    after = stamp(copy)
-    disk.remove(root, before.keys() - after.keys())
-    read = disk.reader(copy.folder)
-    for path in after:
-        if after[path] != before.get(path) and (found := read(path)):
-            disk.put(root, path, *found)
 
 
 def _mirror(source: Path, target: Path, copy: Path, root: Path) -> None:

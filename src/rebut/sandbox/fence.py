@@ -23,6 +23,8 @@ class Fence:
     """Not to be written even inside a writable folder."""
     hidden: list[Path] = field(default_factory=list)
     writable: list[Path] = field(default_factory=list)
+    pinned: list[Path] = field(default_factory=list)
+    """Folders inside a writable one that cannot be renamed."""
     overlays: dict[Path, Sequence[Path]] = field(default_factory=dict)
     """Mount points and their layers, lowest first. Writes to them are thrown away."""
     home_files: list[Path] = field(default_factory=list)

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from rebut.errors import InputError, did_you_mean
-from rebut.sandbox.home import credentials
 from rebut.sandbox.scan import scan
 from rebut.subjects import disk
 from rebut.subjects.objects import FILE, LINK, PROGRAM
-from rebut.subjects.secrets import is_hidden
+from rebut.subjects.secrets import hidden_in, is_hidden
 from rebut.subjects.text import MAX_TEXT_BYTES, as_text
 from rebut.subjects.trees import Trees
 
@@ -40,8 +40,7 @@ class Files:
             paths = (path for path in self._trees.working_paths() if os.path.lexists(f"{self._root}/{path}"))
         else:
             paths = filter(disk.belongs, scan(self._root, MAX_LISTED).files)
-        private = self._credentials()
-        return sorted(path for path in paths if not is_hidden(path) and not f"{path}/".startswith(private))
+        return sorted(filterfalse(hidden_in(self._root), paths))
 
     def read(self, path: str) -> str:
         real = self.locate(path)
@@ -109,12 +108,8 @@ class Files:
             return None
 
     def _refuse_hidden(self, path: str, asked: str) -> None:
-        if is_hidden(path) or f"{path}/".startswith(self._credentials()):
+        if hidden_in(self._root)(path):
             raise InputError(f"{asked} is hidden from every seat: it is secret, or belongs to git or rebut.")
-
-    def _credentials(self) -> tuple[str, ...]:
-        inside = (path for path in credentials() if self._root in path.parents)
-        return tuple(f"{path.relative_to(self._root)}/" for path in inside)
 
     def _read_live(self, path: str) -> bytes | None:
         try:

@@ -1,4 +1,4 @@
-"""The user's home folder: the credentials in it, and the files that an agent keeps there."""
+"""The files that an agent keeps right in the user's home folder."""
 
 import os
 import shutil
@@ -7,43 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rebut.sandbox.fence import Fence
-
-_CREDENTIALS = (
-    *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".pki", ".1password", ".vault-token"),
-    *(".aws", ".azure", ".kube", ".docker", ".oci", ".terraform.d", ".s3cfg", ".boto", ".colima", ".lima"),
-    *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".env", ".secrets"),
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
-    *(".gradle/gradle.properties", ".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".local/share/opencode"),
-    *(".bash_history", ".zsh_history", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv"),
-    *(".mozilla", "Library/Cookies", "Library/Application Support/Google/Chrome"),
-    *("Library/Application Support/Firefox", "Library/Application Support/rebut"),
-)
-_CONFIG_CREDENTIALS = (
-    *("gcloud", "gh", "glab-cli", "hub", "git/credentials", "op", "sops", "rclone", "github-copilot"),
-    *("opencode", "rebut", "google-chrome", "chromium"),
-)
-_MOVED_BY = (
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME", "KUBECONFIG", "DOCKER_CONFIG", "GH_CONFIG_DIR"),
-    *("AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG", "SSH_AUTH_SOCK"),
-)
-
-
-def home() -> Path:
-    return Path.home().resolve()
-
-
-def credentials() -> list[Path]:
-    """The real paths of the user's logins and keys."""
-    folder = home()
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or folder / ".config")
-    places = [
-        *(folder / name for name in _CREDENTIALS),
-        *(config / name for name in _CONFIG_CREDENTIALS),
-        *(Path(os.environ[name]) for name in _MOVED_BY if os.environ.get(name)),
-    ]
-    real = (place.resolve() for place in places if os.access(place, os.F_OK))
-    return [path for path in real if not folder.is_relative_to(path) and not path.is_relative_to("/dev")]
 
 
 def stand_in_folder(fence: Fence) -> Path:

@@ -2,6 +2,8 @@
 
 import os
 from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,7 +47,23 @@ def scan(root: Path, limit: int) -> Scan:
                 found.hidden.append(path)
             elif entry.name not in CACHE_FOLDERS:
                 folders.append(f"{path}/")
+    found.hidden += [path for folder in found.dependencies for path in _left_in(root, folder, depth=2)]
     return found
+
+
+def _left_in(root: Path, folder: str, depth: int) -> Iterator[str]:
+    """Secrets where a person might leave them in a dependency folder. A whole one takes too long to walk."""
+    with suppress(OSError):
+        for entry in list(os.scandir(root / folder)):
+            path = f"{folder}/{entry.name}"
+            if not entry.is_dir(follow_symlinks=False):
+                # Packages need their bundles of certificates.
+                if is_secret(entry.name) and not entry.name.endswith(".pem") and not entry.is_symlink():
+                    yield path
+            elif holds_credentials(entry.name):
+                yield path
+            elif depth > 1:
+                yield from _left_in(root, path, depth if entry.name.startswith("@") else depth - 1)
 
 
 def _is_dependency(entry: os.DirEntry[str]) -> bool:

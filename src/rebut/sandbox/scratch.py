@@ -41,6 +41,10 @@ class Scratch:
     def new(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="", dir=self.folder))
 
+    def keep(self, folder: Path) -> Path:
+        """Move a folder to where no run removes it. A rename needs no free space."""
+        return folder.rename(Path(tempfile.mkdtemp(prefix="kept-", dir=self.shared), "copy"))
+
     def close(self) -> None:
         if self.__dict__.pop("folder", None):
             self._release()

@@ -4,11 +4,11 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from rebut.errors import InputError, RebutError
-from rebut.sandbox import copies
+from rebut.sandbox import changes, copies
 from rebut.sandbox.checkout import Checkout, check_out
 from rebut.sandbox.fence import Backend, Fence
 from rebut.sandbox.process import uninterrupted
@@ -17,7 +17,7 @@ from rebut.sandbox.scan import Scan, scan
 from rebut.sandbox.scratch import Scratch
 from rebut.subjects import disk
 from rebut.subjects.objects import FILE, PROGRAM
-from rebut.subjects.secrets import is_hidden
+from rebut.subjects.secrets import hidden_in, is_secret
 from rebut.subjects.trees import MAX_FILES, Trees
 
 MAX_SCANNED_FOR_READING = 50_000
@@ -49,9 +49,12 @@ class Views:
         """With no fence, only a copy keeps secrets out and litter away. Outside git it could be huge."""
         return self.backend.confines or not self.trees.is_repository
 
-    def live(self, fence: Fence) -> None:
+    async def scan(self, limit: int = MAX_FILES) -> Scan:
+        return await asyncio.to_thread(scan, self.root, limit)
+
+    async def live(self, fence: Fence) -> None:
         """The project as it is, where writes are lost or refused."""
-        found = self._first_scan
+        found = await self.scan(MAX_SCANNED_FOR_READING)
         self._surround(fence, found)
         if self.backend.mounts:
             fence.overlays[self.root] = [self.root]
@@ -71,6 +74,7 @@ class Views:
         fence.guarded += [path for path in protected if not path.is_symlink()]
         fence.writable.append(self.root)
         self._hide(fence, [*found.hidden, ".rebut"])
+        fence.pinned += self._naming_secrets(fence)
         try:
             yield
         finally:
@@ -91,7 +95,11 @@ class Views:
         fence.overlays[self.root] = [checkout.folder, top]
         fence.overlays |= {self.root / p: [s.resolve()] for p, s in checkout.borrowed.items() if s.is_dir()}
         inside = tuple(f"{path}/" for path in checkout.borrowed)
-        self._hide(fence, [path for path in found.hidden if path.startswith(inside)])
+        secrets = [path for path in found.hidden if path.startswith(inside)]
+        self._hide(fence, secrets)
+        # A dependency folder that is a link in the project is a second way to its files in the view.
+        linked = tuple(f"{path}/" for path, source in checkout.borrowed.items() if source.is_symlink())
+        fence.hidden += [self.root / path for path in secrets if path.startswith(linked)]
 
     def copied(self, fence: Fence, copy: Checkout, found: Scan, files: Mapping[str, bytes]) -> None:
         """A frozen tree at a path of its own."""
@@ -128,14 +136,21 @@ class Views:
     @asynccontextmanager
     async def brought_back(self, fence: Fence, copy: Checkout) -> AsyncIterator[None]:
         """Changes to a copy reach the project afterwards, even when the process is cut short."""
-        before = await asyncio.to_thread(copies.stamp, copy)
+        before = await asyncio.to_thread(changes.stamp, copy)
         fence.writable += [
             source for source in copy.borrowed.values() if source.name in disk.DEPENDENCY_FOLDERS
         ]
         try:
             yield
         finally:
-            copies.bring_back(copy, before, self.root)
+            try:
+                changes.bring_back(copy, before, self.root)
+            except (OSError, RebutError) as error:
+                raise RebutError(
+                    f"The seat's changes could not all be applied: {str(error).rstrip('.')}. "
+                    f"Its copy of the project is kept in {self.scratch.keep(copy.folder)}: "
+                    "take what you need from there, and remove it."
+                ) from None
 
     async def copy(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
         checkout, found = await self._check_out(tree, folder)
@@ -148,20 +163,25 @@ class Views:
         layers = fence.overlays.get(self.root)
         if (
             not layers
-            or is_hidden(str(inside))
+            or hidden_in(self.root)(str(inside))
             or any(up in fence.overlays for up in (path, *path.parents)[: len(inside.parts)])
         ):
             return False
         return not os.path.lexists(layers[0] / inside)
 
     async def _check_out(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
-        found = await asyncio.to_thread(scan, self.root, MAX_FILES)
+        found = await self.scan()
         # A thread that outlived its cancelled task would write into scratch that is already cleared away.
         return await uninterrupted(asyncio.to_thread(check_out, self.trees, tree, folder, found)), found
 
-    @cached_property
-    def _first_scan(self) -> Scan:
-        return scan(self.root, MAX_SCANNED_FOR_READING)
+    def _naming_secrets(self, fence: Fence) -> list[Path]:
+        """The folders above a file that is hidden for its place, such as `.docker/config.json`."""
+        closed, folders = {*fence.hidden, *fence.guarded}, set[Path]()
+        for path in fence.hidden:
+            if self.root in path.parents and not is_secret(path.name) and path.name != ".rebut":
+                above = (self.root / up for up in reversed(path.relative_to(self.root).parents[:-1]))
+                folders.update(takewhile(lambda folder: folder not in closed, above))
+        return sorted(folders)
 
     def _surround(self, fence: Fence, found: Scan) -> None:
         """Keep the project unwritten, and within reach what it leans on outside itself."""

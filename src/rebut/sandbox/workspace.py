@@ -15,13 +15,13 @@ from rebut.sandbox import environment
 from rebut.sandbox.checkout import Checkout
 from rebut.sandbox.fence import Fence
 from rebut.sandbox.files import Files, encode
-from rebut.sandbox.home import credentials, home, stand_in
+from rebut.sandbox.home import stand_in
 from rebut.sandbox.process import Completed, execute
 from rebut.sandbox.program import Program, hops, installation, on_search_path
-from rebut.sandbox.scan import Scan, scan
+from rebut.sandbox.scan import Scan
 from rebut.sandbox.scratch import erase
 from rebut.sandbox.views import Views
-from rebut.subjects.trees import MAX_FILES
+from rebut.subjects.credentials import credentials, home
 
 MAX_COMMAND_BYTES = 100_000
 MAX_COMMAND_OUTPUT = 200_000
@@ -45,7 +45,7 @@ class Workspace:
         self._tree = None if access is Access.WRITE else tree
         self._files = Files(views.trees, self._tree)
         self._refusal = refusal or ("This seat may only read." if access is Access.READ else "")
-        self._seat_copy: tuple[Checkout, Scan] | None = None
+        self._seat_copy: Checkout | None = None
         self._seat_lock = asyncio.Lock()
 
     @property
@@ -159,9 +159,9 @@ class Workspace:
         copy = None
         if writes and views.can_open_project:
             await stack.enter_async_context(self._seat_lock)
-            stack.enter_context(views.real(fence, await asyncio.to_thread(scan, self.root, MAX_FILES)))
+            stack.enter_context(views.real(fence, await views.scan()))
         elif self.access is Access.READ and self._tree is None and views.can_show_project:
-            views.live(fence)
+            await views.live(fence)
         elif backend.mounts and not writes:
             await views.mounted(fence, await self._frozen(), files)
         else:
@@ -183,10 +183,12 @@ class Workspace:
             await turn.enter_async_context(self._seat_lock)
             if self._seat_copy is None or self._tree is None:
                 await asyncio.to_thread(erase, self._seat_folder)
-                self._seat_copy = await self._views.copy(await self._frozen(), self._seat_folder)
+                self._seat_copy, found = await self._views.copy(await self._frozen(), self._seat_folder)
+            else:
+                found = await self._views.scan()
             if self._tree is None:
                 stack.push_async_exit(turn.pop_all())
-            return self._seat_copy
+            return self._seat_copy, found
 
     def _admit(self, program: Program, fence: Fence) -> None:
         """Open the fence to the program's own files."""

@@ -11,7 +11,8 @@ _IN_HOME = (
     *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".env", ".secrets"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
     *(".gradle/gradle.properties", ".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".oh-my-zsh/custom", ".ipython/profile_default"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".oh-my-zsh/custom"),
+    ".ipython/profile_default/history.sqlite",
     *(".mozilla", ".librewolf", ".thunderbird", ".var/app", "snap/firefox", "snap/chromium", "snap/brave"),
     *("Library/Cookies", "Library/Safari", "Library/Containers/com.apple.Safari"),
 )

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rebut.errors import RebutError
 from rebut.sandbox.fence import Backend, Fence
-from rebut.sandbox.home import home, stand_in_folder
+from rebut.sandbox.home import stand_in_folder
+from rebut.subjects.credentials import home
 
 MAX_TEMP_BYTES = 2**31
 
@@ -73,7 +74,8 @@ def _mounts(fence: Fence) -> Iterator[Mount]:
     for path in fence.hidden:
         if os.access(path, os.F_OK):
             yield path, ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
-    for path in [*fence.writable, *(() if stand_in else fence.home_files)]:
+    # A mount point cannot be renamed.
+    for path in [*fence.writable, *fence.pinned, *(() if stand_in else fence.home_files)]:
         yield path, ("--bind-try", path)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rebut.sandbox.backends.plain import kept
 from rebut.sandbox.fence import Backend, Fence
-from rebut.sandbox.home import home
+from rebut.subjects.credentials import home
 
 # In a profile the last rule that matches wins.
 _ALWAYS = """(version 1)
@@ -24,6 +24,7 @@ _ONLINE = """(deny network-outbound (remote unix-socket))
 
 _READ = "(allow file-read-data (subpath {0}))"
 _GUARD = "(deny file-write* (subpath {0}))"
+_PIN = "(deny file-write-unlink (literal {0}))"
 _HIDE = "(deny file-read-data file-write* (subpath {0}))"
 _WRITE = "(allow file-read-data file-write* (subpath {0}))"
 # The file, and the drafts and locks that are named after it.
@@ -48,6 +49,7 @@ def _rules(fence: Fence) -> Iterator[tuple[Path, str]]:
     yield from ((path, _GUARD) for path in fence.guarded)
     yield from ((path, _HIDE) for path in fence.hidden)
     yield from ((path, _WRITE) for path in (fence.temp, *fence.writable))
+    yield from ((path, _PIN) for path in fence.pinned)
     yield from ((path, _REPLACE) for path in fence.home_files)
     # An agent's login may be in the keychain, and refreshing it writes there.
     yield home() / "Library" / "Keychains", _WRITE if fence.network else _HIDE
