@@ -237,9 +237,10 @@ async def test_seats_sit_in_two_processes_and_one_may_be_killed():
             assert b"<html" in card.read()
 
         waiting = asyncio.create_task(second.wait("b"))
-        await first.say("a", "Before the crash.")
+        await first.say("a", long := "论点 " * 100_000)
+        assert (await first.wait("b"))["full_context"]["transcript"][0]["content"] == long
         os.kill(status["pid"], signal.SIGKILL)
-        assert (await waiting)["full_context"]["transcript"][0]["content"] == "Before the crash."
+        assert (await waiting)["full_context"]["transcript"][0]["content"] == long
         assert (await second.say("b"))["next_speaker"] == "a"
 
 

@@ -17,7 +17,7 @@ def mcp(as_json: bool, root: str | None) -> None:
     """
     if sys.stdin.isatty():
         click.echo("This waits for an agent to speak MCP to it. See `rebut install --help`.", err=True)
-    # The SDK's thread on stdin would hold up an orderly exit, and all that was accepted is on disk.
+    # Claude Code ends a server this way. There is nothing to save: all that was accepted is on disk.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     from rebut.mcp.server import serve
 

@@ -17,6 +17,7 @@ from rebut.core.templates import render
 from rebut.errors import InputError, RebutError, did_you_mean
 from rebut.mcp import debates, moa
 from rebut.mcp.desk import Desk
+from rebut.mcp.pipes import pipes
 from rebut.sandbox.environment import SEAT_MARK
 from rebut.web.server import Page
 
@@ -27,14 +28,11 @@ def serve(root: Root = None) -> None:
     """Return when the client leaves."""
 
     async def over_stdio(server: Server[Any]) -> None:
-        async with stdio_server() as (incoming, outgoing):
+        async with pipes() as streams, stdio_server(**streams) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     with server_for(root) as server:
-        try:
-            asyncio.run(over_stdio(server))
-        except* BrokenPipeError:
-            pass  # It left with a call under way.
+        asyncio.run(over_stdio(server))
 
 
 @contextmanager
