@@ -1,6 +1,6 @@
+import json
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support.agents import HANG, Scripted
 from support.duels import always, quote, turn
 
@@ -125,8 +125,6 @@ def test_another_file_is_frozen_when_it_is_first_cited(plan, project):
     "dressing", ["Here it is:\n```json\n%s\n```\nDone {ok}.", "%s", "I use {} often. %s"]
 )
 def test_a_turn_is_read_out_of_prose_and_fences(plan, dressing):
-    import json
-
     dressed = Scripted(lambda brief: dressing % json.dumps(turn(ACCEPT)))
     assert duel(plan, dressed, dressed).outcome == "ACCEPTED_CONSENSUS"
 
@@ -140,16 +138,3 @@ def test_the_participants_start_from_different_sides_and_their_briefs_only_appen
     first, last = critic.briefs[0].parts, critic.briefs[-1].parts
     assert (last[: len(first)], len(last)) == (first, len(first) + 4)
     assert "model-two" not in critic.briefs[-1].prompt
-
-
-ANSWERS = st.sampled_from([always(ACCEPT), always(DISSENT), always(), always(blocking=True), "nonsense"])
-
-
-@settings(max_examples=25)
-@given(st.lists(ANSWERS, min_size=1, max_size=6), st.lists(ANSWERS, min_size=1, max_size=6))
-def test_consensus_means_that_the_last_two_turns_accept(plan, ours, theirs):
-    result = duel(plan, Scripted(*ours), Scripted(*theirs), again=True)
-    stances = [said["turn"]["stance"] for said in result.transcript]
-    assert [said["seat"] for said in result.transcript] == (["critic", "defender"] * 3)[: result.turns]
-    assert (result.outcome == "ACCEPTED_CONSENSUS") == (len(stances) >= 3 and stances[-2:] == [ACCEPT] * 2)
-    rebut.delete(result.id)

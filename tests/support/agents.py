@@ -53,7 +53,7 @@ def program(folder, source):
 
 
 def reciting(folder, turns):
-    """A `cmd:` agent that answers from a mapping whose keys are `seat round`, `seat phase`, a seat or a phase."""
+    """A `cmd:` agent that answers from a mapping, by `seat round`, `seat phase`, seat or phase."""
     return program(
         folder,
         f"turns = json.loads({json.dumps(turns)!r})\n"

@@ -3,8 +3,9 @@
 import shlex
 import sys
 
-import rebut
 from support.agents import Scripted
+
+import rebut
 
 PYTHON = shlex.join([sys.executable, "-S", "-B"])
 

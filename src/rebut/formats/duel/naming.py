@@ -14,7 +14,8 @@ MAX_TOPIC_CHARS = 2_000
 
 def infer_topic(text: str, path: str) -> str:
     # Text pasted from a web page has no-break spaces, even after a `#`.
-    return _first_heading(text[:_SEARCHED_CHARS].replace("\xa0", " "))[:MAX_TOPIC_CHARS] or PurePath(path).stem
+    heading = _first_heading(text[:_SEARCHED_CHARS].replace("\xa0", " "))
+    return heading[:MAX_TOPIC_CHARS] or PurePath(path).stem
 
 
 def identity(path: str, topic: str) -> str:
