@@ -43,6 +43,7 @@ def test_a_failing_guard_bars_every_accepting_verdict_until_it_passes(shop):
 
     assert (ending(result), result.details["rounds"]) == (("consensus", "ACCEPT", 0), 2)
     assert all("is barred" in brief.rejected[0] for brief in adversary.briefs[1:3])
+    assert "unclamped: passed." in result.conclusion
     assert "| unclamped" in builder.briefs[1].prompt
 
 
@@ -149,6 +150,9 @@ SPEC = "it('sums', () => {\n  expect(total([1])).toBe(1)\n})\n"
         ({"conftest.py": "collect_ignore = ['test_shop.py']\n"}, "settings changed"),
         ({"Makefile": "test:\n\tpytest || true\n"}, "how the tests are run"),
         ({"test_shop.py": TESTS + "    def test_more(self):\n        assert total([2]) == 2\n"}, None),
+        ({"test_shop.py": TESTS.replace("import total", "import tax, total")}, None),
+        ({"test_shop.py": TESTS.replace("(unittest.TestCase)", "(Mixin, unittest.TestCase)")}, None),
+        ({"test_shop.py": TESTS.replace("(unittest.TestCase)", "")}, "lines removed or changed"),
         ({"shop.py": BEFORE + "assert total([]) == 0\n"}, None),
     ],
 )

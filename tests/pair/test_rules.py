@@ -177,6 +177,16 @@ def test_a_small_model_is_interviewed_and_the_guards_decide_its_verdict(shop, gu
     assert not any(brief.rejected for brief in small.briefs)
 
 
+def test_a_long_file_is_shown_only_around_its_changes(shop):
+    text = "".join(f"value_{number} = 0\n" for number in range(1, 1001))
+    commit(shop, {"data.py": text})
+    adversary = Scripted(ACCEPT | {"reasoning": "One.\n\nTwo."})
+    result = debate([writes({"data.py": text.replace("_500 = 0", "_500 = 1")})], adversary)
+    assert "...\n487| value_487 = 0\n" in adversary.briefs[0].prompt
+    assert "513| value_513 = 0\n...\n" in adversary.briefs[0].prompt
+    assert result.conclusion.endswith("Reasoning: One.\n\n  Two.")
+
+
 def test_a_change_too_large_for_a_brief_is_named_for_the_seat_to_read(shop):
     adversary = Scripted(ACCEPT, room=2000)
     debate([writes({"shop.py": BUGGY, "data.py": "value = 1\n" * 20_000})], adversary)

@@ -1,12 +1,15 @@
 """What each seat may see. Each event gives at most one part, so a later brief only appends."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import unified_diff
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rebut.core.code import GuardsRan, ScopeFile, ScopeRead
 from rebut.core.events import TurnAccepted
+from rebut.core.quoting import numbered
 from rebut.core.steps import Due
 from rebut.core.templates import render
 from rebut.core.tokens import estimate_tokens
@@ -19,10 +22,14 @@ if TYPE_CHECKING:
 MOST_ROOM = 40_000
 """Tokens of code in one part, for any model. A seat reads the rest with its own tools."""
 
+_SHORT_FILE = 100
+_MARGIN_LINES = 10
+_HUNK = re.compile(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
 
 @dataclass
 class Showing:
-    """As much of a change as fits: every diff comes before any whole file."""
+    """As much of a change as fits: every diff comes before any excerpt."""
 
     spare: int
     diffs: dict[str, str] = field(default_factory=dict)
@@ -72,7 +79,7 @@ def _change(pair: "Pair", scope: ScopeRead, last: ScopeRead | None, room: int) -
     paths = [path for path in now if now[path] != before.get(path)] if last else pair.in_scope(now)
     showing = Showing(room).fill(
         {path: _difference(before.get(path), now[path]) for path in paths},
-        {path: now[path].text for path in paths if path not in before and _is_edited(now[path])},
+        {path: _excerpt(now[path]) for path in paths if path not in before and _is_edited(now[path])},
     )
     return render(
         "pair/change.md",
@@ -88,7 +95,21 @@ def _change(pair: "Pair", scope: ScopeRead, last: ScopeRead | None, room: int) -
 
 def _is_edited(file: ScopeFile) -> bool:
     """The diff of a new or deleted file holds all of it already."""
-    return not file.deleted and "\n--- /dev/null\n" not in file.diff[:2000]
+    return not file.deleted and "\n--- /dev/null\n" not in file.diff[:2000] and "\n@@ " in file.diff
+
+
+def _excerpt(file: ScopeFile) -> str:
+    """Numbered lines: all of a short file, and of a long one those around its changes."""
+    lines = numbered(file.text).split("\n")
+    if len(lines) <= _SHORT_FILE:
+        return "\n".join(lines)
+    near = {
+        place
+        for first, count in _HUNK.findall(file.diff)
+        for place in range(int(first) - 1 - _MARGIN_LINES, int(first) - 1 + int(count or 1) + _MARGIN_LINES)
+    }
+    stretches = groupby(enumerate(lines), key=lambda line: line[0] in near)
+    return "\n".join("\n".join(text for _, text in part) if is_near else "..." for is_near, part in stretches)
 
 
 def _difference(before: ScopeFile | None, now: ScopeFile) -> str:

@@ -27,7 +27,7 @@ _SKIP = re.compile(
     r"\b(?:skip(?:[Ii]f|Unless|Test)?|importorskip|xfail|expectedFailure)\b|\.(?:only|todo|Skip(?:f|Now)?)\("
     r"|\bx(?:it|test|describe)\(|#\[ignore|@(?:Disabled|Ignore)\b|\bor True\b"
 )
-_COMMENT = re.compile(r"#(?!\[)|//|/?\*")
+_COMMENT_OR_IMPORT = re.compile(r"#(?!\[)|//|/?\*|(?:import|use) |from \S+ import ")
 _MOST_NAMED = 8
 
 
@@ -49,7 +49,7 @@ def _signs(file: ScopeFile) -> Iterator[str]:
             yield f"tests removed or renamed: {_some(tests)}"
         if checks := [line for line in gone if _CHECK.search(line)]:
             yield f"assertions removed or changed: {_some(checks)}"
-        elif gone and not tests:
+        elif not tests and _words(gone) - _words(added):  # Not for lines that were only extended or wrapped.
             yield f"lines removed or changed: {_some(gone)}"
         if skips := [line for line in added if _SKIP.search(line)]:
             yield f"tests skipped or let fail: {_some(skips)}"
@@ -60,11 +60,15 @@ def _signs(file: ScopeFile) -> Iterator[str]:
 def _lines(diff: str, sign: str) -> Counter[str]:
     hunks = diff.partition("\n@@")[2].split("\n")
     lines = (line[1:].strip() for line in hunks if line.startswith(sign))
-    return Counter(line for line in lines if line and not _COMMENT.match(line))
+    return Counter(line for line in lines if line and not _COMMENT_OR_IMPORT.match(line))
 
 
 def _tests(lines: Counter[str]) -> Counter[str]:
     return Counter("".join(found) for line in lines.elements() for found in _TEST.findall(line))
+
+
+def _words(lines: Counter[str]) -> Counter[str]:
+    return Counter(re.findall(r"\w+|[-+*/<>=!]+", "\n".join(lines.elements())))
 
 
 def _some(items: Iterable[str]) -> str:
