@@ -38,8 +38,9 @@ def measure(document: Path, agent: str, folder: Path, limit: float) -> bool:
     seconds = time.monotonic() - began
     result = json.loads(done.stdout or "{}")
     passed = result.get("outcome") in ARGUED_OUT and seconds <= limit
+    outcome = result.get("outcome") or f"exit {done.returncode}"
     print(
-        f"{'ok  ' if passed else 'FAIL'} {folder.name}: {result.get('outcome') or f'exit {done.returncode}'}, "
+        f"{'ok  ' if passed else 'FAIL'} {folder.name}: {outcome}, "
         f"{result.get('turns')} turns, {seconds:.0f} s, {cpu_seconds() - cpu:.0f} s of CPU, "
         f"load {os.getloadavg()[0]:.1f}, {result.get('usage')}",
         flush=True,

@@ -20,7 +20,8 @@ _NO_TOOL = re.compile(
     re.MULTILINE,
 )
 _NO_NETWORK = re.compile(
-    r"^.*(?:network is unreachable|failure in name resolution|could not resolve host|name or service not known"
+    r"^.*(?:network is unreachable|failure in name resolution|could not resolve host"
+    r"|name or service not known"
     r"|nodename nor servname|ENETUNREACH|EAI_AGAIN|ENOTFOUND|dial tcp|network connectivity is disabled"
     r"|offline mode|--offline was specified).*$",
     re.MULTILINE | re.IGNORECASE,

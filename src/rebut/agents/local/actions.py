@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter
 
@@ -49,7 +49,7 @@ async def act(brief: Brief, workspace: Workspace, respondent: Respondent) -> Map
         ]
         if name not in tools:
             break
-        schema = TypeAdapter[Any](tools[name]).json_schema()
+        schema = TypeAdapter(cast(Any, tools[name])).json_schema()
         arguments = await ask(prompt(wanted=name, usage=manuals[name][2]), schema)
         written = json.dumps(arguments, ensure_ascii=False)
         # A small model that repeats an action will go on repeating it.
