@@ -17,7 +17,7 @@ _SENTENCE_END = re.compile(
 _FINISHED = re.compile(r"""[.!?。！？]["'”)`*]*$""")
 # One line, with no run of stops, and no colon that opens a list: such a sentence says nothing by itself.
 _PROSE = r"""
-root ::= plain{3} (plain | [.?!] plain | ":" [/0-9:_a-z])* [.?!]? "\n"?
+root ::= plain{3} (plain | [.?!] plain | ":" [/0-9:])* [.?!]? "\n"?
 plain ::= [^\x00-\x1f.?!:：]
 """
 _LINE_TOKENS = 72

@@ -64,8 +64,6 @@ class _Interview:
         self._critic = duel.is_critic(seat)
         self._document = "\n".join(passage.text for passage in excerpt.shown)
         self._sentences = sentences(excerpt)
-        # Few documents hold four dangers, and a small model asked for one more invents it.
-        self._seeks_gap = len(duel.turns) % 4 == 2
         self._temperatures = _TEMPERATURES[bool(duel.refusals(seat)) :]
         self._claims = [argument.claim for said in duel.turns for argument in said.turn.arguments]
         self._quoted = [quote.text for said in duel.turns for quote in within(said.turn, Quote)]
@@ -83,7 +81,6 @@ class _Interview:
         """There is nobody to answer yet, so nobody to take a stance toward or to block."""
         agreement = await self._say(self._question("agree", _Matter()))
         matter, argument = await self._argue()
-        self._seeks_gap = True
         return {
             "stance": Stance.OPEN_TO_DEBATE,
             "counterpoints": [{"addresses": argument["evidence"][0]["text"], **argument}],
@@ -94,14 +91,14 @@ class _Interview:
     async def _argue(self) -> tuple[_Matter, dict[str, Any]]:
         about = await self._pick()
         claim = await self._claim(self._question("argue", _Matter(about)))
-        return _Matter(about, (("Concern", claim),)), {"claim": claim, "evidence": [self._quote(about)]}
+        return _Matter(about, (("Critic", claim),)), {"claim": claim, "evidence": [self._quote(about)]}
 
     async def _answer(self, said: TurnAccepted[DuelTurn]) -> dict[str, Any]:
         theirs = said.turn.counterpoints[0] if self._critic else said.turn.new_argument
         about = self._cited_by(theirs) or await self._pick()
         objection = self._duel.turns[-2].turn.new_argument if self._critic else theirs
-        fix = [("Fix", theirs.claim)] if self._critic else []
-        matter = _Matter(about, (("Concern", objection.claim), *fix))
+        fix = [("Author", theirs.claim)] if self._critic else []
+        matter = _Matter(about, (("Critic", objection.claim), *fix))
 
         stance = list(_VERDICTS.values())[await self._choose("verdict", matter, list(_VERDICTS))]
         accepts = stance is Stance.ACCEPTING_CONSENSUS
@@ -194,7 +191,8 @@ class _Interview:
             topic=self._duel.opened.topic,
             notes=self._duel.notes,
             critic=self._critic,
-            seeks_gap=self._seeks_gap,
+            # Few documents hold danger after danger, and a small model asked for one more invents it.
+            seeks_gap=len(self._duel.turns) == 2,
             **more,
         )
         lead, _, opening = mouth.rpartition("»")
