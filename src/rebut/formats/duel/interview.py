@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rebut.formats.duel.rules import Duel
 
 # One for each try at saying something new. After a refusal the first is skipped.
-_TEMPERATURES = (0.2, 0.8, 1.1)
+_TEMPERATURES = (0.0, 0.8, 1.1)
 _REPEATS_FROM = 0.8
 _NEARNESS = {Stance.DISSENTING: -1, Stance.CONVERGING: 1, Stance.ACCEPTING_CONSENSUS: 2}
 # What the model may call the other's point, and the stance that follows.
@@ -191,8 +191,6 @@ class _Interview:
             topic=self._duel.opened.topic,
             notes=self._duel.notes,
             critic=self._critic,
-            # Few documents hold danger after danger, and a small model asked for one more invents it.
-            seeks_gap=len(self._duel.turns) == 2,
             **more,
         )
         lead, _, opening = mouth.rpartition("»")
