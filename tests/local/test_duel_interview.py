@@ -147,6 +147,7 @@ def test_evidence_is_whole_sentences_of_prose():
         "# A heading is not a statement\n\n<!--\nNor is a template's comment.\n-->\n"
         "This sentence is wrapped, e.g. by\nan editor. Another one follows it here.\n"
         "- An item of a list stands alone\n```\ncode = 'is not prose, however long'\n```\n"
+        "- Tracking issue: [project#1](https://example.com/1)\n"
     )
     assert [(s.line, s.text) for s in sentences(excerpt(text, "", None))] == [
         (6, "This sentence is wrapped, e.g. by an editor."),

@@ -12,7 +12,7 @@ _FENCE = re.compile(r"\s*(```|~~~)")
 _NOT_PROSE = re.compile(r"\s*($|#|\||<|!\[|\[[^\]]*\]:|[-=*_]{3,}\s*$|([-*+] )?\[[^\]]*\]\([^)]*\)\s*$)")
 _ITEM = re.compile(r"\s*([-*+]|\d+[.)])\s+(\[[ xX]\]\s+)?")
 _SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w\.\w)(?<!\betc)[.!?](?=\s)|[。！？]|\Z)", re.DOTALL)
-_NO_STATEMENT = re.compile(r"<|!\[|[:：]$")
+_NO_STATEMENT = re.compile(r"<|!\[|[:：]$|^[\w ]{1,40}: \[[^\]]*\]\([^)]*\)$")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
