@@ -37,11 +37,15 @@ class Record:
         if not stale and not dropped:
             return
         for path, text in stale.items():
-            if (data := found[path]) is not None and _digest(data) not in written.get(path, ()):
+            data = found[path]
+            ours = [
+                digest for digest in written.get(path, ()) if data is not None and digest == _digest(data)
+            ]
+            if data is not None and not ours:
                 is_damaged = Path(path).name == META and json_object(data) is None
                 keep_aside(self._place(path), "damaged" if is_damaged else "edited")
             # Both digests are entered first, so that a crash in between leaves nothing that looks edited.
-            written[path] = [_digest(text.encode(errors="replace")), *written.get(path, ())[:1]]
+            written[path] = [_digest(text.encode(errors="replace")), *ours[:1]]
         write_atomically(self._ledger, json.dumps(written))
         for path, text in stale.items():
             write_atomically(self._place(path), text)

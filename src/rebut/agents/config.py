@@ -129,8 +129,6 @@ def _parse(text: str | None, path: Path) -> _File:
         return _File.model_construct()
     try:
         return _File.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
@@ -140,6 +138,8 @@ def _parse(text: str | None, path: Path) -> _File:
         known = (Slot if len(first["loc"]) > 1 else _File).model_fields
         advice = did_you_mean(str(first["loc"][-1]), known) or f" The settings are: {', '.join(known)}."
         raise InputError(f"{path}: there is no setting {key}.{advice}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
 
 
 def _check_names(file: _File, path: Path) -> None:

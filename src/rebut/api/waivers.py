@@ -48,9 +48,9 @@ def _parse(text: str) -> list[Waiver]:
     try:
         entries = tomllib.loads(text).get("waivers", [])
         return TypeAdapter(list[Waiver]).validate_python(entries) if entries else []
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{FILE_NAME} is not valid TOML: {error}. Mend that line.") from None
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ("waivers", *first["loc"])))
         raise InputError(f"{FILE_NAME}: {place}: {first['msg']}. Mend or delete that entry.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{FILE_NAME} is not valid TOML: {error}. Mend that line.") from None

@@ -19,8 +19,9 @@ from rebut.log.summary import Summary
 
 FORMAT_VERSION = 1
 
+# WAL comes last: on a full disk, tables that were still in it would be lost with no error.
 _SCHEMA = f"""
-PRAGMA journal_mode = WAL;
+BEGIN;
 CREATE TABLE debates (
     id TEXT PRIMARY KEY, length INTEGER NOT NULL, summary TEXT NOT NULL, checksum INTEGER NOT NULL,
     result TEXT, result_checksum INTEGER
@@ -31,6 +32,8 @@ CREATE TABLE events (
     PRIMARY KEY (debate, sequence)
 );
 PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+PRAGMA journal_mode = WAL;
 """
 _BUSY_SECONDS = 30
 

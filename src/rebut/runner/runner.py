@@ -79,7 +79,7 @@ class Runner:
         assert debate.chore
         try:
             event = await perform(debate.chore, self.mailbox.root, await self.mailbox.sandbox(debate))
-        except RebutError as error:
+        except (OSError, RebutError) as error:
             event = Interrupted(reason=str(error))
         self.mailbox.change(self.id, lambda latest: [event] if latest.chore == debate.chore else ())
 
@@ -90,7 +90,7 @@ class Runner:
         try:
             async with asyncio.timeout(debate.turn_timeout):
                 reply = await self._hear(debate, due)
-        except (TimeoutError, RebutError) as error:
+        except (TimeoutError, OSError, RebutError) as error:
             if (wasted := self.agents[due.seat].take_unreported()).tokens:
                 self._charge(Spent(seat=due.seat, usage=wasted))
             failed = Interrupted(reason=f"{due.seat} failed: {error}")
