@@ -39,7 +39,7 @@ verdict=$(sed -n 's/^VERDICT: //p' "$results/report")
 summary() {
     [ -n "$verdict" ] || tail -n 20 "$results/progress"
     # The live page ends with the job.
-    sed '/^Page: /d; /rebut watch/d' "$results/report" | sed '/./,$!d'
+    sed '/^Page: /d' "$results/report" | sed '/./,$!d'
 }
 {
     printf '## rebut: %s\n\n' "${verdict:-did not finish}"
