@@ -74,7 +74,7 @@ def waiting() -> Iterator[Figure]:
         id, _ = (rebut.join("plan.md", name, topic=f"Waiting {repeat}").id for name in ("Ann", "Bob"))
         words = [REBUT, "wait", id, "--as", "Bob", "--json", "--timeout", "60"]
         with subprocess.Popen(words, stdout=subprocess.PIPE) as waiter:
-            time.sleep(1.5 + repeat / 293)  # Started, and at another point of its poll each time.
+            time.sleep(1.5 + repeat / 200)  # Started, and at another point of its poll each time.
             if not repeat:
                 before = cpu_seconds(waiter.pid)
                 time.sleep(IDLE_SECONDS)
@@ -85,13 +85,10 @@ def waiting() -> Iterator[Figure]:
                     "% of a core",
                 )
             accepted = rebut.say(id, "Ann", duel_turn("A point.")).receipt.turn
-            assert (
-                accepted
-                and waiter.stdout
-                and b"your_turn" in waiter.stdout.readline() + waiter.stdout.read1()
-            )
+            assert accepted and waiter.stdout and b"your_turn" in waiter.stdout.readline()
             delays.append(time.time() - accepted.at.timestamp())
     yield "from a turn to the next seat's printed brief", median(delays) * 1000, 50, "ms"
+    yield "the slowest of those", max(delays) * 1000, 50, "ms"
 
 
 def cpu_seconds(pid: int) -> float:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from rebut.errors import RebutError
 from rebut.log.store import Log
 
-POLL_SECONDS = 0.03
+POLL_SECONDS = 0.035
 
 
 class Bell:
