@@ -6,11 +6,14 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 from support.agents import program, reciting
 from support.command import eventually, rebut, start
 from support.duels import PLAN, quote, script, turn
+
+from rebut import join, wait
 
 ACCEPT = "ACCEPTING_CONSENSUS"
 
@@ -91,18 +94,18 @@ def test_two_participants_reach_the_outcome_by_following_what_is_printed(plan):
 def test_wait_and_say_keep_their_json_contract(plan):
     id = rebut("duel", plan, "--participant-name", "Ann", "--json").json["id"]
 
-    def wait(seat):
+    def waited(seat):
         return rebut("wait", id, "--as", seat, "--timeout", 0, "--json").json
 
     def say(seat, answer):
         ran = rebut("say", id, "--as", seat, "--json", stdin=json.dumps(answer))
         return ran.status, ran.json["accepted"]
 
-    assert wait("Ann") == {"status": "timeout", "retry": True}
+    assert waited("Ann") == {"status": "timeout", "retry": True}
     rebut("duel", plan, "--participant-name", "Bob")
     assert say("Bob", turn()) == (2, False)
     assert say("Ann", turn(position="")) == (2, False)
-    assert wait("Ann").keys() == {
+    assert waited("Ann").keys() == {
         "status",
         "debate",
         "seat",
@@ -113,7 +116,7 @@ def test_wait_and_say_keep_their_json_contract(plan):
         "rejected",
     }
     assert [say(seat, turn(ACCEPT)) for seat in ("Ann", "Bob", "Ann")] == [(0, True)] * 3
-    assert wait("Bob") == {"status": "debate_complete", "outcome": "ACCEPTED_CONSENSUS"}
+    assert waited("Bob") == {"status": "debate_complete", "outcome": "ACCEPTED_CONSENSUS"}
 
 
 def test_two_who_join_at_the_same_instant_get_one_duel_and_a_third_is_refused(plan):
@@ -128,6 +131,19 @@ def test_two_commands_with_an_agent_each_argue_to_the_end(plan, tmp_path):
     agent = reciting(tmp_path, script(ACCEPT, seats="AB"))
     both = [start("duel", plan, "--participant-name", name, "--agent", agent, "--json") for name in "AB"]
     assert [json.loads(one.communicate()[0])["outcome"] for one in both] == ["ACCEPTED_CONSENSUS"] * 2
+
+
+@pytest.mark.parametrize("is_told", [True, False], ids=["inotify", "polling"])
+def test_a_wait_ends_with_a_turn_from_another_process(plan, monkeypatch, tmp_path, is_told):
+    # With only one way to hear of the turn, the wait would otherwise sleep for its whole timeout.
+    monkeypatch.setattr("rebut.mailbox.mailbox._LONGEST_SLEEP", 3600)
+    monkeypatch.setattr("rebut.mailbox.bell.BACKSTOP_SECONDS", 3600)
+    if not is_told or sys.platform != "linux":
+        monkeypatch.setattr("rebut.log.changes.listen", lambda path: None)
+    id, _ = (join(plan, name).id for name in ("Ann", "Bob"))
+    (tmp_path / "turn.json").write_text(json.dumps(turn()))
+    with start("say", id, "--as", "Ann", tmp_path / "turn.json"):
+        assert wait(id, "Bob", timeout=3600).status == "your_turn"
 
 
 def test_a_peer_who_never_joins_is_a_timeout(plan):

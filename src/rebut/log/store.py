@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER, keep_aside
+from rebut.log.changes import announce
 from rebut.log.locks import Locks
 from rebut.log.summary import Summary
 
@@ -140,6 +141,7 @@ class Log:
             with self._connected() as db:
                 db.execute("BEGIN IMMEDIATE")
                 yield db
+        announce(self.path)
 
     def _create(self) -> None:
         # Built aside, so that no reader meets a log without its tables.

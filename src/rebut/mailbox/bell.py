@@ -1,12 +1,18 @@
-"""Wakes whoever waits on a debate: at once for a write of this process, within a poll for another's."""
+"""Wakes whoever waits on a debate: at once where the system tells of a write, and else within a poll."""
 
 import asyncio
+import os
 from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
 
 from rebut.errors import RebutError
+from rebut.log import changes
 from rebut.log.store import Log
 
 POLL_SECONDS = 0.035
+# For a writer that died between its commit and its announcement.
+BACKSTOP_SECONDS = 0.25
 
 
 class Bell:
@@ -14,7 +20,7 @@ class Bell:
         self._log = log
         self._waiters: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
         self._version: int | None = None
-        self._poll: asyncio.TimerHandle | None = None
+        self._poll: asyncio.Handle | None = None
 
     def ring(self, debate: str) -> None:
         for waiter in self._waiters.get(debate, ()):
@@ -26,19 +32,35 @@ class Bell:
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
         self._waiters[debate].add(waiter)
-        # One poll serves every waiter, so that hundreds of debates idle as cheaply as one.
-        self._poll = self._poll or loop.call_later(POLL_SECONDS, self._look)
+        # One watch serves every waiter, so that hundreds of debates idle as cheaply as one.
+        if not self._poll:
+            self._poll = loop.call_soon(self._look)
+            if self._listener is not None:
+                loop.add_reader(self._listener, self._look)
         try:
             await asyncio.wait([waiter], timeout=timeout)
         finally:
             self._waiters[debate].discard(waiter)
             if not self._waiters[debate]:
                 del self._waiters[debate]
-            if not self._waiters:
+            if not self._waiters and self._poll:
                 self._poll.cancel()
                 self._poll = None
+                if self._listener is not None:
+                    loop.remove_reader(self._listener)
+
+    def close(self) -> None:
+        if (listener := vars(self).pop("_listener", None)) is not None:
+            os.close(listener)
+
+    @cached_property
+    def _listener(self) -> int | None:
+        return changes.listen(self._log.path)
 
     def _look(self) -> None:
+        if self._listener is not None:
+            with suppress(BlockingIOError):
+                os.read(self._listener, 4096)
         try:
             version = self._log.version()
         except RebutError:
@@ -47,4 +69,7 @@ class Bell:
             self._version = version
             for debate in self._waiters:
                 self.ring(debate)
-        self._poll = asyncio.get_running_loop().call_later(POLL_SECONDS, self._look)
+        assert self._poll
+        self._poll.cancel()
+        pause = POLL_SECONDS if self._listener is None else BACKSTOP_SECONDS
+        self._poll = asyncio.get_running_loop().call_later(pause, self._look)

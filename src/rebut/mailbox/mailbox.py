@@ -126,6 +126,7 @@ class Mailbox:
         return await asyncio.shield(self._sandboxes[unconfined])
 
     def close(self) -> None:
+        self._journal.bell.close()
         while self._sandboxes:
             _, search = self._sandboxes.popitem()
             if search.done() and not search.cancelled() and not search.exception():
