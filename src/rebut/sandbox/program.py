@@ -34,7 +34,8 @@ def installation(name: str, search_path: str) -> list[Path]:
         if (line := file.readline(512)).startswith(b"#!"):
             words = os.fsdecode(line[2:]).replace("\0", " ").split()
             programs += filter(None, (shutil.which(word, path=search_path) for word in words))
-    return [_prefix(hop) for program in programs for hop in hops(Path(program))]
+    prefixes = list(dict.fromkeys(_prefix(hop) for program in programs for hop in hops(Path(program))))
+    return [*prefixes, *(source for prefix in prefixes for source in _editable_sources(prefix))]
 
 
 def on_search_path(search_path: str) -> list[Path]:
@@ -56,6 +57,15 @@ def hops(path: Path) -> Iterator[Path]:
             return
         yield Path(os.path.normpath(link))
         path = link.parent / link.readlink() / path.relative_to(link)
+
+
+def _editable_sources(prefix: Path) -> Iterator[Path]:
+    """The folders that a virtual environment imports from elsewhere."""
+    if os.access(prefix / "pyvenv.cfg", os.F_OK):
+        for listing in prefix.glob("lib/*/site-packages/*.pth"):
+            with suppress(OSError):
+                lines = os.fsdecode(listing.read_bytes()).splitlines()
+                yield from (Path(line) for line in lines if line.startswith("/"))
 
 
 def _prefix(program: Path) -> Path:
