@@ -9,14 +9,12 @@ from rebut.subjects.trees import Trees
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(home, tmp_path, monkeypatch):
     folder = write(
         tmp_path / "home", {".ssh/id_ed25519": "hunter2", ".gitconfig": "[user]\nname=A\nemail=a@b\n"}
     )
     monkeypatch.setenv("HOME", str(folder))
-    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "ZDOTDIR", "HISTFILE"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.delenv("REBUT_SANDBOX", raising=False)
+    monkeypatch.delenv("XDG_CONFIG_HOME")
     return folder
 
 
