@@ -20,6 +20,7 @@ from rebut.core.brief import Brief
 from rebut.core.events import OPEN, Turn
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Sandbox, find_sandbox, survey
+from rebut.sandbox.environment import SEAT_MARK
 
 DEFAULT_SECONDS = 90.0
 
@@ -67,7 +68,7 @@ class Diagnosis:
 
 def doctor(*, agents: Sequence[str] = (), timeout: float = DEFAULT_SECONDS, root: Root = None) -> Diagnosis:
     """Try the sandboxes, and `agents` or else all that can be found. Each agent costs one short call."""
-    if os.environ.get("REBUT_SEAT"):
+    if os.environ.get(SEAT_MARK):
         raise InputError("A seat of a debate may not start agents. Answer the brief yourself.")
     if not 0 < timeout <= 1e9:
         raise InputError(f"--timeout is {timeout}. Give a number above 0, up to 1e9.")

@@ -25,6 +25,7 @@ from rebut.files import STATE_FOLDER
 from rebut.log.locks import ENGINE
 from rebut.runner.budget import Budget
 from rebut.runner.runner import Runner
+from rebut.sandbox.environment import SEAT_MARK
 from rebut.watcher import Watcher
 
 DEFAULT_TURN_TIMEOUT = 900.0
@@ -50,7 +51,7 @@ class Options(TypedDict, total=False):
 
 class Host:
     def __init__(self, project: Project, options: Options, *, config_tree: str | None = None) -> None:
-        if os.environ.get("REBUT_SEAT"):
+        if os.environ.get(SEAT_MARK):
             raise InputError("A seat of a debate may not start another one. Answer the brief yourself.")
         for name in ("turn_timeout", "max_cost", "max_tokens"):
             limit = options.get(name)

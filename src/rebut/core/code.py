@@ -16,6 +16,10 @@ class ScopeFile(Model):
     """Against the base, where there is one."""
     deleted: bool = False
 
+    @property
+    def is_new(self) -> bool:
+        return "\n--- /dev/null\n" in self.diff[:2000]
+
 
 class Omission(Model):
     path: str

@@ -26,8 +26,9 @@ from rebut.core.events import (
     TurnRefused,
     Usage,
 )
+from rebut.core.evidence import Run
 from rebut.core.interview import Respondent
-from rebut.core.model import Model
+from rebut.core.model import Model, within
 from rebut.core.steps import Ask, Chore, Due, Step
 from rebut.core.templates import precompile, render
 from rebut.errors import InputError
@@ -237,6 +238,12 @@ class Debate(ABC):
     @property
     def notes(self) -> list[str]:
         return [event.note for event in self.every(Resumed) if event.note]
+
+    @property
+    def why_not_run(self) -> set[str]:
+        """Why runs that the seats offered could not be tried."""
+        runs = (run for said in self.public_turns for run in within(said.turn, Run))
+        return {run.why for run in runs if run.result == "not_run"}
 
     def refusals(self, seat: str) -> list[TurnRefused]:
         """Those of the turn that the seat is working on."""

@@ -95,7 +95,7 @@ def _change(pair: "Pair", scope: ScopeRead, last: ScopeRead | None, room: int) -
 
 def _is_edited(file: ScopeFile) -> bool:
     """The diff of a new or deleted file holds all of it already."""
-    return not file.deleted and "\n--- /dev/null\n" not in file.diff[:2000] and "\n@@ " in file.diff
+    return not file.deleted and not file.is_new and "\n@@ " in file.diff
 
 
 def _excerpt(file: ScopeFile) -> str:

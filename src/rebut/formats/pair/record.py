@@ -98,9 +98,7 @@ def details(pair: "Pair") -> dict[str, Any]:
 
 
 def cautions(pair: "Pair") -> list[str]:
-    runs = (run for said in pair.public_turns for run in within(said.turn, Run))
-    not_run = {run.why for run in runs if run.result == "not_run"}
-    return render("pair/cautions.txt", pair=pair, not_run=not_run).splitlines()
+    return render("pair/cautions.txt", pair=pair, not_run=pair.why_not_run).splitlines()
 
 
 def _standing(finding: Finding, round: Round, last: Round) -> str:

@@ -30,7 +30,7 @@ def briefing(verify: "Verify", due: Due) -> list[str]:
     opening = [
         render("verify/rules.md", verify=verify),
         render("verify/code.md", verify=verify, part=part),
-        render("verify/side.md", seat=seat, side=due.seat.rstrip("-0123456789")),
+        render("verify/side.md", seat=seat, side=verify.side_of(due.seat)),
     ]
 
     def context(case: Case) -> Piece | None:

@@ -57,7 +57,7 @@ class _Debater:
 
     @property
     def side(self) -> str:
-        return self.seat.rstrip("-0123456789")
+        return self.verify.side_of(self.seat)
 
     async def evaluate(self, number: int) -> Evaluation:
         part = self.verify.parts[number - 1]

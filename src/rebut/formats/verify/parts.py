@@ -62,8 +62,7 @@ def around(file: ScopeFile, line: int, margin: int) -> Piece:
 
 def _pieces(file: ScopeFile) -> Iterator[Piece]:
     lines = _lines(file.text)
-    is_new = "\n--- /dev/null\n" in file.diff[:2000]
-    if file.diff and not is_new:
+    if file.diff and not file.is_new:
         yield Piece(file.path, 1, _lines(file.diff), is_diff=True)
     if file.deleted:
         return

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from rebut.core.archive import archive, document
 from rebut.core.events import Decided
-from rebut.core.evidence import Run
-from rebut.core.model import within
 from rebut.core.quoting import fenced
 from rebut.core.templates import render
 from rebut.formats.verify.cases import Case, faults_found
@@ -118,9 +116,7 @@ def _finding(group: list[Case]) -> dict[str, Any]:
 
 
 def _cautions(verify: "Verify") -> list[str]:
-    runs = (run for said in verify.public_turns for run in within(said.turn, Run))
-    not_run = {run.why for run in runs if run.result == "not_run"}
-    return render("verify/cautions.txt", verify=verify, not_run=not_run).splitlines()
+    return render("verify/cautions.txt", verify=verify, not_run=verify.why_not_run).splitlines()
 
 
 def _recommendation(verify: "Verify") -> str:

@@ -119,6 +119,11 @@ class Verify(Debate):
         assert isinstance(turn, Evaluation)
         return [*faults.of_claims(turn, self.files, self.length_cap(due.seat))]
 
+    @staticmethod
+    def side_of(seat: str) -> str:
+        """The reverse of `debater_names`."""
+        return seat.rstrip("-0123456789")
+
     def owed_by(self, seat: str) -> list[str]:
         return [id for id, case in self.cases.items() if case.awaits(seat)]
 
