@@ -16,20 +16,20 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support import courses, duels, pairs, reviews
+from support import debates, duels, pairs, reviews
 from support.agents import Scripted
 
 import rebut
 from rebut.core.answers import Refusal, parse
 from rebut.core.tokens import estimate_tokens
-from rebut.formats.duel.turns import DuelTurn
+from rebut.formats.duel.rules.turns import DuelTurn
 
 Work = Callable[[], object]
 
 
 def project(scale: int = 1) -> Path:
     """A document of 20 KB and a change of 300 lines, times `scale`."""
-    root = courses.prepare(Path(tempfile.mkdtemp(dir=".")).resolve())
+    root = debates.prepare(Path(tempfile.mkdtemp(dir=".")).resolve())
     prose = (f"Step {n} moves the prices of region {n} into the new cache.\n" for n in range(350 * scale))
     code = (f"def price_{n}(amount):\n    return amount * {n}\n\n" for n in range(100 * scale))
     (root / "plan.md").write_text(duels.PLAN + "".join(prose))
@@ -38,9 +38,9 @@ def project(scale: int = 1) -> Path:
 
 
 def costs(format: str) -> str:
-    courses.begin(format, project())  # Imports are start-up, which benchmarks/engine.py measures.
-    root, agent, began = project(), Scripted(courses.answer), time.perf_counter()
-    courses.begin(format, root, agent)
+    debates.begin(format, project())  # Imports are start-up, which benchmarks/engine.py measures.
+    root, agent, began = project(), Scripted(debates.answer), time.perf_counter()
+    debates.begin(format, root, agent)
     seconds = time.perf_counter() - began
     last: dict[str, str] = {}
     tokens = cached = 0
@@ -53,40 +53,40 @@ def costs(format: str) -> str:
 
 def document(scale: int) -> Work:
     root = project(scale)
-    return lambda: courses.begin("duel", root)
+    return lambda: debates.begin("duel", root)
 
 
 def change(scale: int) -> Work:
     root = project(scale)
-    return lambda: courses.begin("verify", root, base="main")
+    return lambda: debates.begin("verify", root, base="main")
 
 
 def verify_rounds(scale: int) -> Work:
     def answer(brief: rebut.Brief) -> object:
         if brief.phase == "challenge":
             return reviews.responds("doubt", reviews.PROMISE, signoff=False)
-        return courses.answer(brief, None)
+        return debates.answer(brief, None)
 
     root = project()
-    return lambda: courses.begin("verify", root, Scripted(answer), rounds=2 * scale)
+    return lambda: debates.begin("verify", root, Scripted(answer), rounds=2 * scale)
 
 
 def pair_rounds(scale: int) -> Work:
     root = project()
-    return lambda: pairs.debate([courses.answer], [pairs.REJECT], root=root, max_rounds=scale)
+    return lambda: pairs.debate([debates.answer], [pairs.REJECT], root=root, max_rounds=scale)
 
 
 def roundtable_rounds(scale: int) -> Work:
     root = project()
-    return lambda: courses.begin("roundtable", root, rounds=2 * scale)
+    return lambda: debates.begin("roundtable", root, rounds=2 * scale)
 
 
-def debates(scale: int) -> Work:
+def many_debates(scale: int) -> Work:
     """One more duel, and a list, in a project that has many."""
     root = project()
     for _ in range(100 * scale):
         rebut.roundtable("Tabs or spaces?", ["ann"], root=root)
-    return lambda: (courses.begin("duel", root), rebut.debates(root=root))
+    return lambda: (debates.begin("duel", root), rebut.debates(root=root))
 
 
 def awkward_text(scale: int) -> Work:
@@ -132,6 +132,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         print(f"{'format':<12}{'calls':>6}{'prompt tokens':>15}{'cacheable':>11}{'engine':>14}")
-        print(*map(costs, courses.FORMATS), "\nAt ten times the input:", sep="\n")
-        inputs = (document, change, verify_rounds, pair_rounds, roundtable_rounds, debates, awkward_text)
+        print(*map(costs, debates.FORMATS), "\nAt ten times the input:", sep="\n")
+        inputs = (document, change, verify_rounds, pair_rounds, roundtable_rounds, many_debates, awkward_text)
         sys.exit(0 if all([growth(prepare) for prepare in inputs]) else 1)  # noqa: C419

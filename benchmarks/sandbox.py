@@ -16,7 +16,7 @@ from statistics import median
 
 from rebut.core.access import Access
 from rebut.sandbox import Program, find_sandbox, survey
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
 
 FILES, LINES, REPEATS = 10_000, 80, 15
 FREEZE_TARGET, OVERLAY_TARGET = 1.0, 0.05

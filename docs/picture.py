@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from rebut.web.server import Page
+from rebut.ui.web.server import Page
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("project")

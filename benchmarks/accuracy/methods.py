@@ -17,7 +17,7 @@ from rebut.core.answers import Refusal, parse
 from rebut.core.events import Turn, Usage
 from rebut.core.interview import Respondent
 from rebut.core.quoting import fenced
-from rebut.formats.verify.rules import Verify
+from rebut.formats.verify.rules.debate import Verify
 from rebut.sandbox import Workspace, find_sandbox
 
 FILE = "program.py"

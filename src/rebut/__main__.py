@@ -1,3 +1,3 @@
-from rebut.cli import main
+from rebut.ui.cli import main
 
 main()

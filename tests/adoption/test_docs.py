@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 import pytest
 from markdown_it import MarkdownIt
-from support import courses
+from support import debates
 from support.agents import Scripted
 
-from rebut.cli import rebut
+from rebut.ui.cli import rebut
 
 REPOSITORY = Path(__file__).parents[2]
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "examples/README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -55,8 +55,8 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize("program", code(REPOSITORY / "docs/python.md", "python"), ids=len)
 def test_the_python_examples_run(program, project):
-    courses.prepare(project)
-    names = {"agent": Scripted(courses.answer)}
+    debates.prepare(project)
+    names = {"agent": Scripted(debates.answer)}
     exec(re.sub('"claude"|"codex"', "agent", program), names)
     results = [value for value in names.values() if hasattr(value, "exit_status")]
     assert results

@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from inline_snapshot import external_file
-from support import courses, pairs
+from support import debates, pairs
 from support.agents import Scripted
 
 import rebut
@@ -15,10 +15,10 @@ SCHEMAS = Path(__file__).parents[2] / "schemas"
 RESULT = json.loads((SCHEMAS / "result.json").read_text())
 
 
-@pytest.mark.parametrize("format", courses.FORMATS)
+@pytest.mark.parametrize("format", debates.FORMATS)
 def test_every_brief_holds_the_published_schema_and_every_result_fits_its_own(format, project):
-    agent = Scripted(courses.answer)
-    stopped = courses.begin(format, courses.prepare(project), Scripted(rebut.AgentError("No credit.")))
+    agent = Scripted(debates.answer)
+    stopped = debates.begin(format, debates.prepare(project), Scripted(rebut.AgentError("No credit.")))
     result = rebut.resume(stopped.id, agents=[agent])
     for phase, schema in {brief.phase: brief.schema for brief in agent.briefs}.items():
         assert schema == external_file(SCHEMAS / f"turns/{phase}.json")

@@ -5,9 +5,9 @@ import pytest
 from support.briefs import brief
 from support.model_server import Call, CutOff, Fail, HangUp, ModelServer, in_order
 
-from rebut.agents.api import USUAL_MODELS, build
-from rebut.agents.api.agent import MAX_TOOL_ROUNDS
 from rebut.agents.base import Binding
+from rebut.agents.providers import USUAL_MODELS, build
+from rebut.agents.providers.agent import MAX_TOOL_ROUNDS
 from rebut.core.access import Access
 from rebut.errors import AgentError, InputError
 

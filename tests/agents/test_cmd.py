@@ -12,7 +12,7 @@ from support.command import REBUT, eventually
 from support.duels import script
 
 import rebut
-from rebut.runner import runner
+from rebut.engine import runner
 
 ACCEPTING = script("ACCEPTING_CONSENSUS") | {"critic 1": script()["critic 1"]}
 TURN = f"turn = json.loads({json.dumps(ACCEPTING)!r})['%(seat)s %(round)s' % brief]\n"

@@ -6,7 +6,7 @@ from support.agent_clis import bench
 from support.checkouts import write
 from support.model_server import in_order
 
-from rebut.api.doctor import doctor as diagnose
+from rebut.engine.doctor import doctor as diagnose
 
 READY = {"ready": True}
 

@@ -2,11 +2,11 @@ import json
 
 import jsonschema
 
-from rebut.agents.harnesses.schemas import from_strict, strict
+from rebut.agents.cli.schemas import from_strict, strict
 from rebut.core.answers import parse
 from rebut.core.events import Turn
 from rebut.core.evidence import Finding
-from rebut.formats.duel.turns import DuelTurn
+from rebut.formats.duel.rules.turns import DuelTurn
 
 
 class Review(Turn):

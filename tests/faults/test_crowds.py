@@ -1,6 +1,6 @@
 """Many processes at once."""
 
-from support import courses
+from support import debates
 from support.agents import Scripted
 from support.duels import always, turn
 
@@ -35,12 +35,12 @@ def test_of_those_who_race_to_submit_a_turn_one_wins_and_the_rest_are_told_why(p
 
 
 def test_many_debates_run_at_once_in_one_project(project, forks, size):
-    courses.prepare(project)
-    courses.begin("verify", project)
+    debates.prepare(project)
+    debates.begin("verify", project)
 
     def debate(number):
         if format := ("", "roundtable", "verify")[number % 3]:
-            result = courses.begin(format, project)
+            result = debates.begin(format, project)
         else:
             result = rebut.duel("plan.md", topic=f"Topic {number}", agents=[Scripted(always())])
         return result.turns if result.outcome else result.reason

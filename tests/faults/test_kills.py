@@ -6,7 +6,7 @@ import time
 from itertools import count
 
 import pytest
-from support import courses
+from support import debates
 from support.command import eventually
 
 import rebut
@@ -23,9 +23,9 @@ class Acknowledgements(rebut.Watcher):
 def go_on(format, root, acknowledged):
     watcher = Acknowledgements(acknowledged)
     if begun := rebut.debates(root=root):
-        courses.resume(begun[0].id, root, watcher=watcher)
+        debates.resume(begun[0].id, root, watcher=watcher)
     else:
-        courses.begin(format, root, watcher=watcher)
+        debates.begin(format, root, watcher=watcher)
 
 
 def record_files(root):
@@ -40,14 +40,14 @@ def assert_whole(path):
         json.loads(document)
 
 
-@pytest.mark.parametrize("format", courses.FORMATS)
+@pytest.mark.parametrize("format", debates.FORMATS)
 def test_no_kill_loses_or_doubles_a_turn_or_tears_a_record(format, tmp_path, size, dice, forks):
-    courses.begin(format, courses.prepare(tmp_path / "warm-up"))
-    untouched, began = courses.prepare(tmp_path / "untouched"), time.monotonic()
-    expected = courses.begin(format, untouched)
+    debates.begin(format, debates.prepare(tmp_path / "warm-up"))
+    untouched, began = debates.prepare(tmp_path / "untouched"), time.monotonic()
+    expected = debates.begin(format, untouched)
     seconds, kills, projects = time.monotonic() - began, 0, count()
     while kills < size(8, 250):
-        root, acknowledged = courses.prepare(tmp_path / str(next(projects))), forks.RawValue("i", 0)
+        root, acknowledged = debates.prepare(tmp_path / str(next(projects))), forks.RawValue("i", 0)
         for tries in count(1):
             child = forks.Process(target=go_on, args=(format, root, acknowledged))
             child.start()
@@ -65,7 +65,7 @@ def test_no_kill_loses_or_doubles_a_turn_or_tears_a_record(format, tmp_path, siz
                 break
         [debate] = listed
         result = rebut.show(debate.id, root=root)
-        assert (result.outcome, courses.said(result)) == (expected.outcome, courses.said(expected))
+        assert (result.outcome, debates.said(result)) == (expected.outcome, debates.said(expected))
         assert len(record_files(root)) == len(record_files(untouched)), record_files(root)
 
 

@@ -4,7 +4,7 @@ import resource
 import subprocess
 
 import pytest
-from support import courses
+from support import debates
 from support.command import REBUT
 
 import rebut
@@ -34,7 +34,7 @@ def capped(*words, stdin="/dev/null"):
     ],
 )
 def test_a_huge_file_is_refused_by_name(project, file, words):
-    path = courses.prepare(project) / file
+    path = debates.prepare(project) / file
     path.parent.mkdir(exist_ok=True)
     with path.open("wb") as sparse:
         sparse.truncate(10 * 2**30)

@@ -10,12 +10,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
-from support import command, courses
+from support import command, debates
 from support.agents import Scripted
 from support.duels import turn
 
 import rebut
-from rebut.mailbox import journal
+from rebut.engine import journal
 
 needs_mounts = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is needed to mount a disk")
 
@@ -26,7 +26,7 @@ def mounted(mounts, *program):
 
 
 @needs_mounts
-@pytest.mark.parametrize("format", courses.FORMATS)
+@pytest.mark.parametrize("format", debates.FORMATS)
 def test_a_full_disk_is_a_clear_error_and_the_debate_goes_on_once_there_is_room(format, project, size, dice):
     spare = [dice.randrange(400_000) for _ in range(size(3, 40))]
     script = Path(__file__).with_name("full_disk.py")
@@ -41,7 +41,7 @@ def test_a_full_disk_is_a_clear_error_and_the_debate_goes_on_once_there_is_room(
 
 @needs_mounts
 def test_a_read_only_project_can_be_read_and_refuses_a_debate(project):
-    id = courses.begin("duel", courses.prepare(project)).id
+    id = debates.begin("duel", debates.prepare(project)).id
 
     def run(*words):
         return mounted(["--ro-bind", project, project], command.REBUT, *words)
@@ -59,7 +59,7 @@ def change_log(project, statement):
 
 
 def test_a_newer_store_is_refused_and_left_as_it_is(project):
-    courses.begin("duel", courses.prepare(project))
+    debates.begin("duel", debates.prepare(project))
     change_log(project, "PRAGMA user_version = 2")
     before = (project / ".rebut/log.db").read_bytes()
     for words in (["list"], ["duel", "plan.md", "--agent", "open"]):
@@ -85,7 +85,7 @@ def test_a_newer_store_is_refused_and_left_as_it_is(project):
     ],
 )
 def test_a_damaged_store_is_named_and_the_record_is_kept(project, damage):
-    result = courses.begin("duel", courses.prepare(project))
+    result = debates.begin("duel", debates.prepare(project))
     record = Path(result.record).read_text()
     change_log(project, f"UPDATE debates SET result = NULL; {damage}")
     with pytest.raises(rebut.RebutError, match=r"log\.db is damaged .*move it aside"):
@@ -94,20 +94,20 @@ def test_a_damaged_store_is_named_and_the_record_is_kept(project, damage):
 
 
 def test_a_new_log_takes_nothing_from_one_that_was_moved_aside(project):
-    courses.begin("duel", courses.prepare(project))
+    debates.begin("duel", debates.prepare(project))
     log = project / ".rebut/log.db"
     with closing(sqlite3.connect(log)) as reader:
         reader.execute("SELECT * FROM debates")
-        courses.begin("roundtable", project)
+        debates.begin("roundtable", project)
         left_by_a_crash = log.with_name("log.db-wal").read_bytes()
     log.rename(log.with_name("damaged.db"))
     log.with_name("log.db-wal").write_bytes(left_by_a_crash)
-    id = courses.begin("verify", project).id
+    id = debates.begin("verify", project).id
     assert [debate.id for debate in rebut.debates()] == [id]
 
 
 def test_random_damage_gives_the_right_result_or_a_clear_error(project, size, dice):
-    result = courses.begin("verify", courses.prepare(project))
+    result = debates.begin("verify", debates.prepare(project))
     log = project / ".rebut/log.db"
     whole = log.read_bytes()
     for _ in range(size(40, 1000)):
@@ -117,7 +117,7 @@ def test_random_damage_gives_the_right_result_or_a_clear_error(project, size, di
         try:
             assert [debate.outcome for debate in rebut.debates()] == ["RISKY"]
             shown = rebut.show(result.id)
-            assert (shown.outcome, courses.said(shown)) == ("RISKY", courses.said(result))
+            assert (shown.outcome, debates.said(shown)) == ("RISKY", debates.said(result))
         except rebut.RebutError as error:
             assert "log.db" in str(error)
 
@@ -135,15 +135,15 @@ def clock(monkeypatch):
     return Jumping
 
 
-@pytest.mark.parametrize("format", courses.FORMATS)
+@pytest.mark.parametrize("format", debates.FORMATS)
 def test_a_clock_that_jumps_does_not_disturb_a_running_debate(format, tmp_path, clock, dice):
     def jump_then_answer(brief, workspace):
         clock.ahead += timedelta(days=dice.uniform(-400, 400))
-        return courses.answer(brief, workspace)
+        return debates.answer(brief, workspace)
 
-    expected = courses.begin(format, courses.prepare(tmp_path / "steady"))
-    result = courses.begin(format, courses.prepare(tmp_path / "jumpy"), Scripted(jump_then_answer))
-    assert (result.outcome, courses.said(result)) == (expected.outcome, courses.said(expected))
+    expected = debates.begin(format, debates.prepare(tmp_path / "steady"))
+    result = debates.begin(format, debates.prepare(tmp_path / "jumpy"), Scripted(jump_then_answer))
+    assert (result.outcome, debates.said(result)) == (expected.outcome, debates.said(expected))
 
 
 def test_a_jump_past_an_open_seats_deadline_loses_nothing(plan, clock):

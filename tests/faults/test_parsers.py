@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support import duels, pairs, reviews
 
 import rebut
+from rebut.compat.ratchet.workflow import Workflow
 from rebut.core.answers import Refusal, parse
-from rebut.formats import format_named
-from rebut.ratchet.workflow import Workflow
+from rebut.engine.format import format_named
 
 PIECES = st.sampled_from([*'{}[]":,=#*&!|>-\\\n\r\t\0 .', "null", "1e999", "\\ud800", "\ufeff", "9" * 5000])
 VALUES = st.recursive(
@@ -66,7 +66,7 @@ def fuzz(size):
     ],
 )
 def test_any_reply_is_a_turn_that_can_be_stored_or_a_refusal(fuzz, format, phase, turn):
-    kind = format_named(format).phases[phase]
+    kind = format_named(format).rules().phases[phase]
 
     def check(reply):
         with suppress(Refusal):

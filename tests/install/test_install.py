@@ -14,8 +14,8 @@ from support import command
 from support.checkouts import write
 
 from rebut import InputError
-from rebut.cli import rebut
-from rebut.mcp.server import TOOLS
+from rebut.ui.cli import rebut
+from rebut.ui.mcp.server import TOOLS
 
 CONFIGS = {"claude": ".claude.json", "codex": ".codex/config.toml"}
 SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills"}

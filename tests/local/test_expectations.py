@@ -3,8 +3,8 @@
 import pytest
 
 from rebut.core.code import ScopeFile
-from rebut.formats.verify.expectations import expectation, ground
-from rebut.formats.verify.functions import functions
+from rebut.formats.verify.interview.expectations import expectation, ground
+from rebut.formats.verify.interview.functions import functions
 
 
 def is_stated(claim, source):

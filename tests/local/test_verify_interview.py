@@ -8,7 +8,7 @@ from support.respondents import Small
 from support.reviews import NOTHING, SIGN_OFF, finding, raises, standings, verdict
 
 import rebut
-from rebut.formats.verify import trials
+from rebut.formats.verify.interview import trials
 
 CORRECT = '''\
 def total(prices, discount):
@@ -29,7 +29,7 @@ SAFE, RISKY, UNDECIDED = ("SAFE", "LOW", 0), ("RISKY", "HIGH", 1), ("NEEDS_HUMAN
 
 @pytest.fixture
 def review(project, monkeypatch):
-    monkeypatch.setattr("rebut.evidence.runs._MOST_REPEATS", 1)
+    monkeypatch.setattr("rebut.checks.runs._MOST_REPEATS", 1)
 
     def review(files, *agents, question=None, paths=(".",), **options):
         for path, text in files.items():

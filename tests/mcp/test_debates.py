@@ -11,7 +11,7 @@ from support.checkouts import repository, write
 from support.mcp import ToolError, launched, served
 
 import rebut
-from rebut.api.steering import cancel
+from rebut.engine.steering import cancel
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +100,7 @@ async def test_a_turn_whose_runs_outlast_the_call_is_not_lost(project, monkeypat
     async with served() as tools:
         await tools.call("start_verify", paths=["shop.py"], agents=["open"], id="t")
         await tools.say("explorer", reviews.FRAMING)
-        monkeypatch.setattr("rebut.mcp.debates.WAIT_SECONDS", 1.001)
+        monkeypatch.setattr("rebut.ui.mcp.debates.WAIT_SECONDS", 1.001)
         assert (await tools.say("con", turn))["checking"]
         while "con" in (await tools.call("wait_result", id="t"))["waiting_for"]:
             assert (await tools.wait("con"))["status"] == "timeout"

@@ -11,7 +11,7 @@ from support.agents import Scripted
 from support.pairs import BUILD, FIX, REJECT, TASK, provided, writes
 
 import rebut
-from rebut.api.edits import diffs
+from rebut.formats.pair.edits import diffs
 
 TURNS = {
     "generative": [BUILD, FIX, writes({"notes.md": "Totals are clamped.\n"})],
@@ -26,7 +26,9 @@ class Killer(rebut.Watcher):
         self.marks = marks
 
     def update(self, debate):
-        self.reach(f"after {len(debate.turns)} turns, {debate.chore.stage if debate.chore else 'no chore'}")
+        self.reach(
+            f"after {len(debate.turns)} turns, {debate.engine_task.stage if debate.engine_task else 'idle'}"
+        )
 
     def reach(self, point):
         if not (self.marks / point).exists():

@@ -9,13 +9,14 @@ from support.pairs import DONE, decides, says
 from support.reviews import finding
 
 from rebut import InputError
+from rebut.compat.ratchet.terms import Terms
+from rebut.compat.ratchet.verdicts import stated_verdict
 from rebut.core.code import Guard, GuardRun, GuardsRan, ReadScope, SaveTree, ScopeFile, ScopeRead, TreeSaved
 from rebut.core.events import Closed, Decided, Forfeited, Interrupted, Joined, Resumed, Seat, TurnAccepted
 from rebut.core.steps import Stop
-from rebut.formats.pair.events import Moved, PairOpened, Terms
-from rebut.formats.pair.rules import Pair
-from rebut.mailbox.codec import decode, encode
-from rebut.ratchet.verdicts import stated_verdict
+from rebut.formats.pair.rules.debate import Pair
+from rebut.formats.pair.rules.events import Moved, PairOpened
+from rebut.store.codec import decode, encode
 
 GUARD = Guard(name="tests", commands=("pytest",))
 RUNS = {
@@ -65,7 +66,7 @@ class Debating(RuleBasedStateMachine):
     def go_on(self, tree, guard, attack, ruling, gives_up):
         """Up to the next verdict, so that few steps reach late rounds."""
         while not (self.pair.closed or self.pair.interruption):
-            if chore := self.pair.chore:
+            if chore := self.pair.engine_task:
                 self.add(self.done(chore, tree, guard))
                 continue
             [due] = self.pair.due
@@ -127,7 +128,7 @@ class Debating(RuleBasedStateMachine):
         files = {
             path.removeprefix(".ratchet/debates/id/"): text for path, text in self.pair.records().items()
         }
-        meta, course = json.loads(files["meta.json"]), self.pair.course
+        meta, course = json.loads(files["meta.json"]), self.pair.attempt
         assert meta["rounds"] <= meta["max_rounds"]
         assert meta["status"] == (self.pair.closed.outcome if self.pair.closed else "initiated")
         assert meta["status"] != "consensus" or not course.open_conditions

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from rebut import InputError
-from rebut.api.project import Project
-from rebut.api.roundtable import open_seats, opening
-from rebut.formats.roundtable.events import Noted
-from rebut.formats.roundtable.rules import Roundtable
+from rebut.engine.project import Project
+from rebut.formats.roundtable.rules.debate import Roundtable
+from rebut.formats.roundtable.rules.events import Noted
+from rebut.formats.roundtable.start import open_seats, opening
 
 MAX_CHARS = 12
 TEXT = st.text(max_size=MAX_CHARS + 2)

@@ -5,7 +5,7 @@ from support.checkouts import repository, write
 
 from rebut.core.access import Access
 from rebut.sandbox import find_sandbox
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
 
 
 @pytest.fixture(autouse=True)

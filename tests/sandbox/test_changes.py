@@ -10,7 +10,7 @@ from support.checkouts import commit, contents, write
 from rebut.core.access import Access
 from rebut.errors import RebutError
 from rebut.sandbox import Program, workspace
-from rebut.subjects import disk
+from rebut.trees import disk
 
 
 @pytest.fixture(autouse=True)

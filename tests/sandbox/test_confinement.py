@@ -10,7 +10,7 @@ from support.checkouts import contents, git, repository, write
 
 from rebut.core.access import Access
 from rebut.sandbox import Program
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
 
 DAMAGE = """
 for place in . {root}; do

@@ -8,7 +8,7 @@ from support.checkouts import contents, write
 from rebut.core.access import Access
 from rebut.errors import InputError
 from rebut.sandbox import find_sandbox
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
 
 
 @pytest.fixture

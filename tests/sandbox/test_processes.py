@@ -32,7 +32,8 @@ RUNNER = """
 import asyncio, sys
 from pathlib import Path
 from rebut.core.access import Access
-from rebut.sandbox import Program, find_sandbox
+from rebut.sandbox import Program
+from rebut.sandbox import find_sandbox
 
 async def main(root, *argv):
     sandbox = await find_sandbox(Path(root))

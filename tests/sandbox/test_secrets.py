@@ -5,11 +5,11 @@ import shlex
 import pytest
 from support.checkouts import contents, repository, write
 
+from rebut.checks.scope import read_scope
 from rebut.core.access import Access
 from rebut.core.code import ReadScope
-from rebut.evidence.scope import read_scope
 from rebut.sandbox import Program
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
 
 
 def secrets(folder, paths):

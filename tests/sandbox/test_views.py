@@ -13,7 +13,7 @@ from support.checkouts import commit, contents, git, repository, write
 from rebut.core.access import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Program, find_sandbox
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
 
 FINDER = """
 import sys

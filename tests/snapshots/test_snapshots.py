@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 from inline_snapshot import external_file
-from support import courses, pairs, reviews
+from support import debates, pairs, reviews
 from support.agents import Scripted
 from support.checkouts import repository, write
 
 import rebut
-from rebut.api.project import Project
+from rebut.engine.project import Project
 
 VARIES = {
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?": "<time>",
@@ -64,13 +64,13 @@ def guarded_pair(root):
 
 def plain(format):
     def debate(root):
-        agent = in_seat_order(courses.answer)
-        return [agent], courses.begin(format, courses.prepare(root), agent)
+        agent = in_seat_order(debates.answer)
+        return [agent], debates.begin(format, debates.prepare(root), agent)
 
     return debate
 
 
-DEBATES = {name: plain(name) for name in courses.FORMATS} | {
+DEBATES = {name: plain(name) for name in debates.FORMATS} | {
     "verify-proven": proven_change,
     "pair-guarded": guarded_pair,
 }

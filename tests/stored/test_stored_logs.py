@@ -5,10 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import courses
+from support import debates
 
 import rebut
-from rebut.log.store import FORMAT_VERSION
+from rebut.store.sqlite.log import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -35,4 +35,4 @@ def test_each_format_opens_with_all_its_turns_and_its_record_is_rebuilt(stored):
 
 
 def test_an_unfinished_debate_goes_on(stored, project):
-    assert courses.resume(stored[-1].id, project).turns == 6
+    assert debates.resume(stored[-1].id, project).turns == 6

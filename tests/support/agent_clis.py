@@ -21,7 +21,7 @@ import pytest
 from support.loopback import can_isolate, loopback_only
 from support.model_server import ModelServer
 
-from rebut.agents.harnesses import NAMES
+from rebut.agents.cli import NAMES
 
 PINNED = Path(__file__).parents[2] / ".ci/agents/node_modules/.bin"
 KEY = "dummy-key-0123456789"

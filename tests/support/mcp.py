@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mcp import Client, StdioServerParameters
 from support.command import REBUT
 
-from rebut.mcp.server import server_for
+from rebut.ui.mcp.server import server_for
 
 
 class ToolError(Exception):

@@ -22,8 +22,8 @@ from support.reviews import (
     verdict,
 )
 
-from rebut.api.steering import cancel
-from rebut.evidence import runs
+from rebut.checks import runs
+from rebut.engine.steering import cancel
 
 
 def checked(offered, accused=None, **options):

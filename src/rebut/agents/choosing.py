@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from importlib import import_module
 
-from rebut.agents import api, cmd, harnesses
+from rebut.agents import cli, cmd, providers
 from rebut.agents.base import Agent, Binding
 from rebut.agents.config import Config
 from rebut.core.events import OPEN
@@ -17,8 +17,8 @@ def choose(config: Config) -> tuple[list[str], str]:
     """The agents for a user who named none, and why."""
     if config.agents:
         return list(config.agents), "from rebut.toml"
-    installed = harnesses.installed()
-    if (host := harnesses.host()) in installed:
+    installed = cli.installed()
+    if (host := cli.host()) in installed:
         return [str(host)], "rebut was started from it"
     # One of each family: models that were trained apart make fewer of the same mistakes.
     families: dict[str, str] = {}
@@ -34,8 +34,8 @@ def keyed() -> list[str]:
     """A model of each provider whose key is set."""
     return [
         f"{name}:{model}"
-        for name, model in api.USUAL_MODELS.items()
-        if any(os.environ.get(key, "").strip() for key in api.PROVIDERS[name].key_env)
+        for name, model in providers.USUAL_MODELS.items()
+        if any(os.environ.get(key, "").strip() for key in providers.PROVIDERS[name].key_env)
     ]
 
 
@@ -46,7 +46,7 @@ def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
             raise InputError(f"The slot {value!r} leads back to itself. Bind it to an agent in rebut.toml.")
         slot = config.slots[value]
         bound = bind(slot.agent, config, (*_through, value))
-        if (slot.base_url or slot.api_key_env) and bound.kind not in api.PROVIDERS:
+        if (slot.base_url or slot.api_key_env) and bound.kind not in providers.PROVIDERS:
             raise InputError(
                 f"The slot {value!r} has a `base_url` or an `api_key_env`, which {slot.agent} would ignore. "
                 "Remove it, or bind the slot to PROVIDER:MODEL."
@@ -82,13 +82,13 @@ def build(binding: Binding, config: Config) -> Agent | None:
 def _module(binding: Binding, config: Config) -> str:
     if binding.kind in ("cmd", "local"):
         return binding.kind
-    if binding.kind in harnesses.NAMES:
+    if binding.kind in cli.NAMES:
         return "harnesses"
-    if binding.kind in api.PROVIDERS:
+    if binding.kind in providers.PROVIDERS:
         return "api"
-    names = [*harnesses.NAMES, "local", OPEN, *config.slots]
-    near = did_you_mean(binding.kind, [*names, *api.PROVIDERS, "cmd"])
+    names = [*cli.NAMES, "local", OPEN, *config.slots]
+    near = did_you_mean(binding.kind, [*names, *providers.PROVIDERS, "cmd"])
     raise InputError(
         f"There is no agent {binding.kind!r}.{near} Use one of {', '.join(names)}, cmd:PROGRAM, "
-        f"or PROVIDER:MODEL with one of {', '.join(api.PROVIDERS)}."
+        f"or PROVIDER:MODEL with one of {', '.join(providers.PROVIDERS)}."
     )

@@ -14,13 +14,13 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from rebut.agents import harnesses
+from rebut.agents import cli
 from rebut.core.events import OPEN
 from rebut.core.model import Model, Text
 from rebut.errors import InputError, did_you_mean
-from rebut.subjects.secrets import is_hidden
-from rebut.subjects.text import as_text, read_text
-from rebut.subjects.trees import Trees
+from rebut.trees.frozen import Trees
+from rebut.trees.secrets import is_hidden
+from rebut.trees.text import as_text, read_text
 
 FILE_NAME = "rebut.toml"
 MAX_CONFIG_BYTES = 1_000_000
@@ -144,7 +144,7 @@ def _parse(text: str | None, path: Path) -> _File:
 
 def _check_names(file: _File, path: Path) -> None:
     for name in file.slots:
-        if ":" in name or name.strip().lower() in (*harnesses.NAMES, "cmd", "local", OPEN):
+        if ":" in name or name.strip().lower() in (*cli.NAMES, "cmd", "local", OPEN):
             raise InputError(f"{path}: the slot {name!r} would stand in for an agent. Give it another name.")
 
 

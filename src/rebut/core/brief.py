@@ -1,10 +1,10 @@
 """What a seat is told."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rebut.core.interview import Respondent
+from rebut.core.interview import Interview
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Brief:
     """What to do now, and the shape of the answer."""
     schema: Mapping[str, Any]
     rejected: tuple[str, ...] = ()
-    interview: Callable[[Respondent], Awaitable[Mapping[str, Any]]] | None = None
+    interview: Interview | None = None
     """Builds the same turn from narrow questions, for a model too small to write it whole."""
 
     @property

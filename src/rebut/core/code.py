@@ -1,11 +1,11 @@
-"""The chores of a debate about code, and the events that they give."""
+"""The engine tasks of a debate about code, and the events that they give."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from rebut.core.events import Event
 from rebut.core.model import Model
-from rebut.core.steps import Chore
+from rebut.core.steps import EngineTask
 
 
 class ScopeFile(Model):
@@ -29,7 +29,7 @@ class Omission(Model):
 
 
 @dataclass(frozen=True)
-class ReadScope(Chore):
+class ReadScope(EngineTask):
     """Read `paths` (files or folders) from a tree; with none, what differs from the base."""
 
     tree: str
@@ -47,7 +47,7 @@ class ScopeRead(Event):
 
 
 @dataclass(frozen=True)
-class SaveTree(Chore):
+class SaveTree(EngineTask):
     """Freeze the working tree as it is now."""
 
     @property
@@ -87,7 +87,7 @@ class GuardRun(Model):
 
 
 @dataclass(frozen=True)
-class RunGuards(Chore):
+class RunGuards(EngineTask):
     guards: tuple[Guard, ...]
     tree: str
     base: str | None

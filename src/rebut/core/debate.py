@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
@@ -27,15 +27,13 @@ from rebut.core.events import (
     Usage,
 )
 from rebut.core.evidence import Run
-from rebut.core.interview import Respondent
 from rebut.core.model import Model, within
-from rebut.core.steps import Ask, Chore, Due, Step
+from rebut.core.steps import Ask, Due, EngineTask, Step
 from rebut.core.templates import precompile, render
 from rebut.errors import InputError
 
 E = TypeVar("E", bound=Event)
 
-Interview = Callable[[Respondent], Awaitable[Mapping[str, Any]]]
 Continuation = Literal["resume", "restart", "abandon", "another-round"]
 
 
@@ -115,17 +113,13 @@ class Debate(ABC):
         """Debates that share a key are about the same thing."""
         return None
 
-    @property
-    def public_turns(self) -> Sequence[TurnAccepted[Any]]:
-        """Those that anyone may read: a seat outside can run `rebut show` while its phase is blind."""
-        return self.turns
+    def is_sealed(self, said: TurnAccepted[Any]) -> bool:
+        """Whether a turn belongs to a blind phase that is not over."""
+        return False
 
     def accused_by(self, holder: Model) -> tuple[str, ...]:
         """The files that a run must depend on, given the part of a turn that holds it."""
         return ()
-
-    def interview(self, due: Due) -> Interview | None:
-        return None
 
     def lapse(self, seats: Sequence[str]) -> Event:
         """What follows when these seats do not answer in time."""
@@ -198,8 +192,8 @@ class Debate(ABC):
         return self.next.due if isinstance(self.next, Ask) else ()
 
     @property
-    def chore(self) -> Chore | None:
-        return self.next if isinstance(self.next, Chore) else None
+    def engine_task(self) -> EngineTask | None:
+        return self.next if isinstance(self.next, EngineTask) else None
 
     def due_from(self, seat: str) -> Due | None:
         return next((due for due in self.due if due.seat == seat), None)
@@ -230,6 +224,25 @@ class Debate(ABC):
     @cached_property
     def turns(self) -> list[TurnAccepted[Any]]:
         return self.every(TurnAccepted)
+
+    @cached_property
+    def public_events(self) -> dict[int, Event]:
+        """What anyone may see, by place in the log: a seat can read the terminal and the page."""
+        is_blind = len(self.due) > 1 or any(map(self.is_sealed, self.turns))
+        public: dict[int, Event] = {}
+        for place, event in reversed([*enumerate(self.events)]):
+            if isinstance(event, TurnAccepted):
+                if self.is_sealed(event):
+                    continue
+                is_blind = False
+            # A refusal repeats part of the turn that it refuses.
+            if not (is_blind and isinstance(event, TurnRefused)):
+                public[place] = event
+        return dict(reversed(public.items()))
+
+    @cached_property
+    def public_turns(self) -> list[TurnAccepted[Any]]:
+        return [event for event in self.public_events.values() if isinstance(event, TurnAccepted)]
 
     @cached_property
     def frozen(self) -> dict[str, str]:
@@ -304,7 +317,6 @@ class Debate(ABC):
             task=task,
             schema=json.loads(_schema(self.phases[due.phase])),
             rejected=rejected,
-            interview=self.interview(due),
         )
 
 

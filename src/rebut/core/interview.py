@@ -8,7 +8,7 @@ start of the one before it costs almost nothing, so put the subject first and th
 model's context raises `AgentError`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from rebut.core.templates import render
@@ -50,3 +50,7 @@ class Respondent(Protocol):
 
     async def run(self, command: str, files: Mapping[str, str]) -> tuple[int | None, str]:
         """A command's exit status and output, with `files` added. The status is None if it hung."""
+
+
+Interview = Callable[[Respondent], Awaitable[Mapping[str, Any]]]
+"""Builds a whole turn from narrow questions."""

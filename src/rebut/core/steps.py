@@ -24,7 +24,7 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Chore:
+class EngineTask:
     """Work for the engine itself. The runner does it, and logs the event that it gives."""
 
     @property
@@ -33,10 +33,10 @@ class Chore:
 
 
 @dataclass(frozen=True)
-class Stop(Chore):
+class Stop(EngineTask):
     """Interrupt the debate, over something that a person must mend."""
 
     reason: str
 
 
-Step = Ask | Chore | Closed
+Step = Ask | EngineTask | Closed

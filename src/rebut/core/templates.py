@@ -1,12 +1,12 @@
 """Prompts and records are templates.
 
-`duel/rules.md` is `formats/duel/templates/rules.md`, and `mcp/turn.md` is `mcp/templates/turn.md`.
+`duel/rules.md` is `formats/duel/templates/rules.md`, and `mcp/brief.md` is `ui/mcp/templates/brief.md`.
 """
 
 import posixpath
 from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rebut.core import quoting
@@ -15,23 +15,31 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 
+_PACKAGES = ("rebut", "rebut.formats", "rebut.compat", "rebut.ui")
+
+
 def render(template: str, /, **values: Any) -> str:
     return _environment().get_template(template).render(values).strip("\n")
 
 
 def precompile(folder: str) -> None:
-    for file in _place(folder).iterdir():
-        _environment().get_template(posixpath.join(folder, file.name))
+    place = _place(folder)
+    for file in place.iterdir() if place else ():
+        if not file.name.endswith(".html"):
+            _environment().get_template(posixpath.join(folder, file.name))
 
 
-def _source(name: str) -> str:
+def source(name: str) -> str | None:
     folder, file = posixpath.split(name)
-    return (_place(folder) / file).read_text(encoding="utf-8")
+    place = _place(folder)
+    return (place / file).read_text(encoding="utf-8") if place and (place / file).is_file() else None
 
 
-def _place(folder: str) -> Traversable:
-    format = files("rebut") / "formats" / folder
-    return (format if folder and format.is_dir() else files("rebut") / (folder or "core")) / "templates"
+@cache
+def _place(folder: str) -> Path | None:
+    roots = (Path(root) for package in _PACKAGES for root in import_module(package).__path__)
+    homes = (root / (folder or "core") / "templates" for root in roots)
+    return next((home for home in homes if home.is_dir()), None)
 
 
 @cache
@@ -39,7 +47,7 @@ def _environment() -> "Environment":
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     environment = Environment(
-        loader=FunctionLoader(_source), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(source), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(
         fenced=quoting.fenced,

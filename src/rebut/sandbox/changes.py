@@ -12,8 +12,8 @@ from typing import NamedTuple
 from rebut.errors import RebutError
 from rebut.sandbox.checkout import Checkout
 from rebut.sandbox.files import is_protected
-from rebut.subjects import disk
-from rebut.subjects.secrets import hidden_in
+from rebut.trees import disk
+from rebut.trees.secrets import hidden_in
 
 _GENERATED = disk.CACHE_FOLDERS | disk.DEPENDENCY_FOLDERS
 

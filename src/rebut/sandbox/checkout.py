@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rebut.sandbox.scan import Scan
-from rebut.subjects import disk
-from rebut.subjects.objects import LINK, SUBMODULE
-from rebut.subjects.repository import Repository
-from rebut.subjects.secrets import hidden_in
-from rebut.subjects.trees import Trees
+from rebut.trees import disk
+from rebut.trees.frozen import Trees
+from rebut.trees.objects import LINK, SUBMODULE
+from rebut.trees.repository import Repository
+from rebut.trees.secrets import hidden_in
 
 _FILES_AT_ONCE = 2_000
 # Made by installing a project, and needed to import it. Other build output could be of another revision.

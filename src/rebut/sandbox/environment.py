@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from rebut.subjects.disk import VENV_MARK
+from rebut.trees.disk import VENV_MARK
 
 SEAT_MARK = "REBUT_SEAT"
 

@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 
 from rebut.errors import InputError, did_you_mean
 from rebut.sandbox.scan import scan
-from rebut.subjects import disk
-from rebut.subjects.objects import FILE, LINK, PROGRAM
-from rebut.subjects.secrets import hidden_in, is_hidden
-from rebut.subjects.text import MAX_TEXT_BYTES, as_text
-from rebut.subjects.trees import Trees
+from rebut.trees import disk
+from rebut.trees.frozen import Trees
+from rebut.trees.objects import FILE, LINK, PROGRAM
+from rebut.trees.secrets import hidden_in, is_hidden
+from rebut.trees.text import MAX_TEXT_BYTES, as_text
 
 MAX_LISTED = 50_000
 """Outside git, where the root may be any folder."""

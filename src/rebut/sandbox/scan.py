@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rebut.subjects.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
-from rebut.subjects.secrets import holds_credentials, is_secret
+from rebut.trees.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
+from rebut.trees.secrets import holds_credentials, is_secret
 
 
 @dataclass

@@ -15,10 +15,10 @@ from rebut.sandbox.process import uninterrupted
 from rebut.sandbox.program import hops, installation
 from rebut.sandbox.scan import Scan, scan
 from rebut.sandbox.scratch import Scratch
-from rebut.subjects import disk
-from rebut.subjects.objects import FILE, PROGRAM
-from rebut.subjects.secrets import hidden_in, is_secret
-from rebut.subjects.trees import MAX_FILES, Trees
+from rebut.trees import disk
+from rebut.trees.frozen import MAX_FILES, Trees
+from rebut.trees.objects import FILE, PROGRAM
+from rebut.trees.secrets import hidden_in, is_secret
 
 MAX_SCANNED_FOR_READING = 50_000
 MAX_HIDDEN = 2_000

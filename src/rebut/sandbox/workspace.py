@@ -21,7 +21,7 @@ from rebut.sandbox.program import Program, hops, installation, on_search_path
 from rebut.sandbox.scan import Scan
 from rebut.sandbox.scratch import erase
 from rebut.sandbox.views import Views
-from rebut.subjects.credentials import credentials, home
+from rebut.trees.credentials import credentials, home
 
 MAX_COMMAND_BYTES = 100_000
 MAX_COMMAND_OUTPUT = 200_000

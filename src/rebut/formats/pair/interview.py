@@ -4,22 +4,26 @@ Its opinion of code is worth little, so the guards decide its verdict. A doubt o
 finding: acting on one would more often break the code than mend it.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rebut.compat.ratchet.folder import ADVERSARIAL, GENERATIVE
 from rebut.core.evidence import Finding, Quote
 from rebut.core.interview import Respondent, question
 from rebut.core.steps import Due
-from rebut.formats.pair.folder import ADVERSARIAL, GENERATIVE
-from rebut.formats.pair.turns import Attack, Defence, Tiebreak
-
-if TYPE_CHECKING:
-    from rebut.formats.pair.rules import Pair
+from rebut.formats.pair.rules.state import PairState
+from rebut.formats.pair.rules.turns import Attack, Defence, Tiebreak
 
 _DIFF_CHARS = 5000
 _MOST_LINES = 40
 
 
-async def interview(pair: "Pair", due: Due, respondent: Respondent) -> dict[str, Any]:
+def can_interview(pair: PairState, due: Due) -> bool:
+    """Not where there is editing to do, which takes the agent's tools."""
+    has_work = due.seat == GENERATIVE and (pair.opened.task or due.round > 1)
+    return pair.seats[due.seat].small and not has_work
+
+
+async def interview(pair: PairState, due: Due, respondent: Respondent) -> dict[str, Any]:
     diff = "\n".join(file.diff.partition("\n--- ")[2] for file in pair.changed)[:_DIFF_CHARS]
     barring = [failing.run for failing in pair.failing if failing.bars]
 
@@ -53,7 +57,7 @@ async def interview(pair: "Pair", due: Due, respondent: Respondent) -> dict[str,
     return attack.model_dump(mode="json")
 
 
-def _added_lines(pair: "Pair") -> list[Quote]:
+def _added_lines(pair: PairState) -> list[Quote]:
     return [
         Quote(path=file.path, line=number, text=line)
         for file in pair.changed

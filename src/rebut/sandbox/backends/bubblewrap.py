@@ -9,7 +9,7 @@ from pathlib import Path
 from rebut.errors import RebutError
 from rebut.sandbox.fence import Backend, Fence
 from rebut.sandbox.home import stand_in_folder
-from rebut.subjects.credentials import home
+from rebut.trees.credentials import home
 
 MAX_TEMP_BYTES = 2**31
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from rebut.sandbox.backends.plain import kept
 from rebut.sandbox.fence import Backend, Fence
 from rebut.sandbox.home import stand_in_folder
-from rebut.subjects.credentials import home
+from rebut.trees.credentials import home
 
 _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm")]
 

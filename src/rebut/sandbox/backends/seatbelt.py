@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rebut.sandbox.backends.plain import kept
 from rebut.sandbox.fence import Backend, Fence
-from rebut.subjects.credentials import home
+from rebut.trees.credentials import home
 
 # In a profile the last rule that matches wins.
 _ALWAYS = """(version 1)

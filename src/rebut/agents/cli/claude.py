@@ -1,0 +1,101 @@
+"""Claude Code."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in
+from rebut.agents.cli.schemas import portable
+from rebut.agents.redaction import named_like_keys
+from rebut.core.events import Usage
+from rebut.sandbox import Program
+
+# --restricted ignores every settings file, and some logins live in the user's.
+_LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "env", "model")
+_CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".config/gcloud"}
+
+
+class Claude(Harness):
+    harness = "claude"
+    package = "@anthropic-ai/claude-code"
+    login = "claude auth login"
+
+    async def program(self, call: Call) -> Program:
+        shell = ["Bash"] if call.workspace.can_run else []
+        changing = [*shell, *(["Edit", "Write"] if call.writes else [])]
+        home = folder_in("CLAUDE_CONFIG_DIR", ".claude")
+        settings = _login_settings(home / "settings.json")
+        argv = [
+            *("claude", "--print", "--output-format=stream-json", "--verbose", *self._model_flag),
+            *("--restricted", "--strict-mcp-config", "--disable-slash-commands"),
+            f"--settings={call.file('settings.json', json.dumps(settings))}",
+            "--permission-mode=dontAsk",
+            f"--tools={','.join(['Read', 'Grep', 'Glob', *changing])}",
+            *([f"--allowedTools={','.join(changing)}"] if changing else []),
+            f"--json-schema={json.dumps(portable(call.schema))}",
+            *([f"--resume={call.session.id}"] if call.session else []),
+        ]
+        variables = {*os.environ, *settings.get("env", ())}
+        keys = [name for name in named_like_keys(variables) if name.isidentifier()]
+        env = {
+            # An `@name` in the subject is not a file to attach, and a memory would pass between blind seats.
+            "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            # What is under review does not get to instruct its reviewer.
+            "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "" if call.writes else "1",
+            # By default it tries even a refused key for minutes.
+            "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "4"),
+            "CLAUDE_ENV_FILE": call.file("env.sh", "".join(f"unset {name}\n" for name in keys)),
+            "DISABLE_AUTOUPDATER": "1",
+        }
+        clouds = [Path.home() / folder for variable, folder in _CLOUD_LOGINS.items() if variable in variables]
+        return Program(argv, call.prompt, env, state=[home, Path.home() / ".claude.json", *clouds])
+
+    def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
+        outcome = Outcome()
+        messages = set()
+        for event in events:
+            match event:
+                case {"type": "system", "subtype": "init"}:
+                    outcome.session = event["session_id"]
+                # It words its own errors as messages of a model that does not exist.
+                case {"type": "assistant", "message": message} if message["model"] != "<synthetic>":
+                    messages.add(message["id"])
+                    outcome.model = message["model"]
+                case {"type": "result"}:
+                    outcome.usage = _usage(event, len(messages), call.spent)
+                    outcome.answer = event.get("structured_output") or event.get("result", "")
+                    outcome.fault = _fault(event) if event.get("is_error") else ""
+        return outcome
+
+
+def _usage(result: Event, calls: int, before: Usage) -> Usage:
+    used = result["usage"]
+    cached = used.get("cache_read_input_tokens", 0)
+    # After a resume the cost is the conversation's total, and the tokens are not.
+    total, paid = result["total_cost_usd"], before.cost or 0
+    return Usage(
+        calls=calls,
+        input_tokens=used["input_tokens"] + cached + used.get("cache_creation_input_tokens", 0),
+        cached_tokens=cached,
+        output_tokens=used["output_tokens"],
+        cost=total - paid if total >= paid else total,
+    )
+
+
+def _fault(result: Event) -> str:
+    said = result.get("result") or " ".join(result.get("errors", ())) or result["subtype"]
+    return f"status {status}: {said}" if (status := result.get("api_error_status")) else str(said)
+
+
+def _login_settings(file: Path) -> dict[str, Any]:
+    try:
+        settings = json.loads(file.read_bytes())
+        return {name: settings[name] for name in _LOGIN_SETTINGS if settings.get(name)}
+    except (OSError, ValueError, AttributeError):
+        return {}
+
+
+build = Claude

@@ -1,0 +1,132 @@
+"""Codex."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in
+from rebut.agents.cli.schemas import from_strict, strict
+from rebut.agents.redaction import redacted
+from rebut.core.events import Usage
+from rebut.errors import AgentError, InputError
+from rebut.sandbox import Program
+from rebut.trees.text import read_text
+
+_TOKEN_VARIABLE = "REBUT_TOOLS_TOKEN"
+_SETTINGS: dict[str, Any] = {
+    "approval_policy": "never",
+    "web_search": "disabled",
+    "notify": [],
+    "agents.enabled": False,
+    "features.apps": False,
+    "features.hooks": False,
+    "features.memories": False,
+    "features.plugins": False,
+    "features.unbounded_connection_retries": False,
+    # Keeps variables that are named like keys from its shell.
+    "shell_environment_policy.ignore_default_excludes": False,
+}
+
+
+class Codex(Harness):
+    harness = "codex"
+    package = "@openai/codex"
+    login = "codex login"
+
+    async def program(self, call: Call) -> Program:
+        home, root = _home(), call.workspace.root
+        user = _user_config(home)
+        # Tables given here are merged into the user's, so each entry is turned off by name.
+        servers: dict[str, Any] = {name: {"enabled": False} for name in user.get("mcp_servers", ())}
+        projects = {*user.get("projects", ()), str(root)}
+        settings = _SETTINGS | {
+            "mcp_servers": servers,
+            "projects": {
+                path: {"trust_level": "untrusted"} for path in projects if root.is_relative_to(path)
+            },
+        }
+        env = {}
+        if not call.workspace.can_run:
+            # Codex reads files only through its shell, so a seat without one borrows rebut's tools.
+            from rebut.agents.cli.tool_server import serve_tools
+
+            url, env[_TOKEN_VARIABLE] = await call.stack.enter_async_context(serve_tools(call.workspace))
+            env["NO_PROXY"] = f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
+            settings |= {"features.shell_tool": False, "features.view_image": False}
+            servers["project"] = {
+                "url": url,
+                "bearer_token_env_var": _TOKEN_VARIABLE,
+                "required": True,
+                "default_tools_approval_mode": "approve",
+            }
+        argv = [
+            *("codex", "exec", "--json", "--skip-git-repo-check", "--ignore-rules", *self._model_flag),
+            # Its own sandbox cannot start inside rebut's.
+            f"--sandbox={'danger-full-access' if call.workspace.can_run else 'read-only'}",
+            *(f"--config={name}={_toml(value)}" for name, value in settings.items()),
+            f"--output-schema={call.file('schema.json', json.dumps(strict(call.schema)))}",
+            *(["resume", call.session.id] if call.session else []),
+            "-",
+        ]
+        return Program(argv, call.prompt, env, state=[home])
+
+    def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
+        outcome = Outcome()
+        said = ""
+        for event in events:
+            match event:
+                case {"type": "thread.started", "thread_id": thread}:
+                    outcome.session, outcome.model = thread, _model_of(thread)
+                case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+                    said = text
+                case {"type": "turn.failed", "error": {"message": message}}:
+                    outcome.fault = message
+                case {"type": "turn.completed", "usage": total}:
+                    outcome.answer = from_strict(said)
+                    outcome.usage = Usage(
+                        calls=1,
+                        input_tokens=max(0, total["input_tokens"] - call.spent.input_tokens),
+                        cached_tokens=max(0, total["cached_input_tokens"] - call.spent.cached_tokens),
+                        output_tokens=max(0, total["output_tokens"] - call.spent.output_tokens),
+                    )
+        return outcome
+
+
+def _home() -> Path:
+    return folder_in("CODEX_HOME", ".codex")
+
+
+def _user_config(home: Path) -> dict[str, Any]:
+    file = home / "config.toml"
+    try:
+        # Codex takes TOML 1.1, which `tomllib` does not.
+        return tomlkit.parse(read_text(file)).unwrap() if file.exists() else {}
+    except (InputError, TOMLKitError) as error:
+        # Without the names of the user's MCP servers, they could not be turned off.
+        raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Mend it.") from None
+
+
+def _model_of(thread: str) -> str | None:
+    """The events do not name the model, but the saved conversation does."""
+    model = None
+    for file in _home().glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
+        with suppress(OSError, ValueError, KeyError), file.open("rb") as lines:
+            for line in lines:
+                if b'"type":"turn_context"' in line[:200]:
+                    model = json.loads(line)["payload"]["model"]
+    return model
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(name)}={_toml(inner)}" for name, inner in value.items()) + "}"
+    return str(tomlkit.item(value).as_string())
+
+
+build = Codex

@@ -1,0 +1,86 @@
+"""opencode."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in, last_words
+from rebut.agents.redaction import redacted
+from rebut.core.events import UNKNOWN_MODEL, Usage
+from rebut.errors import AgentError
+from rebut.sandbox import Program
+
+_FOLDERS = {
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+    "XDG_CACHE_HOME": ".cache",
+}
+_ENV = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+# It loads the plugins in and named by these, in spite of --pure and of the variable above.
+_PLUGINS = ("opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*/*.[jt]s")
+
+
+class Opencode(Harness):
+    harness = "opencode"
+    package = "opencode-ai"
+    login = "opencode auth login"
+    _user: dict[str, Any] | None = None
+
+    async def program(self, call: Call) -> Program:
+        state = [folder_in(variable, default) / "opencode" for variable, default in _FOLDERS.items()]
+        if self._user is None:
+            asking = Program(["opencode", "debug", "config", "--pure"], env=_ENV, state=state)
+            done = await call.workspace.launch(asking)
+            try:
+                self._user = json.loads(done.stdout)
+            except ValueError:
+                cause = redacted(last_words(done))
+                raise AgentError(f"opencode cannot start ({cause}). Run `opencode debug config`.") from None
+        tools = ["read", "grep", "glob"]
+        tools += ["bash"] if call.workspace.can_run else []
+        tools += ["edit"] if call.writes else []
+        config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}") | {
+            "agent": {
+                "rebut": {"mode": "primary", "permission": {"*": "deny"} | dict.fromkeys(tools, "allow")}
+            },
+            "mcp": {name: {"enabled": False} for name in (self._user or {}).get("mcp", ())},
+            "share": "disabled",
+            **dict.fromkeys(("formatter", "lsp", "snapshot"), False),
+        }
+        argv = [
+            *("opencode", "run", "--pure", "--format=json", "--agent=rebut", *self._model_flag),
+            # With no title, it spends a model call on one.
+            f"--session={call.session.id}" if call.session else "--title=rebut",
+        ]
+        env = _ENV | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+        return Program(argv, call.prompt, env, state, blanked=_PLUGINS)
+
+    def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
+        outcome = Outcome(model=(self._user or {}).get("model") if self.model == UNKNOWN_MODEL else None)
+        said = ""
+        for event in events:
+            outcome.session = event.get("sessionID", outcome.session)
+            match event:
+                case {"type": "step_start"}:
+                    said = ""
+                case {"type": "text", "part": {"text": text}}:
+                    said += text
+                case {"type": "error", "error": error}:
+                    data = error.get("data", {})
+                    status = f"status {data['statusCode']}: " if "statusCode" in data else ""
+                    outcome.fault = status + data.get("message", error["name"])
+                case {"type": "step_finish", "part": {"tokens": used} as step}:
+                    outcome.answer = said if step["reason"] == "stop" else ""
+                    outcome.usage += Usage(
+                        calls=1,
+                        input_tokens=used["input"] + used["cache"]["read"] + used["cache"]["write"],
+                        cached_tokens=used["cache"]["read"],
+                        output_tokens=used["output"] + used["reasoning"],
+                        cost=step["cost"] or None,
+                    )
+        return outcome
+
+
+build = Opencode

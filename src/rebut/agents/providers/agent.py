@@ -1,0 +1,146 @@
+"""The tool loop, and the conversation that it keeps between turns."""
+
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+from pydantic_ai import Tool
+from pydantic_ai.messages import (
+    CachePoint,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturnPart,
+    UserContent,
+    UserPromptPart,
+)
+
+from rebut.agents.base import Agent, Reply
+from rebut.agents.conversation import parts_seen
+from rebut.agents.providers.client import ToolsRefused, ask, connect, require_whole, usage_of
+from rebut.agents.providers.providers import Endpoint
+from rebut.agents.tools import tools_for
+from rebut.core.brief import Brief
+from rebut.core.tokens import estimate_tokens
+from rebut.errors import AgentError
+from rebut.sandbox import Workspace
+
+MAX_TOOL_ROUNDS = 40
+_WARNINGS = 2
+# A request may carry four marks, and the tools and the conversation's end take one each.
+_MARKED_PARTS = 2
+_ANSWER_NOW = "No more tool calls are possible in this turn. Answer now, from what you have."
+
+
+@dataclass
+class _Conversation:
+    brief: Brief
+    messages: list[ModelMessage] = field(default_factory=list)
+    tokens: int = 0
+    tool_rounds: int = 0
+    """In answer to this brief."""
+
+
+class ApiAgent(Agent):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.harness = endpoint.provider
+        self.model = endpoint.model
+        self._endpoint = endpoint
+        self._client = connect(endpoint)
+        # The rules, the turns, what the tools give and the answer share the context with the subject.
+        self.room = endpoint.context // (2 if endpoint.context >= 32_000 else 4)
+        self._full = endpoint.context - min(endpoint.context // 6, 16_000)
+        self._has_tools = True
+        self._answered: _Conversation | None = None
+        self._under_way: _Conversation | None = None
+        """Kept over a failure, so that a retry does not pay for the same tool calls again."""
+
+    async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
+        if not (self._under_way and self._under_way.brief.prompt == brief.prompt):
+            self._under_way = self._told(brief)
+        conversation = self._under_way
+        tools = {tool.__name__: Tool[None](tool, strict=False) for tool in tools_for(workspace)}
+        async with self._client:
+            while (response := await self._next(conversation, tools)).tool_calls:
+                await self._call_tools(conversation, response, tools)
+        conversation.messages.append(response)
+        self._answered, self._under_way = conversation, None
+        return Reply(response.text or "", self.take_unreported(), response.model_name)
+
+    def _told(self, brief: Brief) -> _Conversation:
+        held = self._answered
+        if held and (seen := parts_seen(held.brief, brief)):
+            news = brief.prompt_after(seen)
+            # Old tool results are what fills a context, and a fresh start drops them.
+            if (tokens := held.tokens + estimate_tokens(news)) < self._full * 0.8:
+                return _Conversation(brief, [*held.messages, ModelRequest.user_text_prompt(news)], tokens)
+        tokens = estimate_tokens(brief.prompt)
+        if self._endpoint.protocol == "ollama" and tokens > self._endpoint.context:
+            raise AgentError(
+                f"The brief has about {tokens:,} tokens, and Ollama would silently cut it to "
+                f"{self._endpoint.context:,}. Raise OLLAMA_CONTEXT_LENGTH for its server, and give the slot "
+                "the same `context`."
+            )
+        return _Conversation(brief, [self._opening(brief)], tokens)
+
+    def _opening(self, brief: Brief) -> ModelRequest:
+        """These providers cache only up to a mark, and other seats' briefs begin with the same parts."""
+        if self._endpoint.protocol not in ("anthropic", "openrouter", "responses"):
+            return ModelRequest.user_text_prompt(brief.prompt)
+        content: list[UserContent] = []
+        for part in brief.parts[:_MARKED_PARTS]:
+            content += [f"{part}\n\n", CachePoint()] if part.strip() else []
+        return ModelRequest([UserPromptPart([*content, brief.prompt_after(_MARKED_PARTS)])])
+
+    async def _next(self, conversation: _Conversation, tools: dict[str, Tool[None]]) -> ModelResponse:
+        offered = [tool.tool_def for tool in tools.values() if self._has_tools]
+        try:
+            response = await ask(self._client, self._endpoint, conversation.messages, offered)
+        except ToolsRefused:
+            if not offered or "edit" in tools:
+                raise
+            self._has_tools = False
+            return await self._next(conversation, tools)
+        used = usage_of(response)
+        self._unreported += used
+        require_whole(response, self._endpoint)
+        conversation.tokens = max(conversation.tokens, used.input_tokens) + used.output_tokens
+        return response
+
+    async def _call_tools(
+        self, conversation: _Conversation, response: ModelResponse, tools: dict[str, Tool[None]]
+    ) -> None:
+        conversation.tool_rounds += 1
+        if conversation.tool_rounds > MAX_TOOL_ROUNDS + _WARNINGS:
+            self._under_way = None
+            raise AgentError(
+                f"{self._endpoint.name} kept calling tools and gave no answer. Try another model."
+            )
+        results = []
+        for call in response.tool_calls:
+            if conversation.tool_rounds > MAX_TOOL_ROUNDS or conversation.tokens >= self._full:
+                conversation.tool_rounds = max(conversation.tool_rounds, MAX_TOOL_ROUNDS + 1)
+                result = _ANSWER_NOW
+            else:
+                result = _fitted(await _called(call, tools), self._full - conversation.tokens)
+            conversation.tokens += estimate_tokens(result)
+            results.append(ToolReturnPart(call.tool_name, result, tool_call_id=call.tool_call_id))
+        conversation.messages += [response, ModelRequest(results)]
+
+
+async def _called(call: ToolCallPart, tools: dict[str, Tool[None]]) -> str:
+    if not (tool := tools.get(call.tool_name)):
+        return f"Error: there is no tool {call.tool_name!r}. There are: {', '.join(tools)}."
+    schema = tool.function_schema
+    try:
+        arguments = schema.validator.validate_json(call.args_as_json_str())
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        return f"Error: the arguments do not fit. {'; '.join(faults)}"
+    return str(await schema.function(**arguments))
+
+
+def _fitted(result: str, spare_tokens: int) -> str:
+    if (tokens := estimate_tokens(result)) <= spare_tokens:
+        return result
+    return f"{result[: len(result) * spare_tokens // tokens]}\n[The rest does not fit. {_ANSWER_NOW}]"

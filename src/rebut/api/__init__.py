@@ -1,1 +1,0 @@
-"""The Python API. The command, the MCP server and the page stand on it."""

@@ -1,0 +1,122 @@
+"""Checking what a turn cites: quotes, earlier turns, and the paths that its runs would add."""
+
+import posixpath
+from functools import cached_property
+from pathlib import Path
+
+from rebut.checks.quotes import locate, nearest_line
+from rebut.core.debate import Debate
+from rebut.core.events import FileFrozen, Turn
+from rebut.core.evidence import EarlierTurn, Quote, Run
+from rebut.core.model import Model, replaced, within
+from rebut.core.quoting import one_line
+from rebut.errors import InputError
+from rebut.trees.frozen import Trees
+from rebut.trees.secrets import hidden_in
+from rebut.trees.text import as_text, read_text
+
+MAX_QUOTES = 200
+MAX_RUNS = 12
+
+
+class Citations:
+    """One turn's check. It leaves `faults`, and the files that were cited for the first time."""
+
+    def __init__(self, root: Path, debate: Debate) -> None:
+        self._root = root
+        self._is_hidden = hidden_in(root.resolve())
+        self._debate = debate
+        self._texts = dict(debate.frozen)
+        self.faults: list[str] = []
+        self.frozen: list[FileFrozen] = []
+
+    def check(self, turn: Turn) -> Turn:
+        runs = list(within(turn, Run))
+        if len(runs) > MAX_RUNS or sum(1 for _ in within(turn, Quote)) > MAX_QUOTES:
+            self.faults.append(f"A turn may hold {MAX_QUOTES} quotes and {MAX_RUNS} runs. Keep the best.")
+            return turn
+        for run in runs:
+            self._check_files(run)
+        return replaced(replaced(turn, Quote, self._quote), EarlierTurn, self._earlier_turn)
+
+    def _quote(self, quote: Quote, _: Model) -> Quote:
+        try:
+            path = self._path(quote.path)
+            text = self._text(path)
+        except InputError as error:
+            self.faults.append(f"Cannot quote {one_line(quote.path)[:200]}: {error}")
+            return quote
+        if line := locate(quote.text, text, quote.line):
+            return Quote(path=path, line=line, text=quote.text, result="verified")
+        number, real = nearest_line(quote.text, text, quote.line)
+        self.faults.append(
+            f'The quote "{one_line(quote.text)[:120]}" is not in {path}. '
+            f"The nearest real line is {number}: {one_line(real)[:300]}"
+        )
+        return quote
+
+    def _earlier_turn(self, cited: EarlierTurn, _: Model) -> EarlierTurn:
+        if not 1 <= cited.number <= len(self._debate.turns):
+            self.faults.append(f"There is no turn {cited.number} to cite.")
+        return EarlierTurn(number=cited.number, result="verified")
+
+    def _check_files(self, run: Run) -> None:
+        if "\0" in run.command:
+            self.faults.append("A run's command cannot hold a NUL character.")
+        for path in run.files:
+            plain = posixpath.normpath(path)
+            if "\0" in path or plain == "." or _leaves_project(plain) or self._is_hidden(plain):
+                self.faults.append(f"A run's files need plain paths inside the project, not {path!r}.")
+            elif (tree := self._debate.tree) and self._trees.read(tree, plain) is not None:
+                self.faults.append(f"A run may only add files, and {plain} exists. Choose a new path.")
+
+    def _path(self, cited: str) -> str:
+        path = posixpath.normpath(cited)
+        if path in self._texts:
+            return path
+        path = path.removeprefix(f"{self._root}/")
+        # Seats often cite the subject by its bare name.
+        named = [known for known in self._debate.frozen if known.endswith(f"/{path}")]
+        return named[0] if len(named) == 1 and not _exists(self._root / path) else path
+
+    def _text(self, path: str) -> str:
+        if path not in self._texts:
+            if "\0" in path or _leaves_project(path):
+                raise InputError("it is outside the project. Give a path from the project's root.")
+            if self._is_hidden(path):
+                raise InputError("seats may not read it. Quote another file.")
+            self._texts[path] = self._from_trees(path) if self._debate.tree else self._from_disk(path)
+        return self._texts[path]
+
+    def _from_trees(self, path: str) -> str:
+        # A file that the change deletes can be quoted from the base.
+        for tree in filter(None, (self._debate.tree, self._debate.base)):
+            if (data := self._trees.read(tree, path)) is not None:
+                return as_text(data, path)
+        raise InputError("there is no such file in the code under debate. Give a path from its root.")
+
+    def _from_disk(self, path: str) -> str:
+        place = self._root / path
+        if not _exists(place):
+            raise InputError("there is no such file. Give a path from the project's root.")
+        real = place.resolve()
+        if not real.is_relative_to(self._root) or self._is_hidden(real.relative_to(self._root).as_posix()):
+            raise InputError("it is a link to a file that seats may not read. Quote another file.")
+        text = read_text(real)
+        self.frozen.append(FileFrozen(path=path, text=text))
+        return text
+
+    @cached_property
+    def _trees(self) -> Trees:
+        return Trees(self._root)
+
+
+def _leaves_project(path: str) -> bool:
+    return posixpath.isabs(path) or path.split("/")[0] == ".."
+
+
+def _exists(place: Path) -> bool:
+    try:
+        return place.is_file()
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""The file formats of the tools that rebut replaces."""

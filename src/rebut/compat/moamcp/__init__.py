@@ -1,0 +1,1 @@
+"""moamcp's archive and presets."""

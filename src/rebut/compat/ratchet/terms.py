@@ -1,0 +1,28 @@
+"""What a pair of `.ratchet/` is held to."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from rebut.core.code import Guard
+from rebut.core.model import Model
+
+Policy = Literal["human", "tiebreaker", "both", "none", "promote"]
+
+
+class Terms(Model):
+    """What a pair debate is held to. Fixed when it starts, so that the change cannot loosen it."""
+
+    pair: str
+    phase: str = "review"
+    roles: dict[str, str] = Field(default_factory=dict)
+    """The project's own instructions, by seat. A seat with none gets the built-in ones."""
+    scope: tuple[str, ...] = ()
+    """Globs; with none, everything is in scope."""
+    guards: tuple[Guard, ...] = ()
+    entry_guards: tuple[Guard, ...] = ()
+    """Run once, before the first turn."""
+    max_rounds: int = 3
+    escalation: Policy = "human"
+    models: dict[str, str] = Field(default_factory=dict)
+    """For the seats that Claude Code fills."""

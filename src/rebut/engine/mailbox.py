@@ -1,0 +1,199 @@
+"""Open, wait, submit. A turn is checked here, and is in the log before it is acknowledged."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebut.checks.citations import Citations
+from rebut.checks.runs import RunChecker
+from rebut.core.answers import Answer, Refusal, digest, parse
+from rebut.core.debate import Debate
+from rebut.core.events import Event, Forfeited, Turn, TurnAccepted, TurnRefused
+from rebut.core.evidence import Run
+from rebut.core.model import Model, replaced, within
+from rebut.core.steps import Due
+from rebut.engine.journal import D, Journal, now
+from rebut.errors import InputError
+from rebut.sandbox import Sandbox, find_sandbox
+from rebut.store.sqlite.log import Log
+
+# The wall clock can jump, and a timer would not notice.
+_LONGEST_SLEEP = 5.0
+
+
+@dataclass(frozen=True)
+class Receipt:
+    debate: Debate
+    """As it stands afterwards."""
+    turn: TurnAccepted[Turn] | None = None
+    rejected: tuple[str, ...] = ()
+    out_of_turn: bool = False
+    """The turn was not even read, since the seat was not due to take it."""
+    repeated: bool = False
+    """The seat's last accepted turn was sent again, and nothing changed."""
+
+    @property
+    def accepted(self) -> bool:
+        return self.turn is not None
+
+
+class Mailbox:
+    def __init__(self, root: Path, log: Log) -> None:
+        self.root = root
+        self._journal = Journal(root, log)
+        self._sandboxes: dict[bool, asyncio.Task[Sandbox]] = {}
+
+    def open(self, empty: D, *events: Event) -> D:
+        return self._journal.begin(empty, events)
+
+    def change(self, id: str, decide: Callable[[Debate], Sequence[Event]]) -> Debate:
+        """Add the events that `decide` gives for the latest state. It may be asked more than once."""
+        return self._journal.change(id, decide)
+
+    def add(self, id: str, *events: Event) -> Debate:
+        return self.change(id, lambda _: events)
+
+    def look(self, id: str) -> Debate:
+        """The debate as it stands. Whoever looks applies a deadline that has passed."""
+        return self.change(id, _lapse_if_late)
+
+    def write_record(self, debate: Debate) -> None:
+        self._journal.write_record(debate)
+
+    async def until(self, id: str, ready: Callable[[Debate], object], timeout: float | None = None) -> Debate:
+        """The debate as soon as it is `ready`, or as it stands after `timeout` seconds."""
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not ready(debate := self.look(id)) and (left := end - time.monotonic()) > 0:
+            if deadline := debate.deadline:
+                left = min(left, (deadline - now()).total_seconds())
+            await self._journal.notifier.wait(id, min(left, _LONGEST_SLEEP))
+        return debate
+
+    async def wait(
+        self, id: str, seat: str, timeout: float | None = None, *, or_interrupted: bool = False
+    ) -> Debate:
+        """The debate once the seat is due or the debate has ended."""
+
+        def ready(debate: Debate) -> object:
+            _require_seat(debate, seat)
+            return debate.closed or debate.due_from(seat) or (or_interrupted and debate.interruption)
+
+        return await self.until(id, ready, timeout)
+
+    async def submit(self, id: str, seat: str, answer: Answer, *, answering: Due | None = None) -> Receipt:
+        """`answering` names the turn that the answer was written for, in case the debate has moved on."""
+        debate = self.look(id)
+        _require_seat(debate, seat)
+        due, sent = debate.due_from(seat), digest(answer)
+        if due is None or answering not in (None, due):
+            return _out_of_turn(debate, seat, sent)
+        try:
+            turn, frozen = await self._checked(debate, due, answer)
+        except Refusal as refusal:
+            return self._refuse(debate, due, sent, refusal.reasons)
+
+        accepted: list[TurnAccepted[Turn]] = []
+
+        def accept(latest: Debate) -> Sequence[Event]:
+            accepted.clear()
+            if latest.due_from(seat) != due:
+                return ()
+            number = len(latest.turns) + 1
+            accepted.append(
+                TurnAccepted(
+                    number=number, seat=seat, phase=due.phase, round=due.round, turn=turn, digest=sent
+                )
+            )
+            return (*frozen, *accepted)
+
+        after = self.change(id, accept)
+        return Receipt(after, after.turns[-1]) if accepted else _out_of_turn(after, seat, sent)
+
+    async def rehearse(self, id: str, seat: str, answer: Answer) -> Turn:
+        """The turn as `submit` would check it, or its `Refusal`. Nothing is logged."""
+        _require_seat(debate := self.look(id), seat)
+        if not (due := debate.due_from(seat)):
+            raise Refusal(*_out_of_turn(debate, seat, digest(answer)).rejected)
+        return (await self._checked(debate, due, answer))[0]
+
+    async def sandbox(self, debate: Debate) -> Sandbox:
+        """Found once, when first needed."""
+        unconfined = debate.unconfined
+        if unconfined not in self._sandboxes or self._sandboxes[unconfined].cancelled():
+            self._sandboxes[unconfined] = asyncio.create_task(find_sandbox(self.root, unconfined=unconfined))
+        return await asyncio.shield(self._sandboxes[unconfined])
+
+    def close(self) -> None:
+        self._journal.notifier.close()
+        while self._sandboxes:
+            _, search = self._sandboxes.popitem()
+            if search.done() and not search.cancelled() and not search.exception():
+                search.result().close()
+
+    async def _checked(self, debate: Debate, due: Due, answer: Answer) -> tuple[Turn, Sequence[Event]]:
+        citations = Citations(self.root, debate)
+        turn = citations.check(parse(answer, debate.phases[due.phase]))
+        if faults := [*citations.faults, *debate.faults(due, turn)]:
+            raise Refusal(*faults)
+        if debate.tree and any(within(turn, Run)):
+            turn = await _with_runs(
+                turn, debate, RunChecker(await self.sandbox(debate), debate.tree, debate.base)
+            )
+        return turn, citations.frozen
+
+    def _refuse(self, debate: Debate, due: Due, sent: str, reasons: tuple[str, ...]) -> Receipt:
+        # A copy that lost a race to its twin must not cost the seat a try at its next turn.
+        if _is_repeat(debate, due.seat, sent) and debate.seats[due.seat].is_open:
+            return Receipt(debate, rejected=reasons, repeated=True)
+
+        def refuse(latest: Debate) -> Sequence[Event]:
+            if latest.due_from(due.seat) != due:
+                return ()
+            is_last_try = len(latest.refusals(due.seat)) + 1 == latest.max_tries
+            forfeit = [Forfeited(seat=due.seat)] if is_last_try else []
+            return (TurnRefused(seat=due.seat, reasons=reasons), *forfeit)
+
+        return Receipt(self.change(debate.id, refuse), rejected=reasons)
+
+
+async def _with_runs(turn: Turn, debate: Debate, checker: RunChecker) -> Turn:
+    offered: list[tuple[Run, Model]] = []
+
+    def note(run: Run, holder: Model) -> Run:
+        offered.append((run, holder))
+        return run
+
+    replaced(turn, Run, note)
+    # One at a time: runs that compete for the processor can look like hangs.
+    results = iter([await checker.check(run, debate.accused_by(holder)) for run, holder in offered])
+    return replaced(turn, Run, lambda *_: next(results))
+
+
+def _lapse_if_late(debate: Debate) -> Sequence[Event]:
+    if (deadline := debate.deadline) and deadline <= now():
+        return [debate.lapse([due.seat for due in debate.due if debate.seats[due.seat].is_open])]
+    return ()
+
+
+def _require_seat(debate: Debate, seat: str) -> None:
+    if seat not in debate.seats:
+        raise InputError(f"{debate.id} has no seat {seat!r}. Use one of: {', '.join(debate.seats)}.")
+
+
+def _is_repeat(debate: Debate, seat: str, sent: str) -> bool:
+    return next((said.digest for said in reversed(debate.turns) if said.seat == seat), None) == sent
+
+
+def _out_of_turn(debate: Debate, seat: str, sent: str) -> Receipt:
+    repeated = _is_repeat(debate, seat, sent)
+    if debate.closed:
+        reason = f"The debate has ended as {debate.closed.outcome}."
+    elif due := debate.due_from(seat):
+        reason = f"The debate has moved on to {due.phase}, round {due.round}. Wait for that brief."
+    else:
+        waiting_for = " and ".join(due.seat for due in debate.due) or f"this stage to end: {debate.stage}"
+        reason = f"It is not {seat}'s turn. The debate is waiting for {waiting_for}."
+    already = "This turn was already accepted. " if repeated else ""
+    return Receipt(debate, rejected=(already + reason,), out_of_turn=True, repeated=repeated)

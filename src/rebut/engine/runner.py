@@ -1,0 +1,142 @@
+"""For each seat that has an agent: wait, ask the agent, submit."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rebut.agents.base import Agent, Reply
+from rebut.core.access import Access
+from rebut.core.debate import Debate
+from rebut.core.events import Event, Interrupted, Spent
+from rebut.core.steps import Due
+from rebut.engine.budget import Budget
+from rebut.engine.format import format_named
+from rebut.engine.journal import now
+from rebut.engine.mailbox import Mailbox
+from rebut.engine.tasks import perform
+from rebut.engine.watcher import Watcher
+from rebut.errors import AgentError, RebutError
+from rebut.sandbox import Workspace
+
+RETRY_PAUSES = (1.0, 4.0)
+LONGEST_PAUSE = 120.0
+
+# By then the first agents have started, and are thinking.
+_WARM_UP_AFTER = 0.5
+
+
+@dataclass
+class Runner:
+    mailbox: Mailbox
+    id: str
+    agents: Mapping[str, Agent]
+    budget: Budget
+    watcher: Watcher
+    _workspaces: dict[tuple[str, ...], Workspace] = field(default_factory=dict)
+
+    async def run(self) -> None:
+        """Return when the debate has ended or was interrupted."""
+        jobs: dict[str | None, asyncio.Task[None]] = {}
+        warming = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, self.mailbox.look(self.id).warm_up)
+        try:
+            while not _is_over(debate := self.mailbox.look(self.id), busy=bool(jobs)):
+                self.watcher.update(debate)
+                self._start(debate, jobs)
+                news = asyncio.create_task(self._news(debate))
+                try:
+                    await asyncio.wait([news, *jobs.values()], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    news.cancel()
+                if news.done():
+                    news.result()
+                for name in [name for name, job in jobs.items() if job.done()]:
+                    jobs.pop(name).result()
+            self.watcher.update(debate)
+        finally:
+            warming.cancel()
+            for job in jobs.values():
+                job.cancel()
+            await asyncio.gather(*jobs.values(), return_exceptions=True)
+
+    def _start(self, debate: Debate, jobs: dict[str | None, asyncio.Task[None]]) -> None:
+        if debate.interruption:
+            return
+        if debate.engine_task and None not in jobs:
+            jobs[None] = asyncio.create_task(self._do_engine_task(debate))
+        for due in debate.due:
+            if due.seat in self.agents and due.seat not in jobs:
+                jobs[due.seat] = asyncio.create_task(self._take_turn(debate, due))
+
+    async def _news(self, debate: Debate) -> None:
+        """Wait for the next event. A peer that another runner should fill gets one turn's time."""
+        peers = [due.seat for due in debate.due if due.seat not in self.agents]
+        limit = (debate.overdue_at - now()).total_seconds() if peers and debate.overdue_at else None
+        await self.mailbox.until(self.id, lambda latest: len(latest.events) != len(debate.events), limit)
+        self.mailbox.change(
+            self.id, lambda latest: [latest.lapse(peers)] if len(latest.events) == len(debate.events) else ()
+        )
+
+    async def _do_engine_task(self, debate: Debate) -> None:
+        assert debate.engine_task
+        try:
+            event = await perform(debate.engine_task, self.mailbox.root, await self.mailbox.sandbox(debate))
+        except (OSError, RebutError) as error:
+            event = Interrupted(reason=str(error))
+        self.mailbox.change(
+            self.id, lambda latest: [event] if latest.engine_task == debate.engine_task else ()
+        )
+
+    async def _take_turn(self, debate: Debate, due: Due) -> None:
+        if exhausted := self.budget.exhausted:
+            self._stop(due, Interrupted(reason=exhausted))
+            return
+        try:
+            async with asyncio.timeout(debate.turn_timeout):
+                reply = await self._hear(debate, due)
+        except (TimeoutError, OSError, RebutError) as error:
+            if (wasted := self.agents[due.seat].take_unreported()).tokens:
+                self._charge(Spent(seat=due.seat, usage=wasted))
+            failed = Interrupted(reason=f"{due.seat} failed: {error}")
+            self._stop(due, debate.lapse([due.seat]) if isinstance(error, TimeoutError) else failed)
+            return
+        self._charge(Spent(seat=due.seat, usage=reply.usage, model=reply.model))
+        await self.mailbox.submit(self.id, due.seat, reply.answer, answering=due)
+
+    def _charge(self, spent: Spent) -> None:
+        self.mailbox.add(self.id, spent)
+        if warning := self.budget.charge(spent.seat, spent.usage):
+            self.watcher.note(warning)
+
+    async def _hear(self, debate: Debate, due: Due) -> Reply:
+        agent, workspace = self.agents[due.seat], await self._workspace(debate, due)
+        brief = replace(debate.brief(due), interview=format_named(debate.format).interview(debate, due))
+        for usual_pause in RETRY_PAUSES:
+            try:
+                return await agent.speak(brief, workspace)
+            except AgentError as error:
+                pause = usual_pause if error.retry_after is None else error.retry_after
+                if not error.retry or pause > LONGEST_PAUSE:
+                    raise
+                self.watcher.note(f"{due.seat} failed: {error} Trying again in {pause:g} s.")
+                await asyncio.sleep(pause)
+        return await agent.speak(brief, workspace)
+
+    async def _workspace(self, debate: Debate, due: Due) -> Workspace:
+        # Kept between turns, since agent programs know their conversations by the folder they ran in.
+        tree = None if due.access is Access.WRITE else debate.tree
+        key = (due.seat, due.access, tree or "")
+        if key not in self._workspaces:
+            self._workspaces[key] = (await self.mailbox.sandbox(debate)).workspace(due.access, tree)
+        return self._workspaces[key]
+
+    def _stop(self, due: Due, event: Event) -> None:
+        def if_still_due(latest: Debate) -> Sequence[Event]:
+            return [event] if latest.due_from(due.seat) == due and not latest.interruption else ()
+
+        self.mailbox.change(self.id, if_still_due)
+
+
+def _is_over(debate: Debate, *, busy: bool) -> bool:
+    # Calls under way are paid for, so an interruption lets them finish.
+    stop = debate.interruption
+    return bool(debate.closed or (stop and (stop.at_once or not busy)))

@@ -1,0 +1,27 @@
+"""The work that formats ask of the engine."""
+
+import asyncio
+from pathlib import Path
+
+from rebut.core.code import GuardsRan, ReadScope, RunGuards, SaveTree, TreeSaved
+from rebut.core.events import Event, Interrupted
+from rebut.core.steps import EngineTask, Stop
+from rebut.sandbox import Sandbox
+from rebut.trees.frozen import Trees
+
+
+async def perform(task: EngineTask, root: Path, sandbox: Sandbox) -> Event:
+    match task:
+        case Stop():
+            return Interrupted(reason=task.reason)
+        case SaveTree():
+            return TreeSaved(tree=await asyncio.to_thread(Trees(root).freeze))
+        case ReadScope():
+            from rebut.checks.scope import read_scope
+
+            return await asyncio.to_thread(read_scope, Trees(root), task)
+        case RunGuards():
+            from rebut.checks.guards import run_guard
+
+            return GuardsRan(runs=tuple([await run_guard(guard, task, sandbox) for guard in task.guards]))
+    raise TypeError(f"The runner has no way to do {task!r}.")

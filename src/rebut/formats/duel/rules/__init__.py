@@ -1,0 +1,1 @@
+"""The duel's rules, briefs and record. Pure: events in, state out."""

@@ -1,0 +1,1 @@
+"""The pair's rules, briefs and record. Pure: events in, state out."""

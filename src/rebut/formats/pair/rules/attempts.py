@@ -1,0 +1,221 @@
+"""The attempt of a pair debate: its events, gathered into rounds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rebut.compat.ratchet.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
+from rebut.compat.ratchet.terms import Terms
+from rebut.core.code import GuardRun, GuardsRan, ScopeRead, TreeSaved
+from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
+from rebut.core.evidence import Finding
+from rebut.formats.pair.rules.events import Inherited, Moved, Restarted, RoundGranted
+from rebut.formats.pair.rules.turns import Attack, Tiebreak
+from rebut.formats.pair.rules.weakening import weakenings
+
+
+@dataclass
+class Condition:
+    number: int
+    text: str
+    state: Literal["open", "met", "logged"] = "open"
+    """One that came with the acceptance is only logged."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a generative turn did to the files, as the saved trees on either side of it."""
+
+    round: int
+    before: str
+    after: str
+
+
+@dataclass
+class Round:
+    number: int
+    said: dict[str, TurnAccepted[Any]] = field(default_factory=dict)
+    inherited: dict[str, str] = field(default_factory=dict)
+    """What seats wrote under another tool."""
+    forfeited: set[str] = field(default_factory=set)
+    guards: tuple[GuardRun, ...] = ()
+    guarded_tree: str | None = None
+    findings: dict[str, Finding] = field(default_factory=dict)
+    conditions: list[Condition] = field(default_factory=list)
+    """Those that this round set."""
+    verdict: str | None = None
+    agreed: bool = False
+    escalation: str | None = None
+    """The reason, as `meta.json` gives it."""
+    left_to_a_person: bool = False
+    """Another tool escalated it, and has applied the policy already."""
+
+    @property
+    def is_built(self) -> bool:
+        """Whether the generative seat is done with the files."""
+        return bool(self.said or self.inherited or self.forfeited or self.escalation)
+
+    @property
+    def attack(self) -> Attack | None:
+        return self.said[ADVERSARIAL].turn if ADVERSARIAL in self.said else None
+
+    @property
+    def tiebreak(self) -> Tiebreak | None:
+        return next((said.turn for said in self.said.values() if isinstance(said.turn, Tiebreak)), None)
+
+
+@dataclass
+class Attempt:
+    """The debate since it began, or was last restarted."""
+
+    max_rounds: int
+    small: dict[str, bool]
+    """Whether a small model fills each seat."""
+    rounds: list[Round] = field(default_factory=lambda: [Round(1)])
+    conditions: list[Condition] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    tree: str | None = None
+    """The last that was saved."""
+    is_saved: bool = False
+    """Whether `tree` is still the working tree, as far as the debate knows."""
+    edits: list[Edit] = field(default_factory=list)
+    editing_from: str | None = None
+    """The tree before a generative turn whose edits are not saved yet."""
+    scope: ScopeRead | None = None
+    scope_tree: str | None = None
+    entry_guards: tuple[GuardRun, ...] | None = None
+
+    @property
+    def round(self) -> Round:
+        return self.rounds[-1]
+
+    @property
+    def open_conditions(self) -> list[Condition]:
+        return [condition for condition in self.conditions if condition.state == "open"]
+
+    def apply(self, event: Event) -> None:
+        self.events.append(event)
+        round = self.round
+        match event:
+            case TreeSaved():
+                self._end_edit(event.tree)
+                self.is_saved = True
+                self.editing_from = None if round.is_built else event.tree
+            case Moved():
+                self._end_edit(event.tree)
+                self.is_saved = False
+            case ScopeRead():
+                self.scope, self.scope_tree = event, self.tree
+            case GuardsRan() if round.is_built:
+                round.guards, round.guarded_tree = event.runs, self.tree
+            case GuardsRan():
+                self.entry_guards = event.runs
+                if any(map(bars_entry, event.runs)):
+                    self.editing_from = None  # Whatever changes now is the user's own mending.
+            case TurnAccepted():
+                round.said[event.seat] = event
+                self.is_saved &= event.seat != GENERATIVE
+                if isinstance(event.turn, Attack):
+                    self._hear(event.turn)
+            case Forfeited():
+                round.forfeited.add(event.seat)
+                round.escalation = round.escalation or "turns_refused"
+                self.is_saved &= event.seat != GENERATIVE
+            case Joined():
+                self.small[event.seat.name] = event.seat.small
+            case Resumed():
+                self._retry_guards()
+            case RoundGranted():
+                self.max_rounds += 1
+                self._begin_round()
+            case Inherited():
+                self._inherit(event)
+
+    def _end_edit(self, tree: str) -> None:
+        if self.editing_from and self.editing_from != tree:
+            self.edits.append(Edit(self.round.number, self.editing_from, tree))
+        self.tree, self.editing_from = tree, None
+
+    def _hear(self, attack: Attack) -> None:
+        round, earlier = self.round, self.open_conditions
+        count = sum(len(other.findings) for other in self.rounds)
+        round.findings = {f"F{count + n}": finding for n, finding in enumerate(attack.findings, 1)}
+        for condition in earlier:
+            if attack.verdict in ACCEPTING or condition.number in attack.conditions_met:
+                condition.state = "met"
+        is_satisfied = bool(earlier) and not self.open_conditions and not attack.is_grave
+        round.agreed = attack.verdict in ACCEPTING or (
+            attack.verdict == "CONDITIONAL_ACCEPT" and is_satisfied
+        )
+        if round.agreed and self.small[ADVERSARIAL] and not self._guards_vouch():
+            round.agreed, round.escalation = False, "unproven"
+        still_open = {condition.text for condition in self.open_conditions}
+        round.conditions = self._set(text for text in attack.conditions if text not in still_open)
+        self._end_round(attack.verdict)
+
+    def _guards_vouch(self) -> bool:
+        has_guard = any(run.guard.blocking for run in self.round.guards)
+        return has_guard and not weakenings(self.scope.files if self.scope else ())
+
+    def _set(self, texts: Iterable[str]) -> list[Condition]:
+        numbered = enumerate(dict.fromkeys(texts), len(self.conditions) + 1)
+        added = [Condition(n, text, "logged" if self.round.agreed else "open") for n, text in numbered]
+        self.conditions += added
+        return added
+
+    def _end_round(self, verdict: str | None) -> None:
+        round = self.round
+        round.verdict = verdict
+        if round.agreed or round.escalation:
+            return
+        if verdict == "REGRESS":
+            round.escalation = "regress"
+        elif round.number < self.max_rounds:
+            self._begin_round()
+        else:
+            round.escalation = "conditions_unresolved" if verdict == "CONDITIONAL_ACCEPT" else "max_rounds"
+
+    def _begin_round(self) -> None:
+        self.rounds.append(Round(self.round.number + 1))
+        self.is_saved = False
+
+    def _retry_guards(self) -> None:
+        """Whoever resumes a debate that a guard stopped may have mended the cause."""
+        if any(map(could_not_run, self.round.guards)):
+            self.round.guarded_tree = None
+        if any(map(bars_entry, self.entry_guards or ())):
+            self.entry_guards, self.is_saved = None, False
+
+    def _inherit(self, event: Inherited) -> None:
+        folder = Folder("", event.meta, {round.number: round.texts for round in event.rounds})
+        self.max_rounds = folder.max_rounds
+        rounds = [Round(round.number, inherited=round.texts, verdict=round.verdict) for round in event.rounds]
+        self.rounds = rounds or self.rounds
+        self._set(folder.texts("conditions"))
+        if folder.status == "escalated":
+            if folder.round_count > self.round.number:
+                self.rounds.append(Round(folder.round_count))
+            self.round.escalation = folder.text("escalation_reason") or "max_rounds"
+            self.round.left_to_a_person = True
+        elif ADVERSARIAL in self.round.inherited:
+            self.round.agreed = self.round.verdict in ACCEPTING
+            self._end_round(self.round.verdict)
+
+
+def could_not_run(run: GuardRun) -> bool:
+    return run.guard.blocking and run.result == "not_run"
+
+
+def bars_entry(run: GuardRun) -> bool:
+    return run.guard.blocking and run.result != "passed" and not run.excused
+
+
+def attempts(events: Iterable[Event], terms: Terms) -> list[Attempt]:
+    """One for each start, the present one last."""
+    found = [Attempt(terms.max_rounds, {})]
+    for event in events:
+        if isinstance(event, Restarted):
+            found.append(Attempt(terms.max_rounds, found[-1].small))
+        else:
+            found[-1].apply(event)
+    return found

@@ -1,0 +1,80 @@
+"""A whole pair: its state, with what checks a turn and what seats and people are shown."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from rebut.compat.ratchet import steering
+from rebut.compat.ratchet.folder import (
+    ABANDONED,
+    Folder,
+    Verdict,
+)
+from rebut.core.debate import Continuation
+from rebut.core.events import Decided, Event, Resumed, Turn
+from rebut.core.steps import Due
+from rebut.core.templates import render
+from rebut.formats.pair.rules import briefs, record
+from rebut.formats.pair.rules.events import (
+    Filed,
+    Restarted,
+    RoundGranted,
+)
+from rebut.formats.pair.rules.faults import faults
+from rebut.formats.pair.rules.state import PairState
+
+
+class Pair(PairState):
+    def faults(self, due: Due, turn: Turn) -> list[str]:
+        return list(faults(self, turn))
+
+    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
+        steering.check_continuing(self.folder, how)
+        if how == "abandon":
+            return self._settled(Decided(decision="reject", reason=ABANDONED))
+        if how == "resume":
+            return [resumed]
+        return [Restarted() if how == "restart" else RoundGranted(), resumed]
+
+    def verdict(self, decided: Decided) -> Sequence[Event]:
+        steering.check_deciding(self.folder)
+        return self._settled(decided)
+
+    def with_filed_verdict(self, filed: Verdict) -> Sequence[Event]:
+        """A `verdict.json` counts whatever the status."""
+        fields = {"decision": filed.decision, "reason": filed.reasoning, "required": filed.required_changes}
+        return self._settled(Filed.model_validate(fields))
+
+    def _settled(self, decided: Decided) -> Sequence[Event]:
+        return [decided, self.after(decided).ending]
+
+    def briefing(self, due: Due) -> Sequence[str]:
+        return briefs.briefing(self, due)
+
+    def task(self, due: Due) -> str:
+        return render(f"pair/task-{due.seat}.md", pair=self, due=due, seat=self.seats[due.seat])
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder(self.id, record.meta(self), record.rounds(self, self.attempt))
+
+    def records(self) -> Mapping[str, str]:
+        return record.files(self, self.folder)
+
+    def describe(self, event: Event) -> str:
+        return render("pair/event.txt", pair=self, event=event, kind=type(event).__name__)
+
+    def conclusion(self, record: str) -> str:
+        return self.folder.conclusion(self._facts(record))
+
+    def transcript(self, record: str) -> str:
+        return self.folder.transcript(self._facts(record))
+
+    def _facts(self, place: str) -> str:
+        return render("pair/facts.txt", pair=self, record=place, cautions=record.cautions(self))
+
+    def headline(self) -> dict[str, Any]:
+        return Folder(self.id, record.meta(self)).headline()
+
+    def details(self) -> dict[str, Any]:
+        return self.folder.details() | record.details(self)

@@ -1,0 +1,73 @@
+"""What only a pair logs."""
+
+from typing import Any, ClassVar
+
+from rebut.compat.ratchet.terms import Terms
+from rebut.core.events import Decided, Event, Opened
+from rebut.core.model import Model
+
+
+class PairOpened(Opened):
+    task: str
+    """Empty when the change is already there."""
+    terms: Terms
+    root: str
+    branch: str | None
+    base: str
+    base_name: str
+    base_commit: str | None
+    """None in a repository that has no commit yet."""
+    start: str
+    """The working tree when the debate was opened."""
+    listing: tuple[str, ...] = ()
+    """The files that the pair's scope matched then."""
+
+
+class InheritedRound(Model):
+    number: int
+    texts: dict[str, str]
+    """The round's files, by seat."""
+    verdict: str | None = None
+
+
+class Inherited(Event):
+    """What another tool had written of this debate when rebut took it on."""
+
+    meta: dict[str, Any]
+    rounds: tuple[InheritedRound, ...]
+
+
+class RoundGranted(Event):
+    """A person gave an escalated debate one more round."""
+
+
+class Restarted(Event):
+    """The rounds so far are set aside. The files stay as they are."""
+
+
+class Moved(Event):
+    """The files as a person found them on coming back to a stopped debate, and which of them had changed."""
+
+    tree: str
+    paths: tuple[str, ...]
+
+
+class Filed(Decided):
+    """A person's verdict that was found in `verdict.json`, which therefore stays as they wrote it."""
+
+
+class Undone(Event):
+    """Edits were taken back. The two trees hold only the files that this touched."""
+
+    edits: tuple[int, ...]
+    """Their places in `Pair.edits`."""
+    before: str
+    after: str
+
+    moves: ClassVar[bool] = False
+
+
+class Redone(Event):
+    """The last undo was taken back."""
+
+    moves: ClassVar[bool] = False

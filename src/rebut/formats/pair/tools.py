@@ -1,0 +1,26 @@
+"""The pair's MCP tools."""
+
+from typing import Literal
+
+from rebut.ui.mcp.context import ToolContext
+from rebut.ui.mcp.debates import Word, Words, start_detached
+from rebut.ui.mcp.tools import EDITS_FILES, Json, Tool
+
+
+async def start_pair(
+    context: ToolContext,
+    task: str | None = None,
+    pair: Word | None = None,
+    base: Word | None = None,
+    agents: Words = (),
+    max_rounds: int | None = None,
+    escalation: Literal["human", "tiebreaker", "both", "none", "promote"] | None = None,
+) -> Json:
+    """Have one agent make a change, editing the user's files, and another attack it. With no task they
+    debate the change that is there. pair names one of .ratchet/pairs. Returns at once. agents: as in
+    start_duel."""
+    settings = {"name": pair, "base": base, "max_rounds": max_rounds, "escalation": escalation}
+    return await start_detached(context, start.pair, task, agents=agents, **settings)
+
+
+TOOLS = (Tool(start_pair, EDITS_FILES),)

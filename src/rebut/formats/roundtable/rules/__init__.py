@@ -1,0 +1,1 @@
+"""The roundtable's rules, briefs and record. Pure: events in, state out."""

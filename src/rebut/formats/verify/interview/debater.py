@@ -1,0 +1,227 @@
+"""A debater's turn, put together from a small model's answers.
+
+Its opinion of code is worth little, so it is asked for calls and their results. The seat tries each one, and
+raises a finding only if the call fails and a requirement really states that result. Code that cannot be
+called is read, which can raise a doubt and can never clear it.
+"""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rebut.core.evidence import Finding, Quote, Run
+from rebut.core.interview import Respondent, question
+from rebut.core.steps import Due
+from rebut.formats.verify.interview import exploring
+from rebut.formats.verify.interview.expectations import Expectation, Ground, expectation, ground
+from rebut.formats.verify.interview.functions import Function, functions
+from rebut.formats.verify.interview.trials import Failure, Module, asserts_in
+from rebut.formats.verify.rules.cases import Case
+from rebut.formats.verify.rules.parts import Part, Piece, around
+from rebut.formats.verify.rules.state import VerifyState
+from rebut.formats.verify.rules.turns import Challenge, Evaluation, Response
+
+# How many calls of each function a side asks for.
+_CALLS = {"pro": 3, "con": 1, "devils-advocate": 1}
+_FURTHER_CALLS = 2
+_FUNCTIONS_ATTACKED = 4
+_FREELY = 0.8
+_SOUND, _FAULTY = (" correct", " safe"), (" wrong", " vulnerable")
+_MOST_FINDINGS = 5
+_MOST_CHECKS = 7
+_REQUIREMENT_CHARS = 3000
+_CLAIM_CHARS = 500
+_MARGIN_LINES = 12
+
+
+async def interview(verify: VerifyState, due: Due, respondent: Respondent) -> dict[str, Any]:
+    if due.phase == "scope":
+        return (await exploring.frame(verify, respondent)).model_dump()
+    debater = _Debater(verify, due.seat, respondent)
+    turn = await (debater.evaluate(due.round) if due.phase == "evaluate" else debater.challenge(due.round))
+    return turn.model_dump(mode="json")
+
+
+@dataclass
+class _Debater:
+    verify: VerifyState
+    seat: str
+    respondent: Respondent
+    findings: list[Finding] = field(default_factory=list)
+    held: list[Expectation] = field(default_factory=list)
+    tested: set[Function] = field(default_factory=set)
+    modules: dict[str, Module | None] = field(default_factory=dict)
+
+    @property
+    def side(self) -> str:
+        return self.verify.side_of(self.seat)
+
+    async def evaluate(self, number: int) -> Evaluation:
+        part = self.verify.parts[number - 1]
+        defined = self._functions_in(part)
+        # A second seat on one side would only repeat the first.
+        temperature = 0 if self.seat == self.side else _FREELY
+        for function in defined:
+            await self._test(function, _CALLS[self.side], temperature)
+            if self.seat == "pro" and function not in self.tested:
+                await self._test(function, _CALLS[self.side], _FREELY)
+        if self.seat == "con":
+            await self._read(part, defined)
+        unread = list(self._uncleared(part, defined)) if self.seat == "pro" else []
+        return Evaluation(findings=self._findings(), checks=self._checks(), unread=tuple(unread))
+
+    async def challenge(self, number: int) -> Challenge:
+        cases = self.verify.cases
+        responses = [await self._respond(cases[id]) for id in self.verify.owed_by(self.seat)]
+        if self.seat == "con" and number == 1 and not any(case.finding.counts for case in cases.values()):
+            await self._attack()
+        return Challenge(
+            responses=tuple(responses), findings=self._findings(), checks=self._checks(), signoff=True
+        )
+
+    # Calling.
+
+    async def _test(
+        self, function: Function, most: int, temperature: float = 0, tried: Sequence[str] = ()
+    ) -> None:
+        if not function.requirements or not (module := await self._module(function.path)):
+            return
+        said = "\n".join(inspect.cleandoc(requirement.text) for requirement in function.requirements)
+        prompt, opening = _question(
+            "calls", function=function, requirements=said[:_REQUIREMENT_CHARS], side=self.side, tried=tried
+        )
+        lines = await self.respondent.lines(
+            prompt, f"assert {function.name}(", most=most, opening=opening + "\n", temperature=temperature
+        )
+        proposed = filter(None, (expectation(line, function) for line in lines))
+        for expected in {expected.call: expected for expected in proposed}.values():
+            outcome = await module.test(expected)
+            if isinstance(outcome, Failure) and (basis := ground(expected)):
+                self.findings.append(self._finding(expected, outcome, basis))
+                self.tested.add(function)
+                return
+            if outcome is True:
+                self.held.append(expected)
+                self.tested.add(function)
+
+    async def _attack(self) -> None:
+        """Nobody found anything: go on from where their checks stopped."""
+        checks = [run for said in self.verify.rounds[0].turns for run in said.turn.checks]
+        defined = dict.fromkeys(f for part in self.verify.parts for f in self._functions_in(part))
+        tried = {f: lines for f in defined if (lines := asserts_in(checks, f))}
+        for function in sorted(tried, key=lambda f: f.first - f.last)[:_FUNCTIONS_ATTACKED]:
+            await self._test(function, _FURTHER_CALLS, tried=tried[function])
+
+    async def _module(self, path: str) -> Module | None:
+        if path not in self.modules:
+            self.modules[path] = await Module.load(path, self.respondent) if self.respondent.can_run else None
+        return self.modules[path]
+
+    def _finding(self, expected: Expectation, failure: Failure, basis: Ground) -> Finding:
+        function, start = expected.function, basis.requirement.line
+        violates: Quote | Literal["question"] = "question"
+        if start is not None:
+            violates = self._quote(function.path, start + basis.lines.start, len(basis.lines))
+        claim = f"`{expected.call}` {failure.what}, but should return {expected.result!r}."
+        return Finding(
+            claim=claim[:_CLAIM_CHARS],
+            severity="major",
+            accused=self._quote(function.path, function.first),
+            violates=violates,
+            evidence=(failure.run,),
+        )
+
+    def _findings(self) -> tuple[Finding, ...]:
+        return tuple(self.findings[:_MOST_FINDINGS])
+
+    def _checks(self) -> tuple[Run, ...]:
+        by_file = (
+            (module, [expected for expected in self.held if expected.function.path == path])
+            for path, module in self.modules.items()
+        )
+        return tuple(module.run(held) for module, held in by_file if module and held)[:_MOST_CHECKS]
+
+    # Reading.
+
+    async def _read(self, part: Part, defined: Sequence[Function]) -> None:
+        """What no call reaches; and everything, if the user asked something that calls may not answer."""
+        goal = self.verify.opened.goal
+        for piece in part:
+            own = [function for function in defined if function.path == piece.path]
+            is_called = self.modules.get(piece.path) and all(function.requirements for function in own)
+            is_accused = any(finding.accused.path == piece.path for finding in self.findings)
+            if not piece.is_diff and not is_accused and (goal or not is_called):
+                await self._suspect(piece)
+
+    async def _suspect(self, piece: Piece) -> None:
+        matter = {"code": piece.text, "goal": self.verify.opened.goal, "claim": "", "line": ""}
+        numbers = [
+            number for number, line in enumerate(piece.lines, piece.first) if any(map(str.isalnum, line))
+        ]
+        if not numbers or await self._choose("faulty", [*_SOUND, *_FAULTY], **matter) < len(_SOUND):
+            return
+        quotes = [self._quote(piece.path, number) for number in numbers]
+        accused = quotes[await self._choose("line", [quote.text for quote in quotes], **matter)]
+        prompt, opening = _question("line", **matter | {"line": accused.text})
+        said = await self.respondent.sentence(prompt, opening=opening)
+        claim = f"This line may be at fault:{said.removeprefix(opening)}"
+        violates: Literal["question"] | None = "question" if matter["goal"] else None
+        self.findings.append(
+            Finding(claim=claim[:_CLAIM_CHARS], severity="major", accused=accused, violates=violates)
+        )
+
+    def _uncleared(self, part: Part, defined: Sequence[Function]) -> Iterator[str]:
+        """The files that nothing vouches for: no call of this seat's, no guard, and no larger model."""
+        small = all(self.verify.seats[seat].small for seat in self.verify.opened.debaters)
+        if not small or any(run.result == "passed" and run.exercises for run in self.verify.guard_runs):
+            return
+        for path in dict.fromkeys(piece.path for piece in part):
+            own = {function for function in defined if function.path == path}
+            if self.verify.files[path].text.strip() and not (own and own <= self.tested):
+                yield path
+
+    # Answering.
+
+    async def _respond(self, case: Case) -> Response:
+        if case.seat == self.seat:
+            if case.contested:
+                return Response(finding=case.id, stance="withdraw", reason="Checked evidence refutes it.")
+            return Response(finding=case.id, stance="agree", reason="No checked evidence refutes it.")
+        if case.reproduction and case.seat in case.panel.small:
+            earlier = (other for other in self.verify.cases.values() if other.reproduction)
+            first = next(other for other in earlier if other.finding.accused == case.finding.accused)
+            return Response(
+                finding=case.id,
+                stance="agree",
+                reason="The engine reproduced it, and the requirement states the expected result.",
+                duplicate_of=None if first is case else first.id,
+            )
+        accused = case.finding.accused
+        code = around(self.verify.files[accused.path], accused.line, _MARGIN_LINES).text
+        matter = {"code": code, "claim": case.finding.claim}
+        doubts = await self._choose("claim", [" right", " wrong"], said="", **matter)
+        prompt, opening = _question("claim", said="wrong" if doubts else "right", **matter)
+        reason = await self.respondent.sentence(prompt, opening=opening)
+        return Response(finding=case.id, stance="doubt" if doubts else "agree", reason=reason[:400])
+
+    async def _choose(self, name: str, options: Sequence[str], **matter: Any) -> int:
+        prompt, opening = _question(name, **matter)
+        return await self.respondent.choose(prompt, options, opening=opening)
+
+    def _functions_in(self, part: Part) -> list[Function]:
+        shown = [piece for piece in part if not piece.is_diff]
+        return [
+            function
+            for path in dict.fromkeys(piece.path for piece in shown)
+            for function in functions(self.verify.files[path], self.verify.opened.goal)
+            if any(p.path == path and p.first <= function.last and function.first <= p.last for p in shown)
+        ]
+
+    def _quote(self, path: str, line: int, count: int = 1) -> Quote:
+        lines = self.verify.files[path].text.split("\n")[line - 1 : line - 1 + count]
+        return Quote(path=path, line=line, text="\n".join(lines).strip()[:_REQUIREMENT_CHARS])
+
+
+def _question(name: str, **matter: Any) -> tuple[str, str]:
+    return question("verify/interview.md", question=name, **matter)

@@ -1,0 +1,108 @@
+"""Trying a small model's expectations in the seat's own shell, before it claims anything."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+from rebut.core.evidence import Run
+from rebut.core.interview import Respondent
+from rebut.core.templates import render
+from rebut.formats.verify.interview.expectations import Expectation
+from rebut.formats.verify.interview.functions import Function
+
+CALL_SECONDS = 5
+
+_SCRIPT = "rebut_check.py"
+_HUNG = re.compile(r"^Timeout \([\d:.]+\)!", re.MULTILINE)
+_RAISED = re.compile(r"^(?!Traceback|During|The above)[A-Za-z_][\w.]*(?::.*)?$", re.MULTILINE)
+_TESTED = re.compile(
+    r'^got = (.*)\nassert (?:got ==|.*isclose\(got,) (.*?), (?:f"returned|rel_tol)', re.MULTILINE
+)
+_RETURNED = "AssertionError: returned "
+# The sandbox's doing, or the machine's: no network, no such file, no such package.
+_NOT_THE_CODE = re.compile(
+    r"[\w.]*(Import|ModuleNotFound|OS|FileNotFound|Permission|Connect\w*|URL|EOF)Error|socket\."
+)
+_SHOWN_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Failure:
+    what: str
+    """What the call does, to follow it in a sentence."""
+    run: Run
+
+
+@dataclass(frozen=True)
+class Module:
+    """A file that can be imported in the sandbox."""
+
+    respondent: Respondent
+    name: str
+    folder: str
+
+    @classmethod
+    async def load(cls, path: str, respondent: Respondent) -> "Module | None":
+        file = PurePosixPath(path)
+        marks = [f"./{folder}/__init__.py" for folder in file.parents[:-1]]
+        found = (await respondent.run(shlex.join(["ls", *marks]), {}))[1].split("\n") if marks else []
+        depth = len(list(takewhile(found.__contains__, marks)))
+        # From the top of its package; failing that, as part of a package that has no `__init__.py`.
+        for folder in dict.fromkeys([file.parents[depth], *reversed(file.parents)]):
+            name = ".".join(file.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
+            module = cls(respondent, name, str(folder))
+            if (await module._try(module.run([])))[0] == 0:
+                return module
+        return None
+
+    def run(self, expectations: Sequence[Expectation]) -> Run:
+        script = render(
+            "verify/check.txt",
+            module=self.name,
+            is_plain=all(part.isidentifier() for part in self.name.split(".")),
+            expectations=expectations,
+            seconds=CALL_SECONDS,
+            repr=repr,
+        )
+        search = "" if self.folder == "." else f"PYTHONPATH={shlex.quote(posixpath.normpath(self.folder))} "
+        return Run(command=f"{search}python {_SCRIPT}", files={_SCRIPT: script + "\n"})
+
+    async def test(self, expected: Expectation) -> Failure | bool:
+        """True if the expectation holds, and False if the run says nothing either way."""
+        run = self.run([expected])
+        status, output = await self._try(run)
+        if status == 0:
+            return True
+        if hung := _HUNG.search(output):
+            return Failure(f"does not return within {CALL_SECONDS} s", _showing(run, hung[0]))
+        printed, _, traceback = output.rpartition("Traceback (most recent call last):")
+        raised = _RAISED.search(traceback)
+        if not raised or _NOT_THE_CODE.match(raised[0]):
+            return False
+        # An address differs from run to run.
+        last = raised[0].partition(" at 0x")[0][:_SHOWN_CHARS]
+        is_ours = traceback.count('File "') == 1
+        if not is_ours:
+            return Failure(f"raises {last}", _showing(run, last))
+        # The call did not fit the signature; or the example shows what is printed, and not what is returned.
+        if not last.startswith(_RETURNED) or (printed and last == f"{_RETURNED}None"):
+            return False
+        return Failure(f"returns {last.removeprefix(_RETURNED)}", _showing(run, last))
+
+    async def _try(self, run: Run) -> tuple[int | None, str]:
+        return await self.respondent.run(run.command, run.files)
+
+
+def asserts_in(runs: Sequence[Run], function: Function) -> list[str]:
+    """The expectations of a function that these runs test, as the model wrote them."""
+    scripts = "\n".join(run.files.get(_SCRIPT, "") for run in runs)
+    written = (f"assert {call} == {result}" for call, result in _TESTED.findall(scripts))
+    return [line for line in dict.fromkeys(written) if line.startswith(f"assert {function.name}(")]
+
+
+def _showing(run: Run, shows: str) -> Run:
+    return run.model_copy(update={"shows": shows})

@@ -1,0 +1,1 @@
+"""Where debates are kept, and who is running them."""

@@ -1,0 +1,1 @@
+"""The store of one machine: a SQLite file and file locks under `.rebut`."""

@@ -1,0 +1,36 @@
+"""What the log keeps beside a debate's events, so that a list needs no replay."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rebut.store.protocols import Leases
+
+Status = Literal["running", "waiting", "interrupted", "complete"]
+DAMAGED = "damaged"
+"""The stage of a debate that is in no log, and whose record cannot be read."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    format: str
+    title: str
+    created: str
+    record: str
+    turns: int = 0
+    stage: str = ""
+    outcome: str | None = None
+    key: str | None = None
+    stopped: bool = False
+    needs: list[str] = field(default_factory=list)
+    """The leases that must be held for the debate to move."""
+    deadline: float | None = None
+    headline: dict[str, Any] = field(default_factory=dict)
+
+    def status(self, locks: Leases) -> Status:
+        """Never stored: nothing stays "running" because a process died."""
+        if self.outcome:
+            return "complete"
+        if self.stopped or not all(locks.is_leased(self.id, name) for name in self.needs):
+            return "interrupted"
+        return "running" if self.needs else "waiting"

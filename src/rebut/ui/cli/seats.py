@@ -1,0 +1,92 @@
+"""`rebut wait` and `rebut say`. What they print is all that an agent needs to take part."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rebut.core.quoting import printable
+from rebut.errors import InputError
+from rebut.ui.cli.options import common_options, id_argument
+from rebut.ui.cli.output import command, print_json, seat_flag
+
+_MAX_TURN_BYTES = 5_000_000
+
+_as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The seat that you fill.")
+
+
+@click.command()
+@id_argument
+@_as_seat
+@click.option("--timeout", type=float, default=25.0, metavar="S", help="Return after S seconds (default 25).")
+@click.option("--new", is_flag=True, help="Leave out what your earlier briefs held.")
+@common_options
+def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str | None) -> None:
+    """Wait for an open seat's turn, and print its brief."""
+    from rebut.core.templates import render
+    from rebut.engine import seats
+    from rebut.engine.project import Project
+
+    where = Project(root).root
+    waited = seats.wait(id, seat, timeout=timeout, new=new, root=where)
+    if as_json:
+        print_json(waited.to_json())
+        return
+    words = (waited.debate.id, *seat_flag(seat))
+    brief = waited.brief
+    text = render(
+        "waited.txt",
+        waited=waited,
+        record=str(where / waited.debate.record),
+        say=brief and command(where, "say", *words, "--phase", brief.phase, "--round", str(brief.round)),
+        again=command(where, "wait", *words, *(["--new"] if new else [])),
+        resume=command(where, "continue", waited.debate.id, "--resume"),
+    )
+    click.echo(printable(text))
+
+
+@click.command()
+@id_argument
+@_as_seat
+@click.argument("file", default="-")
+@click.option("--phase", metavar="P", help="Accept it only as the answer to a brief of this phase.")
+@click.option("--round", type=int, metavar="N", help="Accept it only as the answer to a brief of this round.")
+@click.option("--dry-run", is_flag=True, help="Check the turn and try its runs, but do not submit it.")
+@common_options
+def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str | None, **brief: Any) -> int:
+    """Submit an open seat's turn, from FILE or stdin."""
+    from rebut.core.templates import render
+    from rebut.engine import seats
+    from rebut.engine.project import Project
+
+    where, turn = Project(root).root, _read_turn(file)
+    reply: seats.Said | seats.Rehearsed
+    if dry_run:
+        reply = seats.rehearse(id, seat, turn, root=where)
+        text = render("rehearsed.txt", rehearsed=reply)
+    else:
+        reply = seats.say(id, seat, turn, root=where, **brief)
+        debate = reply.receipt.debate
+        wait = command(where, "wait", debate.id, *seat_flag(seat))
+        text = render("said.txt", said=reply, debate=debate, wait=wait, record=str(where / debate.record))
+    if as_json:
+        print_json(reply.to_json())
+    else:
+        click.echo(printable(text))
+    return InputError.exit_status if reply.rejected else 0
+
+
+def _read_turn(file: str) -> str:
+    from rebut.trees.text import as_text, read_text
+
+    if file != "-" and not file.startswith("/dev/"):
+        text = read_text(Path(file), limit=_MAX_TURN_BYTES)
+    elif file == "-" and sys.stdin.isatty():
+        text = ""
+    else:
+        with click.open_file(file, "rb") as stream:
+            text = as_text(stream.read(_MAX_TURN_BYTES + 1), "The turn", limit=_MAX_TURN_BYTES)
+    if not text.strip():
+        raise InputError("No turn was given. Name a FILE that holds it, or pipe it to stdin.")
+    return text

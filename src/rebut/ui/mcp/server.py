@@ -1,0 +1,92 @@
+"""`rebut mcp`, over stdio. All that is accepted is in the log, so any number may serve one project."""
+
+import asyncio
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+from mcp import stdio_server, types
+from mcp.server import Server, ServerRequestContext
+
+from rebut.agents.cli import MARKS
+from rebut.core.templates import render
+from rebut.engine.format import modules
+from rebut.engine.project import Project, Root
+from rebut.errors import InputError, RebutError, did_you_mean
+from rebut.sandbox.environment import SEAT_MARK
+from rebut.ui.mcp import debates, seats
+from rebut.ui.mcp.context import ToolContext
+from rebut.ui.mcp.pipes import pipes
+from rebut.ui.web.server import Page
+
+TOOLS = {tool.name: tool for module in (seats, *modules("tools"), debates) for tool in module.TOOLS}
+
+
+def serve(root: Root = None) -> None:
+    """Return when the client leaves."""
+
+    async def over_stdio(server: Server[Any]) -> None:
+        async with pipes() as streams, stdio_server(**streams) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+    with server_for(root) as server:
+        asyncio.run(over_stdio(server))
+
+
+@contextmanager
+def server_for(root: Root = None) -> Iterator[Server[Any]]:
+    """A project's server, for any transport. The page is up for as long."""
+    with Project(root) as project, Page(project.root) as page:
+        yield _server(ToolContext(project, page))
+
+
+def _server(context: ToolContext) -> Server[Any]:
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[] if _is_seat() else [tool.listing() for tool in TOOLS.values()])
+
+    async def call_tool(
+        request: ServerRequestContext[Any], call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        _mark_host(request.session.client_params)
+        try:
+            result = await _call(context, call)
+        except (RebutError, OSError) as error:
+            return _text(str(error), is_error=True)
+        return _text(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
+
+    return Server(
+        "rebut",
+        version=version("rebut"),
+        instructions=None if _is_seat() else render("mcp/instructions.md"),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+async def _call(context: ToolContext, call: types.CallToolRequestParams) -> object:
+    if _is_seat():
+        raise InputError("A seat of a debate may not use rebut. Answer the brief yourself.")
+    if call.name not in TOOLS:
+        raise InputError(f"There is no tool {call.name[:100]!r}.{did_you_mean(call.name[:100], TOOLS)}")
+    return await TOOLS[call.name].call(context, call.arguments or {})
+
+
+def _text(text: str, *, is_error: bool = False) -> types.CallToolResult:
+    # A file's name need not be valid text, and the wire takes nothing else.
+    content = types.TextContent(type="text", text=text.encode(errors="replace").decode())
+    return types.CallToolResult(content=[content], is_error=is_error)
+
+
+def _is_seat() -> bool:
+    """Whether the client is an agent that rebut itself started."""
+    return bool(os.environ.get(SEAT_MARK))
+
+
+def _mark_host(client: types.InitializeRequestParams | None) -> None:
+    """A debate's default agent is the one that started rebut. Codex marks its shells, but not its servers."""
+    name = client.client_info.name.partition("-")[0] if client else ""
+    if name in MARKS:
+        os.environ.setdefault(MARKS[name][0], "1")

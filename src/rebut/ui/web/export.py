@@ -1,0 +1,14 @@
+"""A debate as one file to share."""
+
+from pathlib import Path
+
+from rebut.engine.project import Project
+from rebut.files import write_atomically
+from rebut.ui.web.html import document
+from rebut.ui.web.views import Card
+
+
+def save_html(project: Project, id: str, path: str | Path) -> None:
+    """The file holds the card as it stands, with its replay, and loads nothing."""
+    frame = Card(project, id, served=False).frame()
+    write_atomically(Path(path), document(frame, served=False))

@@ -1,0 +1,81 @@
+"""Rendering. Every value is escaped, and the policy lets no script run but the page's own."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+from markupsafe import Markup
+
+from rebut.core.quoting import printable
+from rebut.core.templates import source
+from rebut.engine.format import tones
+from rebut.ui.web import prose
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a browser shows at one moment."""
+
+    title: str
+    html: Markup
+    version: str
+    http_status: int = 200
+
+
+def document(frame: Frame, *, served: bool) -> str:
+    style, script = Markup(_style()), Markup(_script())
+    return render("document.html", frame=frame, served=served, policy=policy(), style=style, script=script)
+
+
+def render(template: str, /, **values: Any) -> Markup:
+    return Markup(environment().get_template(template).render(values).strip())
+
+
+@cache
+def policy() -> str:
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+@cache
+def environment() -> Environment:
+    environment = Environment(
+        # A format's own templates are named by its folder, as in `duel/card.html`.
+        loader=FunctionLoader(lambda name: source(name if "/" in name else f"web/{name}")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    tone_of = {word.lower(): tone for word, tone in tones().items()}
+    environment.filters.update(
+        prose=prose.blocks,
+        phrase=prose.phrase,
+        tone=lambda word: tone_of.get(word.lower(), "plain"),
+        words=lambda word: word.replace("_", " "),
+        counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+        kind=lambda value: type(value).__name__,
+    )
+    return environment
+
+
+def _style() -> str:
+    return "".join(_asset(f"{name}.css") for name in ("page", "card", "transcript", "evidence", "narrow"))
+
+
+def _script() -> str:
+    return _asset("page.js")
+
+
+@cache
+def _asset(name: str) -> str:
+    return (files("rebut.ui.web") / "assets" / name).read_text(encoding="utf-8")
