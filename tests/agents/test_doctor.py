@@ -36,7 +36,7 @@ def test_an_agent_on_the_path_that_is_not_logged_in_is_found(code, tmp_path):
         done = here.rebut("doctor", cwd=code, ANTHROPIC_API_KEY="")
     assert done.returncode == 4
     assert re.search("claude: broken.*not logged in.*`claude auth login`", done.stdout)
-    assert "claude would fail. Mend that as shown, or pass --agent codex." in done.stdout
+    assert "claude would fail. Fix that as shown, or pass --agent codex." in done.stdout
 
 
 def test_agents_are_tried_at_once_and_one_that_rambles_is_broken(project, server):

@@ -82,7 +82,7 @@ def test_a_test_that_fails_in_another_way_than_on_the_base_is_not_excused(projec
         ("Get test_shows_currency going again.", UNITTEST),
         ("Fix the failing tests.", UNITTEST),
         ("The receipt shows no currency.", UNITTEST),
-        ("Mend it.", f"{UNITTEST} test_shop.Shop.test_shows_currency"),
+        ("Fix it.", f"{UNITTEST} test_shop.Shop.test_shows_currency"),
     ],
 )
 def test_a_test_that_the_task_was_to_fix_is_not_excused(project, task, guard):

@@ -134,12 +134,12 @@ def _parse(text: str | None, path: Path) -> _File:
         key = ".".join(map(str, first["loc"]))
         if first["type"] != "extra_forbidden":
             fault = _IN_TOML_WORDS.get(first["type"], first["msg"])
-            raise InputError(f"{path}: {key}: {fault}. Mend that setting.") from None
+            raise InputError(f"{path}: {key}: {fault}. Fix that setting.") from None
         known = (Slot if len(first["loc"]) > 1 else _File).model_fields
         advice = did_you_mean(str(first["loc"][-1]), known) or f" The settings are: {', '.join(known)}."
         raise InputError(f"{path}: there is no setting {key}.{advice}") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+        raise InputError(f"{path} is not valid TOML: {error}. Fix that line.") from None
 
 
 def _check_names(file: _File, path: Path) -> None:

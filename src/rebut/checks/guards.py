@@ -116,5 +116,5 @@ def _obstacle(done: Completed) -> str:
     said = None if named_failures(done.output) else _NO_TOOL.search(done.output)
     if said or done.status in (126, 127):
         cause = one_line(said[0] if said else done.output)[-200:]
-        return f"A program that it needs cannot be started ({cause}). Install it, or mend the command."
+        return f"A program that it needs cannot be started ({cause}). Install it, or fix the command."
     return ""

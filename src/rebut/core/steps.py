@@ -34,7 +34,7 @@ class EngineTask:
 
 @dataclass(frozen=True)
 class Stop(EngineTask):
-    """Interrupt the debate, over something that a person must mend."""
+    """Interrupt the debate, over something that a person must fix."""
 
     reason: str
 

@@ -109,7 +109,7 @@ def _user_config(home: Path) -> dict[str, Any]:
         return tomlkit.parse(read_text(file)).unwrap() if file.exists() else {}
     except (InputError, TOMLKitError) as error:
         # Without the names of the user's MCP servers, they could not be turned off.
-        raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Mend it.") from None
+        raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Fix it.") from None
 
 
 def _model_of(thread: str) -> str | None:

@@ -176,7 +176,7 @@ class Workflow:
         try:
             globs.matching(found := globs.split(scope), ())
         except (ValueError, re.error):
-            raise InputError(f"{self.root / WORKFLOW}: mend the scope of {pair.name}, {scope!r}.") from None
+            raise InputError(f"{self.root / WORKFLOW}: fix the scope of {pair.name}, {scope!r}.") from None
         return found
 
     def _roles(self, name: str) -> dict[str, str]:
@@ -207,7 +207,7 @@ def _parse(text: str, path: Path) -> _File:
     try:
         documents = [document for document in YAML().load_all(text) if document is not None]
     except (YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {_explained(error)}. Mend it there.") from None
+        raise InputError(f"{path} is not valid YAML: {_explained(error)}. Fix it there.") from None
     if len(documents) > 1:
         raise InputError(f"{path} holds several YAML documents. Remove the `---` between them.")
     try:
@@ -221,7 +221,7 @@ def _parse(text: str, path: Path) -> _File:
             "missing": "this is required",
         }.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise InputError(
-            f"{path}, line {_line(data, first['loc'])}: {setting}: {problem}. Mend that line."
+            f"{path}, line {_line(data, first['loc'])}: {setting}: {problem}. Fix that line."
         ) from None
 
 

@@ -72,4 +72,4 @@ def _terms(launcher: Launcher, folder: Folder, own: dict[str, object]) -> Terms:
     kept = {term: own[term] for term in ("guards", "escalation") if term in own}
     with suppress(ValidationError):
         return Terms.model_validate(terms.model_dump() | stated | kept)
-    raise InputError(f"The field {OWN_FIELD!r} in the {META} of {folder.id} is damaged. Mend or remove it.")
+    raise InputError(f"The field {OWN_FIELD!r} in the {META} of {folder.id} is damaged. Fix or remove it.")

@@ -1,7 +1,7 @@
 """Turns put together from a small model's answers.
 
 Its opinion of code is worth little, so the guards decide its verdict. A doubt of its own is only a minor
-finding: acting on one would more often break the code than mend it.
+finding: acting on one would more often break the code than fix it.
 """
 
 from typing import Any

@@ -51,6 +51,6 @@ def _parse(text: str) -> list[Waiver]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ("waivers", *first["loc"])))
-        raise InputError(f"{FILE_NAME}: {place}: {first['msg']}. Mend or delete that entry.") from None
+        raise InputError(f"{FILE_NAME}: {place}: {first['msg']}. Fix or delete that entry.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{FILE_NAME} is not valid TOML: {error}. Mend that line.") from None
+        raise InputError(f"{FILE_NAME} is not valid TOML: {error}. Fix that line.") from None

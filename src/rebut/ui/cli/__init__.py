@@ -82,4 +82,4 @@ def main() -> None:
     except click.Abort:
         fail("Stopped. No accepted turn is lost: `rebut continue ID --resume` goes on from here.", 130)
     except OSError as error:
-        fail(f"{error}. Mend that, and run the command again.", RebutError.exit_status)
+        fail(f"{error}. Fix that, and run the command again.", RebutError.exit_status)

@@ -42,12 +42,12 @@ def _report(diagnosis: "Diagnosis") -> Iterator[str]:
     if not diagnosis.ready:
         working = [shlex.quote(check.name) for check in diagnosis.agents if check.status == "works"]
         instead = f", or pass --agent {working[0]}" if working else ""
-        yield one_line(f"Not ready: {', '.join(diagnosis.failing)} would fail. Mend that as shown{instead}.")
+        yield one_line(f"Not ready: {', '.join(diagnosis.failing)} would fail. Fix that as shown{instead}.")
     if diagnosis.sandbox:
         yield f"Seats and commands run under {diagnosis.sandbox}."
     else:
         yield "There is no sandbox, so seats get no shell and no command is run."
-        yield "Mend one as shown or, in a container that you can throw away, pass --no-sandbox."
+        yield "Fix one as shown or, in a container that you can throw away, pass --no-sandbox."
 
 
 def _section(title: str, checks: Sequence["Check"]) -> Iterator[str]:

@@ -66,7 +66,7 @@ class Config(ABC):
         return [Change(self.path, mark + text.replace("\n", "\r\n" if b"\r\n" in raw else "\n"), what)]
 
     def _unusable(self, why: str) -> InputError:
-        return InputError(f"Cannot change {self.path}: {why}. Nothing was changed. Mend it, and try again.")
+        return InputError(f"Cannot change {self.path}: {why}. Nothing was changed. Fix it, and try again.")
 
     @abstractmethod
     def shown(self, keys: Keys, value: object) -> str:

@@ -111,7 +111,7 @@ class Attempt:
             case GuardsRan():
                 self.entry_guards = event.runs
                 if any(map(bars_entry, event.runs)):
-                    self.editing_from = None  # Whatever changes now is the user's own mending.
+                    self.editing_from = None  # Whatever changes now is the user's own fixing.
             case TurnAccepted():
                 round.said[event.seat] = event
                 self.is_saved &= event.seat != GENERATIVE
@@ -180,7 +180,7 @@ class Attempt:
         self.is_saved = False
 
     def _retry_guards(self) -> None:
-        """Whoever resumes a debate that a guard stopped may have mended the cause."""
+        """Whoever resumes a debate that a guard stopped may have fixed the cause."""
         if any(map(could_not_run, self.round.guards)):
             self.round.guarded_tree = None
         if any(map(bars_entry, self.entry_guards or ())):
