@@ -15,6 +15,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, ValidationError
 
 from rebut.agents import cli
+from rebut.agents.slot import Slot
 from rebut.core.events import OPEN
 from rebut.core.model import Model, Text
 from rebut.errors import InputError, did_you_mean
@@ -33,15 +34,6 @@ _IN_TOML_WORDS = {
 
 ProjectFiles = Callable[[str], str | None]
 """A project file's text by its relative path, or None."""
-
-
-class Slot(Model):
-    agent: Text
-    instructions: str = ""
-    """The path of a file that makes the agent a specialist."""
-    base_url: Text | None = None
-    api_key_env: Text | None = None
-    context: int | None = Field(None, ge=1024)
 
 
 class _File(Model):
@@ -152,7 +144,7 @@ def _distrust(project: _File, path: Path, own: Path) -> None:
     values = [*project.agents, *(slot.agent for slot in project.slots.values())]
     # A model for `local` is a download, and is run in rebut's own process.
     names_program = any(re.match(r"(cmd|local)\s*:", value.lower()) for value in values)
-    if names_program or any(slot.base_url or slot.api_key_env for slot in project.slots.values()):
+    if names_program or any(slot.names_address_or_key for slot in project.slots.values()):
         raise InputError(
             f"{path} names a program, a download, an address or a key, which a file in a checkout may not "
             f"do. Define a slot for it in {own}, and name that slot here."

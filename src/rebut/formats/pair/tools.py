@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from rebut.formats.pair import start
 from rebut.ui.mcp.context import ToolContext
 from rebut.ui.mcp.debates import Word, Words, start_detached
 from rebut.ui.mcp.tools import EDITS_FILES, Json, Tool
