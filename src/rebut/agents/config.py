@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
@@ -36,8 +36,17 @@ ProjectFiles = Callable[[str], str | None]
 """A project file's text by its relative path, or None."""
 
 
+Effort = Literal["quick", "standard", "thorough"]
+
+_OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
 class _File(Model):
-    agents: Annotated[tuple[Text, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
+    agents: _OneOrMore = ()
+    guards: _OneOrMore = ()
+    exclude: _OneOrMore = ()
+    effort: Effort | None = None
+    ask_above_tokens: int | None = Field(None, ge=0, strict=True)
     turn_timeout: float | None = Field(None, gt=0, le=1e8, strict=True)
     slots: dict[
         str, Annotated[Slot, BeforeValidator(lambda v: {"agent": v} if isinstance(v, str) else v)]
@@ -47,6 +56,12 @@ class _File(Model):
 @dataclass(frozen=True)
 class Config:
     agents: tuple[str, ...] = ()
+    guards: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    """Globs of files to leave out of a review."""
+    effort: Effort | None = None
+    ask_above_tokens: int | None = None
+    """A debate that is estimated to cost more asks before it starts."""
     turn_timeout: float | None = None
     slots: dict[str, Slot] = field(default_factory=dict)
     readers: dict[str, ProjectFiles] = field(default_factory=dict)
@@ -88,6 +103,11 @@ def load(root: Path, tree: str | None = None) -> Config:
 
     return Config(
         agents=project.agents or user.agents,
+        guards=project.guards or user.guards,
+        exclude=(*user.exclude, *project.exclude),
+        effort=project.effort or user.effort,
+        # The user pays, so the user's limit wins.
+        ask_above_tokens=project.ask_above_tokens if user.ask_above_tokens is None else user.ask_above_tokens,
         turn_timeout=project.turn_timeout or user.turn_timeout,
         slots=project.slots | user.slots,
         readers=dict.fromkeys(project.slots, project_files) | dict.fromkeys(user.slots, user_files),
