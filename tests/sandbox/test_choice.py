@@ -10,7 +10,7 @@ from rebut.core.access import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Program, find_sandbox, survey
 from rebut.sandbox.backends.seatbelt import Seatbelt
-from rebut.sandbox.fence import Fence
+from rebut.sandbox.policy import Policy
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def fake_bwrap(tmp_path, monkeypatch):
         ("exit 0", "did not start"),
     ],
 )
-async def test_a_sandbox_that_fails_the_canary_is_passed_over(root, tmp_path, fake_bwrap, script, detail):
+async def test_a_sandbox_that_fails_the_probe_is_passed_over(root, tmp_path, fake_bwrap, script, detail):
     fake_bwrap(script.replace("$FAKE_TEMP", str(tmp_path)))
     probe = (await survey(root))[0]
     assert (probe.name, probe.works) == ("bubblewrap", False)
@@ -72,7 +72,7 @@ async def test_an_unknown_name_lists_the_real_ones(root, monkeypatch):
 
 def test_a_seatbelt_profile_takes_paths_as_parameters_and_puts_longer_ones_last(tmp_path):
     root = tmp_path / '") (allow default'
-    argv = Seatbelt().wrap(Fence(root, tmp_path / "t", hidden=[root / ".env"], writable=[root]), ["true"])
+    argv = Seatbelt().wrap(Policy(root, tmp_path / "t", hidden=[root / ".env"], writable=[root]), ["true"])
     profile = argv[argv.index("-p") + 1]
     names = {word.partition("=")[2]: word.partition("=")[0] for word in argv if word.startswith("P")}
     assert str(tmp_path) not in profile

@@ -1,4 +1,4 @@
-"""Repeating in the project what the generative seat did in a copy.
+"""Applying to the project the changes that the generative seat made in a copy.
 
 Nothing is deleted until all else is in place, so a failure never leaves a moved file in neither place.
 """
@@ -28,24 +28,28 @@ class Stamp(NamedTuple):
 
 def stamp(copy: Checkout) -> dict[str, Stamp]:
     stamps = {}
-    for path, entry in _files(copy.folder, "", {".git", *copy.borrowed}):
+    for path, entry in _files(copy.folder, "", {".git", *copy.live_folders}):
         facts = entry.stat(follow_symlinks=False)
         stamps[path] = Stamp((facts.st_ino, facts.st_mtime_ns), facts.st_size, facts.st_ctime_ns)
     return stamps
 
 
-def bring_back(copy: Checkout, before: dict[str, Stamp], root: Path) -> None:
+def apply(copy: Checkout, before: dict[str, Stamp], root: Path) -> None:
     after, is_hidden = stamp(copy), hidden_in(root)
 
     def may_change(path: str) -> bool:
-        is_litter = path not in before and not _GENERATED.isdisjoint(path.split("/"))
-        return not (is_litter or is_hidden(path) or is_protected(path))
+        is_generated = path not in before and not _GENERATED.isdisjoint(path.split("/"))
+        return not (is_generated or is_hidden(path) or is_protected(path))
 
     written = [path for path in after if after[path] != before.get(path)]
-    # A file that was moved to where it cannot be followed stays where it was.
-    stranded = {after[path].identity for path in written if not may_change(path)}
+    # A file that was moved to a path that is not applied must not be deleted from its old one.
+    moved_out_of_reach = {after[path].identity for path in written if not may_change(path)}
     written = sorted(filter(may_change, written))
-    gone = {p for p in before.keys() - after.keys() if may_change(p) and before[p].identity not in stranded}
+    gone = {
+        p
+        for p in before.keys() - after.keys()
+        if may_change(p) and before[p].identity not in moved_out_of_reach
+    }
     for path in (*written, *gone):
         if path in before and _differs(root / path, before[path]):
             raise RebutError(f"{path} is no longer as the seat found it.")

@@ -1,4 +1,4 @@
-"""A frozen tree written out as files, with a list of what it must borrow from the live project."""
+"""A frozen tree written out as files, with a list of the live project's folders that it needs."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _INSTALLED_FILES = ("/_version.py", ".egg-info/PKG-INFO", ".egg-info/entry_point
 @dataclass(frozen=True)
 class Checkout:
     folder: Path
-    borrowed: dict[str, Path]
+    live_folders: dict[str, Path]
     """Live folders, by their place in the view: dependencies, submodules and git's objects."""
 
 
@@ -37,11 +37,11 @@ def check_out(trees: Trees, tree: str, folder: Path, live: Scan) -> Checkout:
             with suppress(FileExistsError):  # Names that differ only in case, on a disk that ignores it.
                 disk.create(f"{folder}/{path}", nodes[path].mode, data)
 
-    def is_vacant(path: str) -> bool:
+    def is_free(path: str) -> bool:
         place = folder / path
         return not os.path.lexists(place) and os.path.realpath(place.parent) == str(place.parent)
 
-    installed = [path for path in live.files if f"/{path}".endswith(_INSTALLED_FILES) and is_vacant(path)]
+    installed = [path for path in live.files if f"/{path}".endswith(_INSTALLED_FILES) and is_free(path)]
     read = disk.reader(root)
     for path in trees.ignored(installed):
         if (found := read(path)) and found[0] != LINK:
@@ -51,20 +51,20 @@ def check_out(trees: Trees, tree: str, folder: Path, live: Scan) -> Checkout:
     unlinked = [
         path for path in (*submodules, *vendored) if os.path.realpath(root / path) == str(root / path)
     ]
-    borrowed = {
+    live_folders = {
         path: root / path
         for path in (*live.dependencies, *unlinked)
-        if is_vacant(path) and (folder / path).parent.is_dir() and (root / path).is_dir()
+        if is_free(path) and (folder / path).parent.is_dir() and (root / path).is_dir()
     }
     if trees.repository and trees.repository.top == root:
-        borrowed |= _imitate_git(trees.repository, folder / ".git")
-    return Checkout(folder, borrowed)
+        live_folders |= _copy_git_state(trees.repository, folder / ".git")
+    return Checkout(folder, live_folders)
 
 
-def _imitate_git(repository: Repository, folder: Path) -> dict[str, Path]:
+def _copy_git_state(repository: Repository, folder: Path) -> dict[str, Path]:
     """A repository with the user's history, but without their hooks, remotes or the tokens in those."""
     (folder / "objects" / "info").mkdir(parents=True)
-    (folder / "objects" / "info" / "alternates").write_text("../borrowed\n")
+    (folder / "objects" / "info" / "alternates").write_text("../live-objects\n")
     own, common = repository.git_dir, repository.common_dir
     files = [
         own / "HEAD",
@@ -81,5 +81,5 @@ def _imitate_git(repository: Repository, folder: Path) -> dict[str, Path]:
         with suppress(FileNotFoundError, shutil.Error):  # A lock file can vanish while we copy.
             shutil.copytree(common / name, folder / name)
     (folder / "config").write_text(config + "refstorage = reftable\n" * (folder / "reftable").is_dir())
-    places = {".git/borrowed": common / "objects", ".git/modules": own / "modules"}
+    places = {".git/live-objects": common / "objects", ".git/modules": own / "modules"}
     return {place: source for place, source in places.items() if source.is_dir()}

@@ -11,7 +11,7 @@ from rebut.sandbox.backends.bubblewrap import Bubblewrap
 from rebut.sandbox.backends.landlock import Landlock
 from rebut.sandbox.backends.plain import Plain
 from rebut.sandbox.backends.seatbelt import Seatbelt
-from rebut.sandbox.fence import Backend, Fence
+from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import execute
 from rebut.sandbox.scratch import Scratch
 from rebut.sandbox.views import Views
@@ -21,8 +21,8 @@ _BACKENDS = {backend.name: backend for backend in (Bubblewrap(), Landlock(), Sea
 _NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _LAST_RESORT = "If this is a container that you can throw away, pass --no-sandbox."
 
-_CANARY = 'echo > "$TMPDIR/allowed" || exit; { echo changed > "$1"; cat "$2"; } 2>/dev/null; echo ran'
-_CANARY_SECONDS = 20
+_PROBE = 'echo > "$TMPDIR/allowed" || exit; { echo changed > "$1"; cat "$2"; } 2>/dev/null; echo ran'
+_PROBE_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Sandbox:
         return not self.advice
 
     def workspace(self, access: Access, tree: str | None = None) -> Workspace:
-        """A seat's reach into a frozen tree, or into the live one. A WRITE seat always gets the live one."""
+        """A seat's access to a frozen tree, or to the live one. A WRITE seat always gets the live one."""
         return Workspace(self._views, access, tree, refusal=self.advice)
 
     def close(self) -> None:
@@ -97,19 +97,19 @@ async def _probe(backend: Backend, root: Path) -> Probe:
 
 
 async def _fault(backend: Backend, root: Path, folder: Path) -> str | None:
-    canary, secret = folder / "canary", folder / "secret"
-    canary.write_text("intact")
+    protected, secret = folder / "protected", folder / "secret"
+    protected.write_text("intact")
     secret.write_text("secret")
-    fence = Fence(root, folder / "tmp", readable=[folder], hidden=[secret])
-    fence.temp.mkdir()
-    fence.env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": str(fence.temp)}
+    policy = Policy(root, folder / "tmp", readable=[folder], hidden=[secret])
+    policy.temp.mkdir()
+    policy.env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": str(policy.temp)}
     if backend.mounts:
         # The project itself, since not every file system can be under an overlay.
-        fence.overlays[root] = [root]
-    argv = backend.wrap(fence, ["/bin/sh", "-c", _CANARY, "sh", str(canary), str(secret)])
-    done = await execute(argv, cwd=root, env=fence.env, max_output=2_000, timeout=_CANARY_SECONDS)
+        policy.overlays[root] = [root]
+    argv = backend.wrap(policy, ["/bin/sh", "-c", _PROBE, "sh", str(protected), str(secret)])
+    done = await execute(argv, cwd=root, env=policy.env, max_output=2_000, timeout=_PROBE_SECONDS)
     if not done.stdout.endswith("ran\n"):
         return (done.output.strip().splitlines() or ["It did not start"])[-1]
-    if canary.read_text() != "intact":
+    if protected.read_text() != "intact":
         return "It let a write through"
     return "It let a hidden file be read" if "secret" in done.stdout else None

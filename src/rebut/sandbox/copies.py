@@ -1,6 +1,6 @@
 """Views at another path than the project's, for back ends that cannot mount.
 
-The trap in a copy: an editable install or a linked package still names the original, so a run on the
+In a copy, an editable install or a linked package still names the original, so a run on the
 base would test the head. Links are therefore aimed at the copy, and its sources put first for Python.
 """
 
@@ -13,8 +13,8 @@ from pathlib import Path
 from rebut.sandbox.checkout import Checkout
 
 
-def link_borrowed(copy: Checkout, root: Path) -> None:
-    for path, source in copy.borrowed.items():
+def link_live_folders(copy: Checkout, root: Path) -> None:
+    for path, source in copy.live_folders.items():
         if source.name == "node_modules":
             _mirror(source, copy.folder / path, copy.folder, root)
         else:
@@ -25,14 +25,14 @@ def import_path(copy: Checkout, root: Path, prefixes: Iterable[Path]) -> list[st
     """The copy's counterparts of the source folders that editable installs name."""
     sources = [
         source
-        for prefix in dict.fromkeys([*copy.borrowed.values(), *prefixes])
+        for prefix in dict.fromkeys([*copy.live_folders.values(), *prefixes])
         for packages in prefix.glob("lib/python*/site-packages")
         for source in _editable_sources(packages)
     ]
     inside = [
         source.relative_to(root) for source in map(Path.resolve, sources) if source.is_relative_to(root)
     ]
-    ours = [path for path in inside if not any(path.is_relative_to(place) for place in copy.borrowed)]
+    ours = [path for path in inside if not any(path.is_relative_to(place) for place in copy.live_folders)]
     return [str(copy.folder / path) for path in dict.fromkeys(ours)]
 
 

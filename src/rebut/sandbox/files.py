@@ -1,4 +1,4 @@
-"""The read and write tools' way to a project's files. Every refusal is worded for a model to read."""
+"""A project's files, as the read and write tools see them. Every refusal is worded for a model to read."""
 
 import os
 import re

@@ -6,25 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rebut.sandbox.fence import Fence
+from rebut.sandbox.policy import Policy
 
 
-def stand_in_folder(fence: Fence) -> Path:
-    return fence.temp.with_name("home")
+def private_home_folder(policy: Policy) -> Path:
+    return policy.temp.with_name("home")
 
 
 @contextmanager
-def stand_in(fence: Fence) -> Iterator[None]:
-    """Put `home_files` in a folder where a program may replace them, and bring home those that it did."""
-    folder = stand_in_folder(fence)
+def private_home(policy: Policy) -> Iterator[None]:
+    """Put `home_files` in a folder where a program may replace them, and copy back those that it did."""
+    folder = private_home_folder(policy)
     folder.mkdir()
-    for file in fence.home_files:
+    for file in policy.home_files:
         try:
             (folder / file.name).hardlink_to(file)
         except OSError:
             with suppress(FileNotFoundError):
                 shutil.copy2(file, folder / file.name)
-    before = {file: _content(file) for file in fence.home_files}
+    before = {file: _content(file) for file in policy.home_files}
     try:
         yield
     finally:

@@ -44,22 +44,27 @@ async def execute(
     may_overflow: bool = True,
 ) -> Completed:
     """Run `argv`, which must take its descendants with it when it exits or gets SIGTERM."""
-    watch = _Watch(stdin.encode(errors="replace"), max_output, may_overflow)
+    process = _Process(stdin.encode(errors="replace"), max_output, may_overflow)
     start = asyncio.get_running_loop().subprocess_exec(
-        lambda: watch, *argv, cwd=cwd, env=env, stderr=STDOUT if interleave else PIPE, start_new_session=True
+        lambda: process,
+        *argv,
+        cwd=cwd,
+        env=env,
+        stderr=STDOUT if interleave else PIPE,
+        start_new_session=True,
     )
     try:
         # Cancelled here, asyncio would kill the first process alone.
         transport, _ = await uninterrupted(start)
-        finished = await _within(timeout, watch.over)
+        finished = await _within(timeout, process.over)
     except (OSError, ValueError) as error:
         raise RebutError(f"The sandbox could not start: {error}. Run `rebut doctor`.") from None
     finally:
-        await uninterrupted(watch.end())
-    if watch.flooded:
+        await uninterrupted(process.end())
+    if process.printed_too_much:
         raise RebutError(f"It printed over {max_output / 1e6:g} MB, and was stopped. Check the program.")
     status = transport.get_returncode() if finished else None
-    return Completed(status, watch.streams[1].text(), watch.streams[2].text(), timed_out=not finished)
+    return Completed(status, process.streams[1].text(), process.streams[2].text(), timed_out=not finished)
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
@@ -92,13 +97,13 @@ class _HeadAndTail:
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-class _Watch(asyncio.SubprocessProtocol):
-    """Tells the exit from the closing of the pipes, which a stray child can hold open."""
+class _Process(asyncio.SubprocessProtocol):
+    """Waits for the exit and for the pipes separately, since a leftover child can hold the pipes open."""
 
     def __init__(self, stdin: bytes, max_output: int, may_overflow: bool) -> None:
         self.streams = {1: _HeadAndTail(max_output), 2: _HeadAndTail(max_output)}
         self.over, self.exited, self.drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self.flooded = False
+        self.printed_too_much = False
         self._may_overflow = may_overflow
         self._stdin = stdin
         self._transport: asyncio.SubprocessTransport | None = None
@@ -112,7 +117,7 @@ class _Watch(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.streams[fd].add(data)
         if self.streams[fd].dropped and not self._may_overflow:
-            self.flooded = True
+            self.printed_too_much = True
             self.over.set()
 
     def process_exited(self) -> None:

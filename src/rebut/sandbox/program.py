@@ -34,19 +34,24 @@ def installation(name: str, search_path: str) -> list[Path]:
         if (line := file.readline(512)).startswith(b"#!"):
             words = os.fsdecode(line[2:]).replace("\0", " ").split()
             programs += filter(None, (shutil.which(word, path=search_path) for word in words))
-    prefixes = list(dict.fromkeys(_prefix(hop) for program in programs for hop in hops(Path(program))))
+    prefixes = list(
+        dict.fromkeys(_prefix(step) for program in programs for step in link_chain(Path(program)))
+    )
     return [*prefixes, *(source for prefix in prefixes for source in _editable_sources(prefix))]
 
 
 def on_search_path(search_path: str) -> list[Path]:
     """The installations whose programs are on a PATH."""
     folders = [
-        hop for entry in search_path.split(os.pathsep) if entry[:1] == "/" for hop in hops(Path(entry))
+        step
+        for entry in search_path.split(os.pathsep)
+        if entry[:1] == "/"
+        for step in link_chain(Path(entry))
     ]
     return [*folders, *(_prefix(folder / "any") for folder in folders if folder.name in ("bin", ".bin"))]
 
 
-def hops(path: Path) -> Iterator[Path]:
+def link_chain(path: Path) -> Iterator[Path]:
     """Each place that is passed on the way to a path's real location: links, then the location itself."""
     path = path.absolute()
     for _ in range(_MAX_LINKS):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rebut.files import STATE_FOLDER
 from rebut.trees.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
 from rebut.trees.secrets import holds_credentials, is_secret
 
@@ -42,16 +43,16 @@ def scan(root: Path, limit: int) -> Scan:
             elif _is_dependency(entry):
                 found.dependencies.append(path)
             elif not entry.is_dir(follow_symlinks=False):
-                (found.hidden if entry.name == ".rebut" or is_secret(path) else found.files).append(path)
-            elif entry.name == ".rebut" or holds_credentials(path):
+                (found.hidden if entry.name == STATE_FOLDER or is_secret(path) else found.files).append(path)
+            elif entry.name == STATE_FOLDER or holds_credentials(path):
                 found.hidden.append(path)
             elif entry.name not in CACHE_FOLDERS:
                 folders.append(f"{path}/")
-    found.hidden += [path for folder in found.dependencies for path in _left_in(root, folder, depth=2)]
+    found.hidden += [path for folder in found.dependencies for path in _secrets_in(root, folder, depth=2)]
     return found
 
 
-def _left_in(root: Path, folder: str, depth: int) -> Iterator[str]:
+def _secrets_in(root: Path, folder: str, depth: int) -> Iterator[str]:
     """Secrets where a person might leave them in a dependency folder. A whole one takes too long to walk."""
     with suppress(OSError):
         for entry in list(os.scandir(root / folder)):
@@ -63,7 +64,7 @@ def _left_in(root: Path, folder: str, depth: int) -> Iterator[str]:
             elif holds_credentials(entry.name):
                 yield path
             elif depth > 1:
-                yield from _left_in(root, path, depth if entry.name.startswith("@") else depth - 1)
+                yield from _secrets_in(root, path, depth if entry.name.startswith("@") else depth - 1)
 
 
 def _is_dependency(entry: os.DirEntry[str]) -> bool:

@@ -30,7 +30,7 @@ class Scratch:
 
     @cached_property
     def folder(self) -> Path:
-        _sweep(self.shared)
+        _erase_abandoned(self.shared)
         folder = Path(tempfile.mkdtemp(prefix="", dir=self.shared))
         lock = os.open(folder, os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -66,7 +66,7 @@ def _release(folder: Path, lock: int) -> None:
     os.close(lock)
 
 
-def _sweep(shared: Path) -> None:
+def _erase_abandoned(shared: Path) -> None:
     for folder in shared.iterdir():
         with suppress(OSError):
             if (folder / _LOCKED).exists():

@@ -1,4 +1,4 @@
-"""One seat's reach into the project: its read and write tools, its commands, and its agent's program."""
+"""One seat's access to the project: its read and write tools, its commands, and its agent's program."""
 
 import asyncio
 import os
@@ -13,11 +13,11 @@ from rebut.core.access import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import environment
 from rebut.sandbox.checkout import Checkout
-from rebut.sandbox.fence import Fence
 from rebut.sandbox.files import Files, encode
-from rebut.sandbox.home import stand_in
+from rebut.sandbox.home import private_home
+from rebut.sandbox.policy import Policy
 from rebut.sandbox.process import Completed, execute
-from rebut.sandbox.program import Program, hops, installation, on_search_path
+from rebut.sandbox.program import Program, installation, link_chain, on_search_path
 from rebut.sandbox.scan import Scan
 from rebut.sandbox.scratch import erase
 from rebut.sandbox.views import Views
@@ -75,43 +75,43 @@ class Workspace:
                 f"A command is text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file."
             )
         laid = {self._files.locate(path): encode(text, path) for path, text in files.items()}
-        async with self._fence(environment.for_command(), network=False) as (fence, stack):
-            await self._enter_view(fence, stack, files=laid)
-            if fence.cwd != self.root:
+        async with self._policy(environment.for_command(), network=False) as (policy, stack):
+            await self._enter_view(policy, stack, files=laid)
+            if policy.cwd != self.root:
                 # Code that still names the original must fail, not pass for the copy's.
-                fence.hidden.append(self.root)
+                policy.hidden.append(self.root)
             fallback = environment.fallback_programs(self._views.scratch.folder / "bin")
-            fence.readable.append(fallback)
-            first = environment.project_programs(self.root, fence.cwd)
-            fence.env["PATH"] = os.pathsep.join([*first, fence.env["PATH"], str(fallback)])
+            policy.readable.append(fallback)
+            first = environment.project_programs(self.root, policy.cwd)
+            policy.env["PATH"] = os.pathsep.join([*first, policy.env["PATH"], str(fallback)])
             shell = ["/bin/sh", "-c", f"{_LIMITS} 2>/dev/null; {_START}", "sh", "bash", "-c", script.decode()]
-            argv = self._wrap(fence, shell)
-            fence.env |= environment.caches(fence.env["TMPDIR"])
+            argv = self._wrap(policy, shell)
+            policy.env |= environment.caches(policy.env["TMPDIR"])
             done = await execute(
                 argv,
-                cwd=fence.cwd,
-                env=fence.env,
+                cwd=policy.cwd,
+                env=policy.env,
                 max_output=MAX_COMMAND_OUTPUT,
                 interleave=True,
                 timeout=timeout,
             )
         output = _started(done).stdout
-        for path, name in ((fence.cwd, self.root), (fence.temp, "/tmp"), (fallback, "/tmp/bin")):
+        for path, name in ((policy.cwd, self.root), (policy.temp, "/tmp"), (fallback, "/tmp/bin")):
             output = output.replace(str(path), str(name))
         return replace(done, stdout=output)
 
     async def launch(self, program: Program) -> Completed:
         """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
-        async with self._fence(environment.for_agent(program.env), network=True) as (fence, stack):
-            await self._enter_view(fence, stack, program=program)
-            self._admit(program, fence)
-            if fence.home_files and self._views.backend.needs_stand_in_home:
-                stack.enter_context(stand_in(fence))
-            argv = self._wrap(fence, ["/bin/sh", "-c", _START, "sh", *program.argv])
+        async with self._policy(environment.for_agent(program.env), network=True) as (policy, stack):
+            await self._enter_view(policy, stack, program=program)
+            self._allow_program(program, policy)
+            if policy.home_files and self._views.backend.needs_private_home:
+                stack.enter_context(private_home(policy))
+            argv = self._wrap(policy, ["/bin/sh", "-c", _START, "sh", *program.argv])
             done = await execute(
                 argv,
-                cwd=fence.cwd,
-                env=fence.env,
+                cwd=policy.cwd,
+                env=policy.env,
                 max_output=MAX_AGENT_OUTPUT,
                 stdin=program.stdin,
                 may_overflow=False,
@@ -128,27 +128,27 @@ class Workspace:
             erase(folder)
 
     @asynccontextmanager
-    async def _fence(
+    async def _policy(
         self, env: dict[str, str], *, network: bool
-    ) -> AsyncIterator[tuple[Fence, AsyncExitStack]]:
+    ) -> AsyncIterator[tuple[Policy, AsyncExitStack]]:
         scratch = self._views.scratch
         try:
             async with AsyncExitStack() as stack:
                 folder = scratch.new()
                 stack.push_async_callback(asyncio.to_thread, erase, folder)
-                fence = Fence(self.root, folder / "tmp", network, env)
-                fence.temp.mkdir()
-                fence.env["TMPDIR"] = str(fence.temp)
-                fence.hidden += [scratch.shared, *(path for path in credentials() if path != self.root)]
+                policy = Policy(self.root, folder / "tmp", network, env)
+                policy.temp.mkdir()
+                policy.env["TMPDIR"] = str(policy.temp)
+                policy.hidden += [scratch.shared, *(path for path in credentials() if path != self.root)]
                 needs = [home(), *on_search_path(env["PATH"])]
-                fence.readable += [path for path in needs if not path.is_relative_to(self.root)]
-                yield fence, stack
+                policy.readable += [path for path in needs if not path.is_relative_to(self.root)]
+                yield policy, stack
         except OSError as error:
             raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
 
     async def _enter_view(
         self,
-        fence: Fence,
+        policy: Policy,
         stack: AsyncExitStack,
         *,
         files: Mapping[str, bytes] = MappingProxyType({}),
@@ -159,23 +159,23 @@ class Workspace:
         copy = None
         if writes and views.can_open_project:
             await stack.enter_async_context(self._seat_lock)
-            stack.enter_context(views.real(fence, await views.scan()))
+            stack.enter_context(views.real(policy, await views.scan()))
         elif self.access is Access.READ and self._tree is None and views.can_show_project:
-            await views.live(fence)
+            await views.live(policy)
         elif backend.mounts and not writes:
-            await views.mounted(fence, await self._frozen(), files)
+            await views.mounted(policy, await self._frozen(), files)
         else:
             if program:
                 copy, found = await self._copy_for_seat(stack)
             else:
                 copy, found = await views.copy(
-                    await self._frozen(), fence.temp.with_name("view") / self.root.name
+                    await self._frozen(), policy.temp.with_name("view") / self.root.name
                 )
-            views.copied(fence, copy, found, files)
+            views.copied(policy, copy, found, files)
         if program and program.blanked:
-            views.blank(fence, program.blanked)
+            views.blank(policy, program.blanked)
         if copy and writes:
-            await stack.enter_async_context(views.brought_back(fence, copy))
+            await stack.enter_async_context(views.changes_applied(policy, copy))
 
     async def _copy_for_seat(self, stack: AsyncExitStack) -> tuple[Checkout, Scan]:
         """Always at one path, by which agents find their sessions. A live tree is copied anew each time."""
@@ -190,24 +190,26 @@ class Workspace:
                 stack.push_async_exit(turn.pop_all())
             return self._seat_copy, found
 
-    def _admit(self, program: Program, fence: Fence) -> None:
-        """Open the fence to the program's own files."""
-        needs = installation(program.argv[0], fence.env["PATH"])
-        needs += [hop for path in program.readable for hop in hops(path)]
+    def _allow_program(self, program: Program, policy: Policy) -> None:
+        """Let the program read its installation and write its own state."""
+        needs = installation(program.argv[0], policy.env["PATH"])
+        needs += [step for path in program.readable for step in link_chain(path)]
         for path in needs:
-            if not path.is_relative_to(self.root) or self._views.lacks(fence, path):
-                fence.readable.append(path)
+            if not path.is_relative_to(self.root) or self._views.lacks(policy, path):
+                policy.readable.append(path)
         for path in program.state:
-            *links, real = hops(path)
-            fence.readable += links
+            *links, real = link_chain(path)
+            policy.readable += links
             if not real.exists() and not real.suffix:
                 real.mkdir(mode=0o700, parents=True, exist_ok=True)
-            fence.hidden = [other for other in fence.hidden if other != real]
-            (fence.home_files if real.parent == home() and not real.is_dir() else fence.writable).append(real)
+            policy.hidden = [other for other in policy.hidden if other != real]
+            (policy.home_files if real.parent == home() and not real.is_dir() else policy.writable).append(
+                real
+            )
 
-    def _wrap(self, fence: Fence, argv: Sequence[str]) -> list[str]:
-        fence.env["PWD"] = str(fence.cwd)
-        return self._views.backend.wrap(fence, argv)
+    def _wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
+        policy.env["PWD"] = str(policy.cwd)
+        return self._views.backend.wrap(policy, argv)
 
     async def _frozen(self) -> str:
         return self._tree or await asyncio.to_thread(self._views.trees.freeze)

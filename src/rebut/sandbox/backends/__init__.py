@@ -1,1 +1,1 @@
-"""One module for each way of enforcing a fence. `keeper` and `restrict` run in a Python of their own."""
+"""One module for each way of enforcing a policy. `supervisor` and `restrict` run in a Python of their own."""

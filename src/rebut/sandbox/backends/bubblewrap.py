@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rebut.errors import RebutError
-from rebut.sandbox.fence import Backend, Fence
-from rebut.sandbox.home import stand_in_folder
+from rebut.sandbox.home import private_home_folder
+from rebut.sandbox.policy import Backend, Policy
 from rebut.trees.credentials import home
 
 MAX_TEMP_BYTES = 2**31
@@ -28,61 +28,61 @@ class Bubblewrap(Backend):
         "and let it make user namespaces."
     )
     mounts = True
-    needs_stand_in_home = True
+    needs_private_home = True
 
-    def wrap(self, fence: Fence, argv: Sequence[str]) -> list[str]:
+    def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise RebutError("bwrap is not on the PATH.")
-        fence.env["TMPDIR"] = "/tmp"
+        policy.env["TMPDIR"] = "/tmp"
         # No --new-session: the process already has its own, and must stay in the group that is signalled.
         command: list[str | Path] = [
             *(bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent"),
-            *(() if fence.network else ("--unshare-net",)),
+            *(() if policy.network else ("--unshare-net",)),
             *("--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
         ]
         # A later mount covers an earlier one, and the sort is stable.
-        for path, options in sorted(_mounts(fence), key=lambda mount: len(mount[0].parts)):
+        for path, options in sorted(_mounts(policy), key=lambda mount: len(mount[0].parts)):
             command += [*options, path]
-        return [*map(str, command), "--chdir", str(fence.cwd), "--", *argv]
+        return [*map(str, command), "--chdir", str(policy.cwd), "--", *argv]
 
 
-def _mounts(fence: Fence) -> Iterator[Mount]:
+def _mounts(policy: Policy) -> Iterator[Mount]:
     emptied = list(dict.fromkeys(path.resolve() for path in _EMPTIED if path.is_dir()))
-    stand_in = bool(fence.home_files) and fence.cwd != home()
-    covered = {*emptied, *fence.hidden, *fence.overlays}
-    system = [*_SYSTEM, *(path.resolve() for path in _RESOLVER if fence.network)]
-    for path in dict.fromkeys([*system, *fence.readable]):
-        nearest = next((up for up in path.parents if up in covered or up in fence.writable), None)
+    private_home = bool(policy.home_files) and policy.cwd != home()
+    covered = {*emptied, *policy.hidden, *policy.overlays}
+    system = [*_SYSTEM, *(path.resolve() for path in _RESOLVER if policy.network)]
+    for path in dict.fromkeys([*system, *policy.readable]):
+        nearest = next((up for up in path.parents if up in covered or up in policy.writable), None)
         # Anywhere else it can be read already.
-        if nearest in covered and nearest not in fence.writable:
+        if nearest in covered and nearest not in policy.writable:
             yield path, _as_it_is(path)
     for path in emptied:
         yield path, ("--size", str(MAX_TEMP_BYTES), "--tmpfs")
-    if stand_in:
-        yield from _home(fence)
-    for path in fence.guarded:
-        if any(up in fence.writable for up in path.parents):
+    if private_home:
+        yield from _home(policy)
+    for path in policy.read_only:
+        if any(up in policy.writable for up in path.parents):
             yield path, ("--ro-bind-try", path)
-    for path, layers in fence.overlays.items():
+    for path, layers in policy.overlays.items():
         if path == path.parent:
             continue
         if _has_mounts(layers[0]):
             yield path, ("--ro-bind", layers[0])
         else:
             yield path, (*(word for layer in layers for word in ("--overlay-src", layer)), "--tmp-overlay")
-    for path in fence.hidden:
+    for path in policy.hidden:
         if os.access(path, os.F_OK):
             yield path, ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
     # A mount point cannot be renamed.
-    for path in [*fence.writable, *fence.pinned, *(() if stand_in else fence.home_files)]:
+    for path in [*policy.writable, *policy.unrenamable, *(() if private_home else policy.home_files)]:
         yield path, ("--bind-try", path)
 
 
-def _home(fence: Fence) -> Iterator[Mount]:
-    yield home(), ("--bind", stand_in_folder(fence))
+def _home(policy: Policy) -> Iterator[Mount]:
+    yield home(), ("--bind", private_home_folder(policy))
     for entry in home().iterdir():
-        if entry not in fence.home_files:
+        if entry not in policy.home_files:
             yield entry, _as_it_is(entry)
 
 

@@ -1,13 +1,13 @@
-"""Linux with nothing installed. Landlock can only grant, so a path is denied by granting all around it."""
+"""Linux with nothing installed. Landlock can only grant: a path is denied by granting its siblings."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rebut.sandbox.backends.plain import kept
-from rebut.sandbox.fence import Backend, Fence
-from rebut.sandbox.home import stand_in_folder
+from rebut.sandbox.backends.plain import supervised
+from rebut.sandbox.home import private_home_folder
+from rebut.sandbox.policy import Backend, Policy
 from rebut.trees.credentials import home
 
 _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm")]
@@ -16,29 +16,29 @@ _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx
 class Landlock(Backend):
     name = "landlock"
     fix = "Use Linux 6.2 or later on x86-64 or Arm64, with Landlock among its security modules."
-    guards_subfolders = False
-    needs_stand_in_home = True
+    protects_subfolders = False
+    needs_private_home = True
 
-    def wrap(self, fence: Fence, argv: Sequence[str]) -> list[str]:
-        if fence.home_files:
-            _link_home(fence)
-        readable = [path for path in (Path("/"), *fence.readable) if path not in fence.hidden]
-        writable = [*_DEVICES, fence.temp, *fence.writable, *fence.home_files]
-        holes = [path for path in (*fence.hidden, *fence.guarded) if path not in writable]
+    def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
+        if policy.home_files:
+            _link_home(policy)
+        readable = [path for path in (Path("/"), *policy.readable) if path not in policy.hidden]
+        writable = [*_DEVICES, policy.temp, *policy.writable, *policy.home_files]
+        denied = [path for path in (*policy.hidden, *policy.read_only) if path not in writable]
         rules = [
-            "online" if fence.network else "offline",
-            *(f"r{path}" for path in _around(readable, fence.hidden)),
-            *(f"w{path}" for path in _around(writable, holes)),
+            "online" if policy.network else "offline",
+            *(f"r{path}" for path in _all_except(readable, policy.hidden)),
+            *(f"w{path}" for path in _all_except(writable, denied)),
         ]
-        listing = fence.temp.with_name("rules")
+        listing = policy.temp.with_name("rules")
         listing.write_bytes(os.fsencode("\0".join(rules)))
-        return kept(argv, rules=listing)
+        return supervised(argv, rules=listing)
 
 
-def _around(paths: Iterable[Path], holes: Sequence[Path]) -> Iterator[Path]:
-    """The largest pieces of `paths` that hold none of `holes`."""
-    holes = [hole for hole in holes if os.access(hole, os.F_OK)]
-    closed, split = set(holes), {parent for hole in holes for parent in hole.parents}
+def _all_except(paths: Iterable[Path], denied: Sequence[Path]) -> Iterator[Path]:
+    """The largest pieces of `paths` that hold none of `denied`."""
+    denied = [place for place in denied if os.access(place, os.F_OK)]
+    closed, split = set(denied), {parent for place in denied for parent in place.parents}
     pending = list(dict.fromkeys(paths))
     while pending:
         path = pending.pop()
@@ -49,11 +49,11 @@ def _around(paths: Iterable[Path], holes: Sequence[Path]) -> Iterator[Path]:
             pending += [child for child in path.iterdir() if child not in closed]
 
 
-def _link_home(fence: Fence) -> None:
+def _link_home(policy: Policy) -> None:
     # Replacing a file takes rights over its whole folder, which the real home folder cannot give.
-    folder = stand_in_folder(fence)
+    folder = private_home_folder(policy)
     for entry in home().iterdir():
-        if entry not in fence.home_files:
+        if entry not in policy.home_files:
             (folder / entry.name).symlink_to(entry)
-    fence.writable.append(folder)
-    fence.env["HOME"] = str(folder)
+    policy.writable.append(folder)
+    policy.env["HOME"] = str(folder)

@@ -1,4 +1,4 @@
-"""Giving up rights for good. The keeper imports this as a top-level module.
+"""Applying Landlock and seccomp to the current process. The supervisor imports this as a top-level module.
 
 The system calls are made here because the `landlock` package knows nothing of signals and sockets.
 """

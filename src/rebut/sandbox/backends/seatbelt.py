@@ -1,10 +1,10 @@
-"""macOS. This has never been run on a Mac: the canary is what stands between it and a user."""
+"""macOS. This has never been run on a Mac: it is used only once it has passed the probe in `choice`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rebut.sandbox.backends.plain import kept
-from rebut.sandbox.fence import Backend, Fence
+from rebut.sandbox.backends.plain import supervised
+from rebut.sandbox.policy import Backend, Policy
 from rebut.trees.credentials import home
 
 # In a profile the last rule that matches wins.
@@ -23,8 +23,8 @@ _ONLINE = """(deny network-outbound (remote unix-socket))
 (allow network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))"""
 
 _READ = "(allow file-read-data (subpath {0}))"
-_GUARD = "(deny file-write* (subpath {0}))"
-_PIN = "(deny file-write-unlink (literal {0}))"
+_READ_ONLY = "(deny file-write* (subpath {0}))"
+_NO_RENAME = "(deny file-write-unlink (literal {0}))"
 _HIDE = "(deny file-read-data file-write* (subpath {0}))"
 _WRITE = "(allow file-read-data file-write* (subpath {0}))"
 # The file, and the drafts and locks that are named after it.
@@ -35,21 +35,21 @@ class Seatbelt(Backend):
     name = "seatbelt"
     fix = "Run rebut outside any other sandbox: macOS does not let one start inside another."
 
-    def wrap(self, fence: Fence, argv: Sequence[str]) -> list[str]:
-        rules = sorted(_rules(fence), key=lambda rule: len(rule[0].parts))
+    def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
+        rules = sorted(_rules(policy), key=lambda rule: len(rule[0].parts))
         # Paths go in as parameters, so no file name is ever read as part of the profile.
         lines = [rule.format(f'(param "P{n}")') for n, (_, rule) in enumerate(rules)]
         values = [word for n, (path, _) in enumerate(rules) for word in ("-D", f"P{n}={path}")]
-        profile = "\n".join([_ALWAYS, _ONLINE if fence.network else _OFFLINE, *lines])
-        return kept(["/usr/bin/sandbox-exec", "-p", profile, *values, *argv])
+        profile = "\n".join([_ALWAYS, _ONLINE if policy.network else _OFFLINE, *lines])
+        return supervised(["/usr/bin/sandbox-exec", "-p", profile, *values, *argv])
 
 
-def _rules(fence: Fence) -> Iterator[tuple[Path, str]]:
-    yield from ((path, _READ) for path in fence.readable)
-    yield from ((path, _GUARD) for path in fence.guarded)
-    yield from ((path, _HIDE) for path in fence.hidden)
-    yield from ((path, _WRITE) for path in (fence.temp, *fence.writable))
-    yield from ((path, _PIN) for path in fence.pinned)
-    yield from ((path, _REPLACE) for path in fence.home_files)
+def _rules(policy: Policy) -> Iterator[tuple[Path, str]]:
+    yield from ((path, _READ) for path in policy.readable)
+    yield from ((path, _READ_ONLY) for path in policy.read_only)
+    yield from ((path, _HIDE) for path in policy.hidden)
+    yield from ((path, _WRITE) for path in (policy.temp, *policy.writable))
+    yield from ((path, _NO_RENAME) for path in policy.unrenamable)
+    yield from ((path, _REPLACE) for path in policy.home_files)
     # An agent's login may be in the keychain, and refreshing it writes there.
-    yield home() / "Library" / "Keychains", _WRITE if fence.network else _HIDE
+    yield home() / "Library" / "Keychains", _WRITE if policy.network else _HIDE

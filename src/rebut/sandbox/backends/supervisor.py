@@ -1,7 +1,7 @@
-"""`keeper.py PARENT_PID RULES PROGRAM...` runs a program, and ends every process that it leaves.
+"""`supervisor.py PARENT_PID RULES PROGRAM...` runs a program, and ends every process that it leaves.
 
 It does so when the program exits, on SIGTERM, and when the parent is gone. On Linux orphans are handed
-to the keeper, so none escapes. Elsewhere it finds those in its process group, or with a living parent.
+to the supervisor, so none escapes. Elsewhere it finds those in its process group, or with a living parent.
 RULES is a file for `restrict`, or empty. Only the standard library is in reach, and each import
 delays every command.
 """
@@ -19,22 +19,22 @@ def main(parent: int, rules: str, argv: list[str]) -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signal.signal(signal.SIGTERM, lambda *_: leave(128 + signal.SIGTERM))
-    signal.signal(signal.SIGALRM, lambda *_: None if os.getppid() == parent else leave(1))
+    signal.signal(signal.SIGTERM, lambda *_: finish(128 + signal.SIGTERM))
+    signal.signal(signal.SIGALRM, lambda *_: None if os.getppid() == parent else finish(1))
     signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS, POLL_SECONDS)
     child = os.fork()
     if not child:
-        become(argv, rules)
+        start(argv, rules)
     while (ended := os.wait())[0] != child:
         pass
     status = os.waitstatus_to_exitcode(ended[1])
-    leave(status if status >= 0 else 128 - status)
+    finish(status if status >= 0 else 128 - status)
 
 
-def become(argv: list[str], rules: str) -> None:
+def start(argv: list[str], rules: str) -> None:
     for number in (signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    # Only the child is restricted, so that it cannot signal its keeper.
+    # Only the child is restricted, so that it cannot signal its supervisor.
     if rules:
         from restrict import restrict  # type: ignore[import-not-found]
 
@@ -42,10 +42,10 @@ def become(argv: list[str], rules: str) -> None:
     os.execv(argv[0], argv)
 
 
-def leave(status: int) -> None:
+def finish(status: int) -> None:
     signal.setitimer(signal.ITIMER_REAL, 0)
     if sys.platform == "linux":
-        # Each death hands us the next generation. Only children are signalled: their ids cannot be reused.
+        # A killed child's own children become ours. Only children are signalled: their ids cannot be reused.
         while has_children():
             for pid in kill(children()):
                 os.waitpid(pid, 0)
