@@ -2,7 +2,7 @@
 
 import pytest
 
-from rebut.core.code import ScopeFile
+from rebut.core.scope import ScopeFile
 from rebut.formats.verify.interview.expectations import expectation, ground
 from rebut.formats.verify.interview.functions import functions
 

@@ -11,8 +11,9 @@ from support.reviews import finding
 from rebut import InputError
 from rebut.compat.ratchet.terms import Terms
 from rebut.compat.ratchet.verdicts import stated_verdict
-from rebut.core.code import Guard, GuardRun, GuardsRan, ReadScope, SaveTree, ScopeFile, ScopeRead, TreeSaved
+from rebut.core.code import Guard, GuardRun, GuardsRan, SaveTree, TreeSaved
 from rebut.core.events import Closed, Decided, Forfeited, Interrupted, Joined, Resumed, Seat, TurnAccepted
+from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.steps import Stop
 from rebut.formats.pair.rules.debate import Pair
 from rebut.formats.pair.rules.events import Moved, PairOpened

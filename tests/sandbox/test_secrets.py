@@ -7,7 +7,7 @@ from support.checkouts import contents, repository, write
 
 from rebut.checks.scope import read_scope
 from rebut.core.access import Access
-from rebut.core.code import ReadScope
+from rebut.core.scope import ReadScope
 from rebut.sandbox import Program
 from rebut.trees.frozen import Trees
 

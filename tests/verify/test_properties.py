@@ -7,10 +7,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from rebut.core.code import ScopeFile, ScopeRead
 from rebut.core.events import Forfeited, Joined, Resumed, Seat, TurnAccepted
 from rebut.core.evidence import Finding, Principle, Quote, Run
 from rebut.core.model import within
+from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.formats.verify.rules.debate import Verify
 from rebut.formats.verify.rules.events import VerifyOpened
 from rebut.formats.verify.rules.state import debater_names

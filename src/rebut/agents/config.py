@@ -18,6 +18,7 @@ from rebut.agents import cli
 from rebut.agents.slot import Slot
 from rebut.core.events import OPEN
 from rebut.core.model import Model, Text
+from rebut.core.validation import explain
 from rebut.errors import InputError, did_you_mean
 from rebut.trees.frozen import Trees
 from rebut.trees.secrets import is_hidden
@@ -142,14 +143,12 @@ def _parse(text: str | None, path: Path) -> _File:
     try:
         return _File.model_validate(tomllib.loads(text))
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        if first["type"] != "extra_forbidden":
-            fault = _IN_TOML_WORDS.get(first["type"], first["msg"])
-            raise InputError(f"{path}: {key}: {fault}. Fix that setting.") from None
-        known = (Slot if len(first["loc"]) > 1 else _File).model_fields
-        advice = did_you_mean(str(first["loc"][-1]), known) or f" The settings are: {', '.join(known)}."
-        raise InputError(f"{path}: there is no setting {key}.{advice}") from None
+        first = explain(error, _IN_TOML_WORDS)[0]
+        if first.kind != "extra_forbidden":
+            raise InputError(f"{path}: {first}. Fix that setting.") from None
+        known = (Slot if len(first.steps) > 1 else _File).model_fields
+        advice = did_you_mean(str(first.steps[-1]), known) or f" The settings are: {', '.join(known)}."
+        raise InputError(f"{path}: there is no setting {first.key}.{advice}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Fix that line.") from None
 

@@ -17,6 +17,7 @@ from typing import ParamSpec
 from pathspec import GitIgnoreSpec
 
 from rebut.core.access import Access
+from rebut.core.quoting import clipped
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Workspace
 
@@ -75,7 +76,7 @@ class _Tools:
         for number, line in enumerate(every[first - 1 : first - 1 + max(lines, 1)], first):
             if size > MAX_RESULT_CHARS - 2 * MAX_LINE_CHARS:
                 break
-            page.append(f"{number}| {_clipped(line, MAX_LINE_CHARS)}")
+            page.append(f"{number}| {clipped(line, MAX_LINE_CHARS, gap=' ')}")
             size += len(page[-1]) + 1
         if not page:
             return f"{path} has {len(every)} lines."
@@ -177,7 +178,7 @@ def _guarded(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
         except (RebutError, OSError, ValueError) as error:
             result = f"Error: {error}"
         # Half a surrogate pair, as in a file name that is not UTF-8, cannot be sent to a provider.
-        return _clipped(result, MAX_RESULT_CHARS).encode(errors="replace").decode()
+        return clipped(result, MAX_RESULT_CHARS, gap=" ").encode(errors="replace").decode()
 
     return guarded
 
@@ -185,11 +186,3 @@ def _guarded(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
 def _listed(lines: Sequence[str]) -> str:
     more = [f"[Only the first {MAX_LISTED} are shown. Narrow the search.]"] if lines[MAX_LISTED:] else []
     return "\n".join([*lines[:MAX_LISTED], *more])
-
-
-def _clipped(text: str, limit: int) -> str:
-    """Keeps both ends: a test run says what failed last."""
-    if len(text) <= limit:
-        return text
-    half = limit // 2
-    return f"{text[:half]} [{len(text) - 2 * half:,} characters left out] {text[-half:]}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rebut.checks.failures import any_passed, named_failures
-from rebut.checks.runs import clipped
+from rebut.checks.runs import kept_output
 from rebut.core.access import Access
 from rebut.core.code import Guard, GuardRun, RunGuards
 from rebut.core.quoting import one_line
@@ -50,7 +50,7 @@ class _Trial:
         results = [(command, await self._try(command, self.task.tree)) for command in self.guard.commands]
         failed = [await self._failure(command, done) for command, done in results if done.status != 0]
         if not failed:
-            output = clipped("\n".join(done.output for _, done in results))
+            output = kept_output("\n".join(done.output for _, done in results))
             return GuardRun(
                 guard=self.guard, result="passed", output=output, exercises=await self._exercises()
             )
@@ -62,14 +62,14 @@ class _Trial:
         return GuardRun(
             guard=self.guard,
             result="failed",
-            output=clipped("\n".join(run.output for run in failed)),
+            output=kept_output("\n".join(run.output for run in failed)),
             why=" ".join(dict.fromkeys(run.why for run in failed if run.why)),
             failures=failures,
             preexisting=tuple(name for name in failures if name not in new),
         )
 
     async def _failure(self, command: str, done: Completed) -> GuardRun:
-        run = GuardRun(guard=self.guard, result="failed", output=clipped(done.output))
+        run = GuardRun(guard=self.guard, result="failed", output=kept_output(done.output))
         if done.timed_out:
             return run.model_copy(update={"why": f"It did not end within {GUARD_SECONDS} s."})
         base = self.task.base

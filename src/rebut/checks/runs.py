@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from rebut.core.access import Access
 from rebut.core.evidence import HANGS, Run, RunResult
+from rebut.core.quoting import clipped
 from rebut.errors import RebutError
 from rebut.sandbox import Completed, Sandbox, Workspace
 
@@ -78,11 +79,8 @@ class RunChecker:
         return self.sandbox.workspace(Access.RUN, tree)
 
 
-def clipped(output: str) -> str:
-    if len(output) <= OUTPUT_CHARS:
-        return output
-    head, tail = OUTPUT_CHARS // 4, OUTPUT_CHARS * 3 // 4
-    return f"{output[:head]}\n[{len(output) - head - tail:,} characters left out]\n{output[-tail:]}"
+def kept_output(output: str) -> str:
+    return clipped(output, OUTPUT_CHARS, head=0.25)
 
 
 def _failure(run: Run, completed: Completed) -> frozenset[str]:
@@ -120,5 +118,5 @@ def _why_broken(run: Run, completed: Completed, failure: frozenset[str]) -> str:
 def _judged(
     run: Run, result: RunResult, why: str, completed: Completed | None = None, *, exercises: bool = False
 ) -> Run:
-    output = clipped(completed.output) if completed else ""
+    output = kept_output(completed.output) if completed else ""
     return run.model_copy(update={"result": result, "why": why, "output": output, "exercises": exercises})

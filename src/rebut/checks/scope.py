@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 
-from rebut.core.code import Omission, ReadScope, ScopeFile, ScopeRead
+from rebut.core.scope import Omission, ReadScope, ScopeFile, ScopeRead
 from rebut.errors import InputError
 from rebut.trees.frozen import Entry, Trees
 from rebut.trees.secrets import hidden_in

@@ -7,10 +7,10 @@ from hashlib import sha256
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from rebut.core.events import Turn
 from rebut.core.quoting import one_line
+from rebut.core.validation import explain
 
 MAX_ANSWER_CHARS = 1_000_000
 
@@ -20,6 +20,11 @@ _OBJECT_START = re.compile(r'\{\s*["}]')
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _MOST_ATTEMPTS = 100
 _MOST_REASONS = 20
+_WORDING = {
+    "extra_forbidden": "there is no such field",
+    "missing": "this field is required",
+    "string_too_short": "this must not be blank",
+}
 
 
 class Refusal(Exception):
@@ -43,7 +48,9 @@ def parse(answer: Answer, kind: type[Turn]) -> Turn:
         # Half a surrogate pair is valid JSON, but cannot be stored or printed.
         return kind.model_validate_json(_SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)))
     except ValidationError as error:
-        raise Refusal(*map(_explained, error.errors()[:_MOST_REASONS])) from None
+        faults = explain(error, _WORDING)[:_MOST_REASONS]
+        reasons = (one_line(f"{fault.json_path or 'The turn'}: {fault.problem}.")[:300] for fault in faults)
+        raise Refusal(*reasons) from None
 
 
 def _the_object(text: str, kind: type[Turn]) -> dict[str, Any]:
@@ -78,13 +85,3 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
             raise Refusal("The JSON is nested too deeply, or holds an enormous number.") from None
         yield data
     raise Refusal("The answer holds many JSON objects. Send exactly one.")
-
-
-def _explained(error: ErrorDetails) -> str:
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]).lstrip(".")
-    message = {
-        "extra_forbidden": "there is no such field",
-        "missing": "this field is required",
-        "string_too_short": "this must not be blank",
-    }.get(error["type"], error["msg"])
-    return one_line(f"{place or 'The turn'}: {message}.")[:300]

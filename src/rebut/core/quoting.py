@@ -17,6 +17,15 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def clipped(text: str, limit: int, *, head: float = 0.5, gap: str = "\n") -> str:
+    """Both ends of a long text, since a test run says last what failed. `head` is the start's share."""
+    if len(text) <= limit:
+        return text
+    start, end = int(limit * head), int(limit * (1 - head))
+    note = f"[{len(text) - start - end:,} characters left out]"
+    return gap.join([text[:start], note, text[len(text) - end :]])
+
+
 def block(text: str, margin: str = "    ") -> str:
     """Several lines for a terminal, none of which can pass for one of rebut's own."""
     return "\n".join(f"{margin}{line}".rstrip() for line in printable(text).strip("\n").split("\n"))

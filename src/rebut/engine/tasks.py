@@ -3,8 +3,9 @@
 import asyncio
 from pathlib import Path
 
-from rebut.core.code import GuardsRan, ReadScope, RunGuards, SaveTree, TreeSaved
+from rebut.core.code import GuardsRan, RunGuards, SaveTree, TreeSaved
 from rebut.core.events import Event, Interrupted
+from rebut.core.scope import ReadScope
 from rebut.core.steps import EngineTask, Stop
 from rebut.sandbox import Sandbox
 from rebut.trees.frozen import Trees

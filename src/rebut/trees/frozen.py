@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from rebut.errors import InputError
+from rebut.files import STATE_FOLDER
 from rebut.trees import disk
 from rebut.trees.git import GitError, git, records
 from rebut.trees.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
@@ -70,6 +71,16 @@ class Trees:
 
     def branch(self) -> str | None:
         return self.repository.branch() if self.repository else None
+
+    def refuse_tracked_state(self, part: str = "") -> None:
+        """The author of a change must not choose what `.rebut`, or this part of it, holds."""
+        # The second pattern matches a file or a link in the folder's place, and nothing below it.
+        patterns = (f":(icase){STATE_FOLDER}/{part}", ":(icase,glob).rebu[t]")
+        if self.repository and self.repository.tracks(*patterns):
+            raise InputError(
+                f"git tracks {STATE_FOLDER}, so its verdicts, waivers and code may be anyone's. "
+                f"Remove it with `git rm -r {STATE_FOLDER}`, and run this again."
+            )
 
     def freeze(self) -> str:
         """The working tree, with uncommitted and untracked files."""
@@ -183,11 +194,8 @@ class Trees:
     def _objects(self) -> Objects:
         if self.repository is None:
             return Objects(self.root, "sha1", None)
-        # Its settings and objects would be the choice of whoever wrote the change under review.
-        if (self.root / ".rebut").exists() and self.repository.tracks(
-            ":(icase).rebut/trees", ":(icase,glob).rebu[t]"
-        ):
-            raise InputError(".rebut is committed to this repository. Remove it with `git rm -r .rebut`.")
+        if (self.root / STATE_FOLDER).exists():
+            self.refuse_tracked_state("trees")
         return Objects(self.root, self.repository.algorithm, self.repository.common_dir / "objects")
 
     def _git_on_working_tree(self, *args: str, stdin: bytes = b"") -> bytes:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
 from rebut.core.interview import Respondent
-from rebut.core.quoting import fenced
+from rebut.core.quoting import clipped, fenced
 from rebut.core.templates import render
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
@@ -55,7 +55,7 @@ async def act(brief: Brief, workspace: Workspace, respondent: Respondent) -> Map
         # A small model that repeats an action will go on repeating it.
         if arguments is None or (steps and (steps[-1].tool, steps[-1].arguments) == (name, written)):
             break
-        steps.append(_Step(name, written, fenced(_shortened(await tools[name](**arguments)))))
+        steps.append(_Step(name, written, fenced(clipped(await tools[name](**arguments), _RESULT_CHARS))))
 
     answer = await ask(prompt(wanted="answer"), brief.schema)
     if not isinstance(answer, dict):
@@ -64,10 +64,3 @@ async def act(brief: Brief, workspace: Workspace, respondent: Respondent) -> Map
             retry=True,
         )
     return answer
-
-
-def _shortened(result: str) -> str:
-    if len(result) <= _RESULT_CHARS:
-        return result
-    half = _RESULT_CHARS // 2
-    return f"{result[:half]}\n[{len(result) - 2 * half:,} characters left out]\n{result[-half:]}"

@@ -22,6 +22,7 @@ from rebut.agents.providers.providers import Endpoint
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
 from rebut.core.tokens import estimate_tokens
+from rebut.core.validation import explain
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
 
@@ -135,8 +136,7 @@ async def _called(call: ToolCallPart, tools: dict[str, Tool[None]]) -> str:
     try:
         arguments = schema.validator.validate_json(call.args_as_json_str())
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-        return f"Error: the arguments do not fit. {'; '.join(faults)}"
+        return f"Error: the arguments do not fit. {'; '.join(map(str, explain(error)))}"
     return str(await schema.function(**arguments))
 
 

@@ -16,6 +16,7 @@ from rebut.compat.ratchet.folders import PAIRS, pair_folders
 from rebut.compat.ratchet.terms import Policy, Terms
 from rebut.core.code import Guard
 from rebut.core.model import Lower, Model, Text
+from rebut.core.validation import explain
 from rebut.errors import InputError, did_you_mean
 from rebut.trees.secrets import is_hidden
 from rebut.trees.text import read_text
@@ -213,15 +214,16 @@ def _parse(text: str, path: Path) -> _File:
     try:
         return _File.model_validate(data := documents[0] if documents else {})
     except ValidationError as error:
-        first = error.errors()[0]
-        setting = ".".join(step for step in first["loc"] if isinstance(step, str)) or "the file"
-        problem = {
+        wording = {
             "model_type": "this must be a set of `key: value` lines",
             "tuple_type": "this must be a list",
             "missing": "this is required",
-        }.get(first["type"], first["msg"].removeprefix("Value error, "))
+        }
+        first = explain(error, wording)[0]
+        setting = ".".join(step for step in first.steps if isinstance(step, str)) or "the file"
+        problem = first.problem.removeprefix("Value error, ")
         raise InputError(
-            f"{path}, line {_line(data, first['loc'])}: {setting}: {problem}. Fix that line."
+            f"{path}, line {_line(data, first.steps)}: {setting}: {problem}. Fix that line."
         ) from None
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Unpack
 
 from rebut.checks.scope import read_scope
-from rebut.core.code import Guard, ReadScope, ScopeRead
+from rebut.core.code import Guard
 from rebut.core.quoting import printable
+from rebut.core.scope import ReadScope, ScopeRead
 from rebut.engine.launcher import Launcher, Options, archive_folder, checked_id, new_id
 from rebut.engine.project import Project, Root
 from rebut.engine.result import Result
 from rebut.engine.steering import require_reason
 from rebut.errors import InputError
-from rebut.files import STATE_FOLDER
 from rebut.formats.verify import waiver_file
 from rebut.formats.verify.rules.cases import faults_found
 from rebut.formats.verify.rules.debate import Verify
@@ -52,7 +52,7 @@ def verify(
     id = new_id(Verify.format) if id is None else checked_id(id)
     with Project(options.get("root")) as project:
         trees = Trees(project.root)
-        _require_own_log(trees)
+        trees.refuse_tracked_state()
         named = tuple(dict.fromkeys(_in_project(path, project.root) for path in _listed(paths)))
         fork = None if base is None else trees.base(base)
         base_tree = fork.tree if fork else None
@@ -127,15 +127,6 @@ def _check_settings(goal: str, has_scope: bool, rounds: int, debaters: int, guar
         raise InputError(f"--debaters is {debaters}. Give 2 to {MAX_DEBATERS}.")
     if not all(guard.strip() for guard in _listed(guards)):
         raise InputError("A --guard is empty. Give the command that runs the project's tests.")
-
-
-def _require_own_log(trees: Trees) -> None:
-    """The log holds people's verdicts and waivers, so a change must not bring one along."""
-    if trees.repository and trees.repository.tracks(STATE_FOLDER):
-        raise InputError(
-            f"git tracks {STATE_FOLDER}, so its verdicts and waivers may be anyone's. "
-            f"Remove it with `git rm -r {STATE_FOLDER}`, and run this again."
-        )
 
 
 def _listed(values: Sequence[PathLike] | PathLike) -> list[str]:

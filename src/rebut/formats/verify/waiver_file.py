@@ -4,6 +4,7 @@ import tomllib
 
 from pydantic import TypeAdapter, ValidationError
 
+from rebut.core.validation import explain
 from rebut.engine.project import Project
 from rebut.errors import InputError
 from rebut.files import write_atomically
@@ -49,8 +50,8 @@ def _parse(text: str) -> list[Waiver]:
         entries = tomllib.loads(text).get("waivers", [])
         return TypeAdapter(list[Waiver]).validate_python(entries) if entries else []
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, ("waivers", *first["loc"])))
-        raise InputError(f"{FILE_NAME}: {place}: {first['msg']}. Fix or delete that entry.") from None
+        first = explain(error)[0]
+        place = f"waivers.{first.key}".rstrip(".")
+        raise InputError(f"{FILE_NAME}: {place}: {first.problem}. Fix or delete that entry.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{FILE_NAME} is not valid TOML: {error}. Fix that line.") from None

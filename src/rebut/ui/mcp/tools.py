@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from rebut.core.quoting import one_line
+from rebut.core.validation import explain
 from rebut.errors import InputError
 from rebut.ui.mcp.context import ToolContext
 
@@ -54,7 +55,7 @@ class Tool:
         try:
             checked = self._arguments.model_validate(given)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))[:100]}: {e['msg']}." for e in error.errors()[:5])
+            faults = (f"{fault}." for fault in explain(error)[:5])
             raise InputError(
                 f"{' '.join(faults)} {self.name} takes: {', '.join(fields) or 'nothing'}."
             ) from None

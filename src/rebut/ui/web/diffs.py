@@ -3,20 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+
+from rebut.core.diffs import Line, hunks, preamble
 
 MAX_ROWS = 2000
 
 _FILE = re.compile(r"^diff --git (.*)\n", re.MULTILINE)
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)\S* @@")
 _PLUMBING = ("index ", "--- ", "+++ ")
-
-
-@dataclass(frozen=True)
-class Row:
-    kind: Literal["added", "removed", "same", "note"]
-    text: str
-    number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -24,7 +17,7 @@ class File:
     path: str
     added: int
     removed: int
-    rows: list[Row]
+    rows: list[Line]
     left_out: int
 
 
@@ -46,24 +39,8 @@ def parse(diff: str) -> Diff:
     return files
 
 
-def _rows(body: str) -> Iterator[Row]:
-    old = new = None
-    for line in body.removesuffix("\n").split("\n"):
-        line = line.removesuffix("\r")
-        if hunk := _HUNK.match(line):
-            old, new = map(int, hunk.groups())
-            yield Row("note", line)
-        elif old is None or new is None:
-            if not line.startswith(_PLUMBING):
-                yield Row("note", line)
-        elif line.startswith("+"):
-            yield Row("added", line[1:], new)
-            new += 1
-        elif line.startswith("-"):
-            yield Row("removed", line[1:], old)
-            old += 1
-        elif line.startswith("\\"):
-            yield Row("note", line)
-        else:
-            yield Row("same", line[1:], new)
-            old, new = old + 1, new + 1
+def _rows(body: str) -> Iterator[Line]:
+    yield from (Line("note", line) for line in preamble(body) if not line.startswith(_PLUMBING))
+    for hunk in hunks(body):
+        yield Line("note", hunk.header)
+        yield from hunk.lines()

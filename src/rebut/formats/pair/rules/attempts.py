@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from rebut.compat.ratchet.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
 from rebut.compat.ratchet.terms import Terms
-from rebut.core.code import GuardRun, GuardsRan, ScopeRead, TreeSaved
+from rebut.core.code import GuardRun, GuardsRan, TreeSaved
 from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
 from rebut.core.evidence import Finding
+from rebut.core.scope import ScopeRead
 from rebut.formats.pair.rules.events import Inherited, Moved, Restarted, RoundGranted
 from rebut.formats.pair.rules.turns import Attack, Tiebreak
 from rebut.formats.pair.rules.weakening import weakenings

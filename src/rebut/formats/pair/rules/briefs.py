@@ -1,14 +1,15 @@
 """What each seat may see. Each event gives at most one part, so a later brief only appends."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from itertools import groupby
 
-from rebut.core.code import GuardsRan, ScopeFile, ScopeRead
+from rebut.core.code import GuardsRan
+from rebut.core.diffs import hunks
 from rebut.core.events import TurnAccepted
 from rebut.core.quoting import numbered
+from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.core.steps import Due
 from rebut.core.templates import render
 from rebut.core.tokens import estimate_tokens
@@ -21,7 +22,6 @@ MOST_ROOM = 40_000
 
 _SHORT_FILE = 100
 _MARGIN_LINES = 10
-_HUNK = re.compile(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 @dataclass
@@ -92,7 +92,7 @@ def _change(pair: PairState, scope: ScopeRead, last: ScopeRead | None, room: int
 
 def _is_edited(file: ScopeFile) -> bool:
     """The diff of a new or deleted file holds all of it already."""
-    return not file.deleted and not file.is_new and "\n@@ " in file.diff
+    return not file.deleted and not file.is_new and bool(hunks(file.diff))
 
 
 def _excerpt(file: ScopeFile) -> str:
@@ -102,8 +102,8 @@ def _excerpt(file: ScopeFile) -> str:
         return "\n".join(lines)
     near = {
         place
-        for first, count in _HUNK.findall(file.diff)
-        for place in range(int(first) - 1 - _MARGIN_LINES, int(first) - 1 + int(count or 1) + _MARGIN_LINES)
+        for hunk in hunks(file.diff)
+        for place in range(hunk.first - 1 - _MARGIN_LINES, hunk.first - 1 + hunk.count + _MARGIN_LINES)
     }
     stretches = groupby(enumerate(lines), key=lambda line: line[0] in near)
     return "\n".join("\n".join(text for _, text in part) if is_near else "..." for is_near, part in stretches)

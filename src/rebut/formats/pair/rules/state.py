@@ -20,11 +20,12 @@ from rebut.compat.ratchet.folder import (
 )
 from rebut.compat.ratchet.terms import Terms
 from rebut.core.access import Access
-from rebut.core.code import CODE_EVENTS, GuardRun, ReadScope, RunGuards, SaveTree, ScopeFile
+from rebut.core.code import CODE_EVENTS, GuardRun, RunGuards, SaveTree
 from rebut.core.debate import Debate
 from rebut.core.events import Closed, Decided
 from rebut.core.evidence import Finding
 from rebut.core.model import Model
+from rebut.core.scope import ReadScope, ScopeFile
 from rebut.core.steps import Ask, Due, EngineTask, Step, Stop
 from rebut.core.templates import render
 from rebut.formats.pair.rules import guard_policy

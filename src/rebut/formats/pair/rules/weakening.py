@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from rebut.core.code import ScopeFile
+from rebut.core.diffs import hunks
+from rebut.core.scope import ScopeFile
 
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/"
@@ -36,7 +37,7 @@ def weakenings(files: Iterable[ScopeFile]) -> list[str]:
 
 
 def _signs(file: ScopeFile) -> Iterator[str]:
-    gone, added = _lines(file.diff, "-"), _lines(file.diff, "+")
+    gone, added = _lines(file.diff, "removed"), _lines(file.diff, "added")
     # A line that only moved is neither.
     gone, added = gone - added, added - gone
     holds_tests = bool(_TEST_FILE.search(file.path)) or "#[cfg(test)]" in file.text + file.diff
@@ -57,9 +58,8 @@ def _signs(file: ScopeFile) -> Iterator[str]:
         yield f"how the tests are run may have changed: {_some(lines)}"
 
 
-def _lines(diff: str, sign: str) -> Counter[str]:
-    hunks = diff.partition("\n@@")[2].split("\n")
-    lines = (line[1:].strip() for line in hunks if line.startswith(sign))
+def _lines(diff: str, kind: str) -> Counter[str]:
+    lines = (line.text.strip() for hunk in hunks(diff) for line in hunk.lines() if line.kind == kind)
     return Counter(line for line in lines if line and not _COMMENT_OR_IMPORT.match(line))
 
 

@@ -1,18 +1,17 @@
 """Cutting a scope into parts that each fit one brief. Nothing that is to be judged is dropped."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rebut.core.code import ScopeFile
+from rebut.core.diffs import hunks
+from rebut.core.scope import ScopeFile
 from rebut.core.tokens import estimate_tokens
 
 WHOLE_FILE_LINES = 600
 """A changed file that is longer is shown around its changes."""
 CONTEXT_LINES = 60
 
-_HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _NUMBER_TOKENS = 3
 
 
@@ -73,8 +72,8 @@ def _pieces(file: ScopeFile) -> Iterator[Piece]:
 
 def _windows(diff: str) -> list[tuple[int, int]]:
     windows: list[tuple[int, int]] = []
-    for start, length in _HUNK.findall(diff):
-        first, last = max(1, int(start) - CONTEXT_LINES), int(start) + int(length or 1) + CONTEXT_LINES
+    for hunk in hunks(diff):
+        first, last = max(1, hunk.first - CONTEXT_LINES), hunk.first + hunk.count + CONTEXT_LINES
         if windows and first <= windows[-1][1] + 1:
             first = windows.pop()[0]
         windows.append((first, last))

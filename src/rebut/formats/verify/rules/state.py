@@ -12,11 +12,12 @@ from hashlib import sha256
 from typing import Any, ClassVar
 
 from rebut.core.access import Access
-from rebut.core.code import CODE_EVENTS, GuardRun, GuardsRan, ReadScope, RunGuards, ScopeFile, ScopeRead
+from rebut.core.code import CODE_EVENTS, GuardRun, GuardsRan, RunGuards
 from rebut.core.debate import Debate
 from rebut.core.events import Decided, Event, Forfeited, TurnAccepted
 from rebut.core.evidence import Finding, Run
 from rebut.core.model import Model, within
+from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.steps import Ask, Due, Step
 from rebut.errors import InputError, did_you_mean
 from rebut.formats.verify.rules import faults

@@ -1,0 +1,58 @@
+"""The one reader of unified diffs. Each function takes the diff of a single file."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+_HEADER = re.compile(r"^(@@ -(\d+)\S* \+(\d+)(?:,(\d+))? @@.*)\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Line:
+    kind: Literal["added", "removed", "same", "note"]
+    text: str
+    number: int | None = None
+    """In the old file for a removed line, and otherwise in the new one. A note has none."""
+
+
+@dataclass(frozen=True)
+class Hunk:
+    header: str
+    old_first: int
+    first: int
+    count: int
+    """How many lines of the new file it covers, from `first`."""
+    body: str
+
+    def lines(self) -> Iterator[Line]:
+        old, new = self.old_first, self.first
+        for line in _split(self.body):
+            if line.startswith("+"):
+                yield Line("added", line[1:], new)
+                new += 1
+            elif line.startswith("-"):
+                yield Line("removed", line[1:], old)
+                old += 1
+            elif line.startswith("\\"):
+                yield Line("note", line)
+            else:
+                yield Line("same", line[1:], new)
+                old, new = old + 1, new + 1
+
+
+def hunks(diff: str) -> list[Hunk]:
+    _, *pieces = _HEADER.split(diff)
+    return [
+        Hunk(header.removesuffix("\r"), int(old_first), int(first), int(count or 1), body)
+        for header, old_first, first, count, body in zip(*(pieces[n::5] for n in range(5)), strict=True)
+    ]
+
+
+def preamble(diff: str) -> list[str]:
+    """The lines before the first hunk."""
+    return _split(_HEADER.split(diff, maxsplit=1)[0])
+
+
+def _split(text: str) -> list[str]:
+    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
