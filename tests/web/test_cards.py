@@ -24,7 +24,7 @@ def test_a_duel_shows_its_outcome_its_stances_and_each_quote_in_its_source(page,
     expect(tab.get_by_role("img")).to_have_accessible_name(
         "Turn 1, critic: open. Turn 2, defender: dissenting. Turn 3, critic: dissenting."
     )
-    quote = tab.locator(".exhibit").first
+    quote = tab.locator(".evidence").first
     expect(quote.locator("figcaption")).to_have_text("plan.md:3 ✓ quote verified")
     expect(quote.locator(".lines > *")).to_have_text(
         ["3Prices are read on every request.", "4We will cache them for one day."]
@@ -48,10 +48,10 @@ def test_a_verify_shows_each_finding_with_its_standing_then_and_now(page, projec
 
     for _ in range(3):
         tab.keyboard.press("ArrowLeft")
-    expect(tab.locator("#then .board")).to_contain_text("unresolved")
+    expect(tab.locator("#then .standings")).to_contain_text("unresolved")
     expect(tab.locator("#then [aria-current]")).to_contain_text("Challenge")
 
-    tab.locator("#then .board a").press("Enter")
+    tab.locator("#then .standings a").press("Enter")
     expect(tab.locator("#F1")).to_be_in_viewport()
 
     aside(rebut.waive, result.id, "F1", reason="Refunds are allowed.")

@@ -31,12 +31,12 @@ def phrase(text: str) -> Markup:
 
 
 def _html(tokens: Sequence[Token]) -> Markup:
-    _tame(tokens)
+    _restrict(tokens)
     # An entity can spell a control character, so the output is cleaned as well as the input.
     return Markup(printable(_parser().renderer.render(tokens, _parser().options, {})))
 
 
-def _tame(tokens: Sequence[Token]) -> None:
+def _restrict(tokens: Sequence[Token]) -> None:
     is_code: list[bool] = []
     for before, token in pairwise([Token("start", "", 0), *tokens]):
         if token.tag in ("em", "strong"):
@@ -53,7 +53,7 @@ def _tame(tokens: Sequence[Token]) -> None:
             token.tag = "h5"
         elif token.type in ("th_open", "td_open"):
             token.attrs = {}
-        _tame(token.children or ())
+        _restrict(token.children or ())
 
 
 def _as_text(token: Token, text: str) -> None:

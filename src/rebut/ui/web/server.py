@@ -21,7 +21,7 @@ from rebut.ui.web.address import HOST, PORTS, port_file, port_of, url_at
 Mode = Literal["own", "reuse", "off"]
 
 _TAKEOVER_SECONDS = 0.5
-_FAREWELL_SECONDS = 5.0
+_STOP_SECONDS = 5.0
 _PORTS_TRIED = 50
 
 
@@ -40,28 +40,28 @@ class Page:
         return url_at(self.port, id)
 
     def __enter__(self) -> Self:
-        self._woken, self._alarm = os.pipe()
+        self._stop_reader, self._stop_writer = os.pipe()
         self._thread = threading.Thread(target=self._serve, args=[self._claim()], name="page", daemon=True)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
-        os.close(self._alarm)
+        os.close(self._stop_writer)
         # Browsers are sent the last state first, or they would never see the verdict.
-        self._thread.join(_FAREWELL_SECONDS)
+        self._thread.join(_STOP_SECONDS)
 
     def _serve(self, listener: socket.socket | None) -> None:
         with self._held:
-            self._held.callback(os.close, self._woken)
+            self._held.callback(os.close, self._stop_reader)
             while not listener:
                 if self._closing.wait(_TAKEOVER_SECONDS):
                     return
                 listener = self._claim()
-            knock = select.poll()
-            knock.register(listener, select.POLLIN)
-            knock.register(self._woken, select.POLLIN)
-            knock.poll()
+            waiting = select.poll()
+            waiting.register(listener, select.POLLIN)
+            waiting.register(self._stop_reader, select.POLLIN)
+            waiting.poll()
             if not self._closing.is_set():
                 from rebut.ui.web.site import serve
 

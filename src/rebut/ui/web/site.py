@@ -42,11 +42,11 @@ def serve(root: Path, listener: socket.socket, closing: threading.Event) -> None
     config = uvicorn.Config(app, headers=[*headers.items()], lifespan="off", ws="none", **quiet)  # type: ignore[arg-type]
     server = uvicorn.Server(config)
 
-    def stop_in_time() -> None:
+    def stop_when_closing() -> None:
         closing.wait()
         server.should_exit = True
 
-    threading.Thread(target=stop_in_time, daemon=True).start()
+    threading.Thread(target=stop_when_closing, daemon=True).start()
     asyncio.run(server.serve([listener]))
 
 

@@ -17,7 +17,7 @@ from rebut.errors import InputError, RebutError
 from rebut.store.codec import summarize
 from rebut.store.summary import Summary
 from rebut.ui.web.html import Frame, environment, render
-from rebut.ui.web.scene import Scene
+from rebut.ui.web.moment import Moment
 from rebut.ui.web.sources import Sources
 
 REPLAYED_ENTRIES = 200
@@ -47,7 +47,7 @@ class View:
                 self._content = Card(project, self._id, served=True) if self._id else Index(project)
             return self._content.frame()
         except RebutError as error:
-            html = render("fault.html", message=str(error))
+            html = render("error.html", message=str(error))
             return Frame(
                 "Nothing to show", html, _digest(html), 404 if isinstance(error, InputError) else 500
             )
@@ -77,7 +77,7 @@ class Entry:
 
     place: int
     html: Markup
-    situation: Markup
+    sidebar: Markup
 
 
 class Card:
@@ -95,7 +95,7 @@ class Card:
         status = summarize(debate).status(self._project.locks)
         version = _digest((debate.opened.at.isoformat(), len(debate.events), status))
         if not self._frame or self._frame.version != version:
-            html = self._render(Scene(debate, status, self._sources))
+            html = self._render(Moment(debate, status, self._sources))
             outcome = f"{debate.closed.outcome} · " if debate.closed else ""
             self._frame = Frame(one_line(outcome + debate.title)[:200], html, version)
         return self._frame
@@ -108,21 +108,21 @@ class Card:
             self._frame = Frame(title, html, _digest(record))
         return self._frame
 
-    def _render(self, scene: Scene) -> Markup:
-        format: Any = environment().select_template([f"{scene.debate.format}/card.html", "plain_card.html"])
+    def _render(self, moment: Moment) -> Markup:
+        format: Any = environment().select_template([f"{moment.debate.format}/card.html", "plain_card.html"])
         rendered = partial(render, format=format.module)
         entries: list[Entry] = []
-        for place, event in reversed(scene.events.items()):
-            if (key := (scene.debate.opened.at, place)) not in self._entries:
-                then = scene.at(place)
-                html = rendered("entry.html", scene=scene, then=then, event=event)
+        for place, event in reversed(moment.events.items()):
+            if (key := (moment.debate.opened.at, place)) not in self._entries:
+                then = moment.at(place)
+                html = rendered("entry.html", moment=moment, then=then, event=event)
                 is_replayed = html and len(entries) < REPLAYED_ENTRIES
-                situation = rendered("situation.html", scene=then) if is_replayed else Markup()
-                self._entries[key] = Entry(place, html, situation)
+                sidebar = rendered("sidebar.html", moment=then) if is_replayed else Markup()
+                self._entries[key] = Entry(place, html, sidebar)
             if self._entries[key].html:
                 entries.append(self._entries[key])
-        files = record_files(scene.debate) if self._served else {}
-        return rendered("card.html", scene=scene, entries=entries[::-1], served=self._served, files=files)
+        files = record_files(moment.debate) if self._served else {}
+        return rendered("card.html", moment=moment, entries=entries[::-1], served=self._served, files=files)
 
 
 def record_files(debate: Debate) -> dict[str, str]:

@@ -6,7 +6,7 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const main = document.querySelector("main");
 
 // Make `old` read like `fresh`, keeping every node that can be kept: focus and selection live in them.
-function morph(old, fresh) {
+function patch(old, fresh) {
   let cursor = old.firstChild;
   const dropUntil = (node) => {
     while (cursor !== node) {
@@ -16,24 +16,24 @@ function morph(old, fresh) {
     }
   };
   for (const wanted of [...fresh.childNodes]) {
-    const twin = twinOf(wanted, cursor);
-    if (!twin) {
+    const kept = counterpartOf(wanted, cursor);
+    if (!kept) {
       old.insertBefore(wanted, cursor);
       continue;
     }
-    dropUntil(twin);
-    cursor = twin.nextSibling;
-    if (twin instanceof Text) {
-      if (twin.data !== wanted.data) twin.data = wanted.data;
-    } else if (!twin.isEqualNode(wanted)) {
-      copyAttributes(twin, wanted);
-      morph(twin, wanted);
+    dropUntil(kept);
+    cursor = kept.nextSibling;
+    if (kept instanceof Text) {
+      if (kept.data !== wanted.data) kept.data = wanted.data;
+    } else if (!kept.isEqualNode(wanted)) {
+      copyAttributes(kept, wanted);
+      patch(kept, wanted);
     }
   }
   dropUntil(null);
 }
 
-function twinOf(wanted, node) {
+function counterpartOf(wanted, node) {
   if (wanted instanceof Text) return node instanceof Text ? node : null;
   while (node && (node.nodeName !== wanted.nodeName || node.id !== wanted.id)) node = node.nextSibling;
   return node;
@@ -120,7 +120,7 @@ function update({ title, html }) {
   fresh.innerHTML = html;
   document.title = `${title} · rebut`;
   const known = all(".entry").length;
-  morph(main, fresh.content);
+  patch(main, fresh.content);
   draw();
   tick();
   if (wasAtEnd && !shown) all(".entry")[known]?.scrollIntoView({ block: "nearest" });

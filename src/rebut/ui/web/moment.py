@@ -1,7 +1,7 @@
 """A debate at one moment, as anyone may see it.
 
 A seat that can reach loopback can read the page. So the templates are never given a debate itself, only a
-scene, from which a blind phase has been taken out.
+`Moment`, from which a blind phase has been taken out.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ Activity = Literal["speaking", "awaited", "sealed", "dropped", "idle"]
 _COLOURS = 6
 
 
-class Scene:
+class Moment:
     def __init__(self, whole: Debate, status: Status, sources: Sources) -> None:
         self._whole = whole
         self.status = status
@@ -34,13 +34,13 @@ class Scene:
     def debate(self) -> Debate:
         return replace(self._whole, events=tuple(self.events.values()))
 
-    def at(self, place: int) -> "Scene":
-        """The scene just after the event at this place."""
+    def at(self, place: int) -> "Moment":
+        """The moment just after the event at this place."""
         then = replace(self._whole, events=self._whole.events[: place + 1])
-        return Scene(then, "running", self.sources)
+        return Moment(then, "running", self.sources)
 
     @property
-    def previous(self) -> "Scene":
+    def previous(self) -> "Moment":
         return self.at(len(self._whole.events) - 2)
 
     @property
