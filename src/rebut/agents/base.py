@@ -1,4 +1,4 @@
-"""What every agent is."""
+"""The base class of every agent, with what it is built from and what it answers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -41,6 +41,7 @@ class Agent(ABC):
     """
 
     harness: str = "unknown"
+    """The program or provider that runs the model, as records and `--json` name it."""
     model: str = UNKNOWN_MODEL
     small: bool = False
     room: int | None = None
@@ -58,7 +59,7 @@ class Agent(ABC):
         """
 
     def take_unreported(self) -> Usage:
-        """What was spent and is in no reply yet: a turn that fails is paid for too."""
+        """Usage that no reply has reported yet, such as that of a failed turn."""
         usage, self._unreported = self._unreported, Usage()
         return usage
 

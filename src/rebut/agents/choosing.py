@@ -10,8 +10,6 @@ from rebut.agents.config import Config
 from rebut.core.events import OPEN
 from rebut.errors import InputError, did_you_mean
 
-_FAMILIES = {"claude": "anthropic", "codex": "openai", "gemini": "google"}
-
 
 def choose(config: Config) -> tuple[list[str], str]:
     """The agents for a user who named none, and why."""
@@ -22,9 +20,10 @@ def choose(config: Config) -> tuple[list[str], str]:
         return [str(host)], "rebut was started from it"
     # One of each family: models that were trained apart make fewer of the same mistakes.
     families: dict[str, str] = {}
-    for value in (*installed, *keyed()):
-        kind = value.partition(":")[0]
-        families.setdefault(_FAMILIES.get(kind, kind), value)
+    for name in installed:
+        families.setdefault(cli.named(name).provider or name, name)
+    for value in keyed():
+        families.setdefault(value.partition(":")[0], value)
     if families:
         return list(families.values()), "found on this machine"
     return ["local"], "no other agent or key was found"
@@ -70,7 +69,7 @@ def build(binding: Binding, config: Config) -> Agent | None:
     if binding.kind == OPEN and not binding.argument:
         return None
     module = _module(binding, config)
-    if module in ("api", "harnesses") and os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+    if module in ("cli", "providers") and os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
         raise InputError(
             f"{binding.value} needs the network, and Codex started rebut in a sandbox that has none. "
             "Let Codex run this command outside its sandbox, or use rebut's MCP server."
@@ -83,9 +82,9 @@ def _module(binding: Binding, config: Config) -> str:
     if binding.kind in ("cmd", "local"):
         return binding.kind
     if binding.kind in cli.NAMES:
-        return "harnesses"
+        return "cli"
     if binding.kind in providers.PROVIDERS:
-        return "api"
+        return "providers"
     names = [*cli.NAMES, "local", OPEN, *config.slots]
     near = did_you_mean(binding.kind, [*names, *providers.PROVIDERS, "cmd"])
     raise InputError(

@@ -31,7 +31,7 @@ SHELL_SECONDS = 120
 Tool = Callable[..., Awaitable[str]]
 P = ParamSpec("P")
 
-# A match cannot be interrupted from inside its own process, so it gets one that can be ended.
+# A slow regular expression cannot be interrupted, so the search runs in a process that can be killed.
 _SEARCH = """
 import itertools, json, re, sys
 pattern, texts, most, width = json.load(sys.stdin)

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 _IN_HOME = (
@@ -11,8 +12,7 @@ _IN_HOME = (
     *(".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".env", ".secrets"),
     *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".m2/settings.xml"),
     *(".gradle/gradle.properties", ".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
-    *(".claude", ".claude.json", ".codex", ".gemini", ".oh-my-zsh/custom"),
-    ".ipython/profile_default/history.sqlite",
+    *(".oh-my-zsh/custom", ".ipython/profile_default/history.sqlite"),
     *(".mozilla", ".librewolf", ".thunderbird", ".var/app", "snap/firefox", "snap/chromium", "snap/brave"),
     *("Library/Cookies", "Library/Safari", "Library/Containers/com.apple.Safari"),
 )
@@ -20,7 +20,7 @@ _SHELLS = ("bash", "zsh", "fish", "nushell", "xonsh", "elvish", "powershell", "a
 _BROWSERS = ("BraveSoftware", "mozilla", "chromium", "vivaldi", "opera", "microsoft-edge", "google-chrome")
 _IN_CONFIG = (
     *("gcloud", "gh", "glab-cli", "hub", "git/credentials", "op", "sops", "rclone", "github-copilot"),
-    *("opencode", "rebut", "environment.d", "google-chrome-beta", "google-chrome-unstable"),
+    *("rebut", "environment.d", "google-chrome-beta", "google-chrome-unstable"),
     *_SHELLS,
     *_BROWSERS,
 )
@@ -32,12 +32,12 @@ _IN_MAC_CONFIG = (
 _FOLDERS = (
     ("", "HOME", _IN_HOME),
     (".config", "XDG_CONFIG_HOME", _IN_CONFIG),
-    (".local/share", "XDG_DATA_HOME", ("keyrings", "opencode", *_SHELLS)),
+    (".local/share", "XDG_DATA_HOME", ("keyrings", *_SHELLS)),
     (".local/state", "XDG_STATE_HOME", _SHELLS),
     ("Library/Application Support", "", _IN_MAC_CONFIG),
 )
 _MOVED_BY = (
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME", "KUBECONFIG", "DOCKER_CONFIG", "GH_CONFIG_DIR"),
+    *("GNUPGHOME", "KUBECONFIG", "DOCKER_CONFIG", "GH_CONFIG_DIR"),
     *("AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG", "SSH_AUTH_SOCK", "HISTFILE"),
 )
 # With any ending, for backups and for files such as `.zshrc.local`.
@@ -55,6 +55,9 @@ def credentials() -> list[Path]:
     """The real paths of those that exist."""
     folder = home()
     places = [Path(place) for name in _MOVED_BY if (place := os.environ.get(name))]
+    # Each agent CLI names its own. That layer lies above this one, and is asked by name rather than left to
+    # register itself, so that no order of imports can leave a login readable.
+    places += import_module("rebut.agents.cli").logins()
     for usual, variable, names in _FOLDERS:
         for parent in filter(os.path.isdir, _both(folder / usual, variable)):
             places += [parent / name for name in names]
@@ -66,5 +69,5 @@ def credentials() -> list[Path]:
 
 
 def _both(usual: Path, variable: str) -> list[Path]:
-    """What was there before a folder was moved is often there still."""
+    """A folder's usual place and the one that it was moved to: the first often still holds old logins."""
     return list(dict.fromkeys([usual, Path(os.environ.get(variable) or usual)]))

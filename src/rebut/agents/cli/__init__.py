@@ -1,42 +1,60 @@
 """The agent CLIs, run headless on the user's own login.
 
-To add one, write a module of its name that ends in `build = ItsHarness`, and give it a line in `MARKS`.
+Each module here is one CLI: it has the program's name, and holds its subclass of `AgentCli` as `CLI`.
+The names come from the folder's listing, so that `list` and `--help` import none of them.
 """
 
 import os
 import shutil
+from functools import cache
 from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rebut.agents.base import Agent, Binding
+    from rebut.agents.cli.common.agent import AgentCli
 
-MARKS = {
-    "claude": (
-        "CLAUDECODE",
-        "CLAUDE_CODE_ENTRYPOINT",
-        "CLAUDE_CODE_SESSION_ID",
-        "CLAUDE_CODE_CHILD_SESSION",
-        "CLAUDE_CODE_SSE_PORT",
-    ),
-    "codex": ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX"),
-    "gemini": ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL"),
-    "opencode": ("OPENCODE", "OPENCODE_PID"),
-}
-"""The variables that each one sets for the commands that it runs. It always sets the first."""
+NAMES = tuple(sorted(module.name for module in iter_modules(__path__) if not module.ispkg))
 
-NAMES = tuple(MARKS)
+
+@cache
+def named(name: str) -> "type[AgentCli]":
+    cli: type[AgentCli] = import_module(f"{__name__}.{name}").CLI
+    return cli
+
+
+def build(binding: "Binding") -> "Agent":
+    return named(binding.kind)(binding)
 
 
 def installed() -> list[str]:
     return [name for name in NAMES if shutil.which(name)]
 
 
+def logins() -> list[Path]:
+    """Where any of them may keep a login. The sandbox hides these from all but that CLI."""
+    return [path for name in NAMES for place in named(name).logins for path in (place.usual, place.path)]
+
+
 def host() -> str | None:
-    """The harness that rebut was started from."""
-    return next((name for name, marks in MARKS.items() if os.environ.get(marks[0])), None)
+    """The CLI that rebut was started from."""
+    return next((name for name in NAMES if os.environ.get(named(name).host_marks[0])), None)
 
 
-def build(binding: "Binding") -> "Agent":
-    agent: Agent = import_module(f"{__name__}.{binding.kind}").build(binding)
-    return agent
+def mark_host(name: str) -> None:
+    """Make `host` find this CLI, in child processes too. Any other name is ignored."""
+    if name in NAMES:
+        os.environ.setdefault(named(name).host_marks[0], "1")
+
+
+def unmarked() -> dict[str, str]:
+    """Blanks for the host's marks: a CLI that finds them acts as a part of the session that started rebut."""
+    return {mark: "" for name in NAMES for mark in named(name).host_marks if mark in os.environ}
+
+
+def __getattr__(name: str) -> dict[str, tuple[str, ...]]:
+    if name != "MARKS":
+        raise AttributeError(name)
+    return {each: named(each).host_marks for each in NAMES}

@@ -6,27 +6,36 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in
-from rebut.agents.cli.schemas import portable
+from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place
+from rebut.agents.cli.common.schemas import portable
 from rebut.agents.redaction import named_like_keys
 from rebut.core.events import Usage
 from rebut.sandbox import Program
 
+_HOME = Place(".claude", "CLAUDE_CONFIG_DIR")
+_ACCOUNT = Place(".claude.json")
 # --restricted ignores every settings file, and some logins live in the user's.
 _LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "env", "model")
 _CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".config/gcloud"}
 
 
-class Claude(Harness):
-    harness = "claude"
+class Claude(AgentCli):
     package = "@anthropic-ai/claude-code"
     login = "claude auth login"
+    logins = (_HOME, _ACCOUNT)
+    host_marks = (
+        "CLAUDECODE",
+        "CLAUDE_CODE_ENTRYPOINT",
+        "CLAUDE_CODE_SESSION_ID",
+        "CLAUDE_CODE_CHILD_SESSION",
+        "CLAUDE_CODE_SSE_PORT",
+    )
+    provider = "anthropic"
 
     async def program(self, call: Call) -> Program:
         shell = ["Bash"] if call.workspace.can_run else []
         changing = [*shell, *(["Edit", "Write"] if call.writes else [])]
-        home = folder_in("CLAUDE_CONFIG_DIR", ".claude")
-        settings = _login_settings(home / "settings.json")
+        settings = _login_settings(_HOME.path / "settings.json")
         argv = [
             *("claude", "--print", "--output-format=stream-json", "--verbose", *self._model_flag),
             *("--restricted", "--strict-mcp-config", "--disable-slash-commands"),
@@ -43,7 +52,7 @@ class Claude(Harness):
             # An `@name` in the subject is not a file to attach, and a memory would pass between blind seats.
             "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-            # What is under review does not get to instruct its reviewer.
+            # The project's CLAUDE.md is under review too, so it must not instruct a reviewer.
             "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "" if call.writes else "1",
             # By default it tries even a refused key for minutes.
             "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "4"),
@@ -51,7 +60,7 @@ class Claude(Harness):
             "DISABLE_AUTOUPDATER": "1",
         }
         clouds = [Path.home() / folder for variable, folder in _CLOUD_LOGINS.items() if variable in variables]
-        return Program(argv, call.prompt, env, state=[home, Path.home() / ".claude.json", *clouds])
+        return Program(argv, call.prompt, env, state=[_HOME.path, _ACCOUNT.path, *clouds])
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome()
@@ -60,7 +69,7 @@ class Claude(Harness):
             match event:
                 case {"type": "system", "subtype": "init"}:
                     outcome.session = event["session_id"]
-                # It words its own errors as messages of a model that does not exist.
+                # Its own errors arrive as messages from a model named "<synthetic>".
                 case {"type": "assistant", "message": message} if message["model"] != "<synthetic>":
                     messages.add(message["id"])
                     outcome.model = message["model"]
@@ -98,4 +107,4 @@ def _login_settings(file: Path) -> dict[str, Any]:
         return {}
 
 
-build = Claude
+CLI = Claude

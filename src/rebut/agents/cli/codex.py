@@ -7,17 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
-from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in
-from rebut.agents.cli.schemas import from_strict, strict
+from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place
+from rebut.agents.cli.common.schemas import from_strict, strict
 from rebut.agents.redaction import redacted
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import Program
 from rebut.trees.text import read_text
 
+_HOME = Place(".codex", "CODEX_HOME")
 _TOKEN_VARIABLE = "REBUT_TOOLS_TOKEN"
 _SETTINGS: dict[str, Any] = {
     "approval_policy": "never",
@@ -34,13 +32,15 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-class Codex(Harness):
-    harness = "codex"
+class Codex(AgentCli):
     package = "@openai/codex"
     login = "codex login"
+    logins = (_HOME,)
+    host_marks = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX")
+    provider = "openai"
 
     async def program(self, call: Call) -> Program:
-        home, root = _home(), call.workspace.root
+        home, root = _HOME.path, call.workspace.root
         user = _user_config(home)
         # Tables given here are merged into the user's, so each entry is turned off by name.
         servers: dict[str, Any] = {name: {"enabled": False} for name in user.get("mcp_servers", ())}
@@ -53,8 +53,8 @@ class Codex(Harness):
         }
         env = {}
         if not call.workspace.can_run:
-            # Codex reads files only through its shell, so a seat without one borrows rebut's tools.
-            from rebut.agents.cli.tool_server import serve_tools
+            # Codex reads files only through its shell, so a seat without one gets rebut's tools.
+            from rebut.agents.cli.common.tool_server import serve_tools
 
             url, env[_TOKEN_VARIABLE] = await call.stack.enter_async_context(serve_tools(call.workspace))
             env["NO_PROXY"] = f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
@@ -98,11 +98,10 @@ class Codex(Harness):
         return outcome
 
 
-def _home() -> Path:
-    return folder_in("CODEX_HOME", ".codex")
-
-
 def _user_config(home: Path) -> dict[str, Any]:
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
     file = home / "config.toml"
     try:
         # Codex takes TOML 1.1, which `tomllib` does not.
@@ -115,7 +114,7 @@ def _user_config(home: Path) -> dict[str, Any]:
 def _model_of(thread: str) -> str | None:
     """The events do not name the model, but the saved conversation does."""
     model = None
-    for file in _home().glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
+    for file in _HOME.path.glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
         with suppress(OSError, ValueError, KeyError), file.open("rb") as lines:
             for line in lines:
                 if b'"type":"turn_context"' in line[:200]:
@@ -124,9 +123,11 @@ def _model_of(thread: str) -> str | None:
 
 
 def _toml(value: Any) -> str:
+    import tomlkit
+
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(name)}={_toml(inner)}" for name, inner in value.items()) + "}"
     return str(tomlkit.item(value).as_string())
 
 
-build = Codex
+CLI = Codex

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 
-import tomlkit
-
-from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in
+from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place
 from rebut.core.events import Usage
 from rebut.sandbox import Program
 
+_HOME = Place("", "GEMINI_CLI_HOME", ".gemini")
 _ESCAPED = r"(Each at sign above has been given a backslash. Write `\@` as the at sign alone.)"
 
 
-class Gemini(Harness):
-    harness = "gemini"
+class Gemini(AgentCli):
     package = "@google/gemini-cli"
     login = "gemini"
+    logins = (_HOME,)
+    host_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
+    provider = "google"
 
     async def program(self, call: Call) -> Program:
+        import tomlkit
+
         tools = ["read_file", "grep_search", "glob", "list_directory"]
         tools += ["run_shell_command"] if call.workspace.can_run else []
         tools += ["write_file", "replace"] if call.writes else []
@@ -40,7 +43,7 @@ class Gemini(Harness):
         }
         # It takes any `@word` for a file to attach, and rewrites the text around it.
         prompt = call.prompt.replace("@", r"\@") + (f"\n\n{_ESCAPED}" if "@" in call.prompt else "")
-        return Program(argv, prompt, env, state=[folder_in("GEMINI_CLI_HOME", "") / ".gemini"])
+        return Program(argv, prompt, env, state=[_HOME.path])
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome()
@@ -68,4 +71,4 @@ class Gemini(Harness):
         return outcome
 
 
-build = Gemini
+CLI = Gemini

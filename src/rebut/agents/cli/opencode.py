@@ -5,31 +5,30 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from rebut.agents.cli.harness import Call, Event, Harness, Outcome, folder_in, last_words
+from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place, last_words
 from rebut.agents.redaction import redacted
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError
 from rebut.sandbox import Program
 
-_FOLDERS = {
-    "XDG_CONFIG_HOME": ".config",
-    "XDG_DATA_HOME": ".local/share",
-    "XDG_STATE_HOME": ".local/state",
-    "XDG_CACHE_HOME": ".cache",
-}
+_CONFIG = Place(".config", "XDG_CONFIG_HOME", "opencode")
+_DATA = Place(".local/share", "XDG_DATA_HOME", "opencode")
+_STATE = Place(".local/state", "XDG_STATE_HOME", "opencode")
+_CACHE = Place(".cache", "XDG_CACHE_HOME", "opencode")
 _ENV = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
-# It loads the plugins in and named by these, in spite of --pure and of the variable above.
+# These files are plugins or name some, and it loads them in spite of --pure and the variable above.
 _PLUGINS = ("opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*/*.[jt]s")
 
 
-class Opencode(Harness):
-    harness = "opencode"
+class Opencode(AgentCli):
     package = "opencode-ai"
     login = "opencode auth login"
+    logins = (_CONFIG, _DATA)
+    host_marks = ("OPENCODE", "OPENCODE_PID")
     _user: dict[str, Any] | None = None
 
     async def program(self, call: Call) -> Program:
-        state = [folder_in(variable, default) / "opencode" for variable, default in _FOLDERS.items()]
+        state = [place.path for place in (_CONFIG, _DATA, _STATE, _CACHE)]
         if self._user is None:
             asking = Program(["opencode", "debug", "config", "--pure"], env=_ENV, state=state)
             done = await call.workspace.launch(asking)
@@ -83,4 +82,4 @@ class Opencode(Harness):
         return outcome
 
 
-build = Opencode
+CLI = Opencode

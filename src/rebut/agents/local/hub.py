@@ -54,7 +54,7 @@ def _reporter(advance: Advance) -> Any:
                 advance(self.n, self.total)
 
         def update_transfer(self, n: int = 1) -> None:
-            """Having this spares us a second bar, for bytes on the wire."""
+            """Without this method the hub draws a second bar, for the bytes transferred."""
 
     return Reporter
 

@@ -21,7 +21,7 @@ from rebut.errors import AgentError, InputError
 _BATCH_TOKENS = 64
 # Generation is bound by the speed of memory, and more threads than this only wait for each other.
 _MOST_THREADS = 8
-# OpenMP's default is a hundred times this: on a shared core, a thread spins away its peer's time.
+# OpenMP's default is a hundred times this. On a shared core, a spinning thread delays the one it waits for.
 _SPINS = "3000"
 _OTHER_PROMPTS_MIB = 1024
 _LONGEST_SOCKET_FOLDER = 70

@@ -69,7 +69,7 @@ class OnHub:
         with _making(self.entry) as draft:
             if draft:
                 self._fetch(draft, progress)
-        # One step only: the parts of a split model are found by their names.
+        # Follow one link only: the parts of a split model are found by their names.
         return self.entry.readlink() if self.entry.is_symlink() else self.entry
 
     def _fetch(self, draft: Path, progress: Progress) -> None:

@@ -28,7 +28,7 @@ from rebut.sandbox import Workspace
 
 MAX_TOOL_ROUNDS = 40
 _WARNINGS = 2
-# A request may carry four marks, and the tools and the conversation's end take one each.
+# A request may carry four cache marks, and the tools and the conversation's end take one each.
 _MARKED_PARTS = 2
 _ANSWER_NOW = "No more tool calls are possible in this turn. Answer now, from what you have."
 
@@ -39,7 +39,7 @@ class _Conversation:
     messages: list[ModelMessage] = field(default_factory=list)
     tokens: int = 0
     tool_rounds: int = 0
-    """In answer to this brief."""
+    """Since this brief was sent."""
 
 
 class ApiAgent(Agent):

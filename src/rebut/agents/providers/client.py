@@ -73,7 +73,7 @@ def connect(endpoint: Endpoint) -> Model:
 async def ask(
     model: Model, endpoint: Endpoint, messages: Sequence[ModelMessage], tools: list[ToolDefinition]
 ) -> ModelResponse:
-    # Settings that a provider has no use for, such as marks for its cache, are no news to the user.
+    # The user cannot act on a warning that a provider ignores a setting, such as cache marks.
     warnings.simplefilter("ignore", faults.UnsupportedSettingWarning)
     try:
         return await model_request(

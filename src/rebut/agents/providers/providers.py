@@ -1,4 +1,4 @@
-"""Where each provider is, and which key opens it."""
+"""Each provider's address, protocol and key."""
 
 import os
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rebut.agents.base import Binding
 
 Protocol = Literal["anthropic", "google", "responses", "chat", "deepseek", "ollama", "openrouter"]
-"""The last three are chat completions, with habits that pydantic-ai knows."""
+"""The last three are variants of chat completions, whose differences pydantic-ai handles."""
 
 UNKNOWN_SERVER_CONTEXT = 32_000
 # The SDKs insist on a key, and a server of one's own often wants none.
@@ -63,7 +63,7 @@ USUAL_MODELS = {
     "google": "gemini-3.8-flash",
     "openrouter": "openrouter/auto",
 }
-"""The providers that a key alone can choose, and the model to use."""
+"""The model to use for a user who has set a provider's key and named no agent."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _address(binding: "Binding", provider: Provider) -> str:
 
 def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:
     if binding.base_url and not binding.api_key_env:
-        # The provider's own key is not for whatever server a slot names.
+        # The provider's own key must not be sent to another server.
         return "the slot's `api_key_env`", _NO_KEY
     names = (binding.api_key_env,) if binding.api_key_env else provider.key_env
     for name in names:

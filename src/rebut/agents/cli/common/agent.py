@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from rebut.agents.base import Agent, Binding, Reply
-from rebut.agents.cli import MARKS
+from rebut.agents.cli import unmarked
 from rebut.agents.conversation import parts_seen
 from rebut.agents.redaction import redacted
 from rebut.core.access import Access
@@ -32,14 +32,32 @@ _NOISE = re.compile(r"\x1b\[[0-9;]*m|^(warning:|\s+at ).*", re.IGNORECASE | re.M
 
 
 @dataclass(frozen=True)
+class Place:
+    """`~/folder/inside`, or `$moved_by/inside` where that variable is set."""
+
+    folder: str
+    moved_by: str = ""
+    inside: str = ""
+
+    @property
+    def usual(self) -> Path:
+        return Path.home() / self.folder / self.inside
+
+    @property
+    def path(self) -> Path:
+        moved = os.environ.get(self.moved_by)
+        return Path(moved, self.inside) if moved else self.usual
+
+
+@dataclass(frozen=True)
 class Session:
     """A conversation that the CLI keeps."""
 
     id: str
     brief: Brief
-    """The last that it answered."""
+    """The last brief that it answered."""
     usage: Usage
-    """So far, to take off the figures that a CLI gives as totals."""
+    """What it has used so far. Some CLIs report totals, from which this is subtracted."""
 
 
 @dataclass(frozen=True)
@@ -77,17 +95,24 @@ class Outcome:
     fault: str = ""
 
 
-class Harness(Agent):
+class AgentCli(Agent):
     package: ClassVar[str]
     """On npm."""
     login: ClassVar[str]
     """The command that logs the user in."""
+    logins: ClassVar[Sequence[Place]]
+    """The folders and files that hold its login."""
+    host_marks: ClassVar[tuple[str, ...]]
+    """The variables that it sets for the commands that it runs. It always sets the first."""
+    provider: ClassVar[str] = ""
+    """The provider of its models, if it has only one."""
     room = 100_000
 
     def __init__(self, binding: Binding) -> None:
-        if not shutil.which(self.harness):
+        self.name = self.harness = binding.kind
+        if not shutil.which(self.name):
             raise InputError(
-                f"{self.harness} is not on the PATH. Install it with `npm install -g {self.package}`, "
+                f"{self.name} is not on the PATH. Install it with `npm install -g {self.package}`, "
                 "or choose another --agent."
             )
         self.model = binding.argument or UNKNOWN_MODEL
@@ -121,10 +146,8 @@ class Harness(Agent):
             folder = stack.enter_context(workspace.private_folder())
             call = Call(brief.prompt_after(seen), brief.schema, workspace, session, folder, stack)
             program = await self.program(call)
-            # A CLI that finds these takes itself for a part of the session that started rebut.
-            unmarked = {mark: "" for marks in MARKS.values() for mark in marks if mark in os.environ}
             done = await workspace.launch(
-                replace(program, env={**unmarked, **program.env}, readable=[*program.readable, folder])
+                replace(program, env={**unmarked(), **program.env}, readable=[*program.readable, folder])
             )
         try:
             outcome = self.outcome(list(_events(done.stdout)), call)
@@ -143,14 +166,9 @@ class Harness(Agent):
     def _error(self, fault: str) -> AgentError:
         cause = redacted(fault)
         if _NO_LOGIN.search(cause) and "429" not in cause:
-            return AgentError(f"{self.harness} is not logged in ({cause}). Run `{self.login}`.")
-        advice = f"See whether `{self.harness}` works by itself, and is up to date."
-        return AgentError(f"{self.harness} failed ({cause}). {advice}", retry=not _REFUSED.search(cause))
-
-
-def folder_in(variable: str, default: str) -> Path:
-    """A folder under the home folder, unless a variable moves it."""
-    return Path(os.environ.get(variable) or Path.home() / default)
+            return AgentError(f"{self.name} is not logged in ({cause}). Run `{self.login}`.")
+        advice = f"See whether `{self.name}` works by itself, and is up to date."
+        return AgentError(f"{self.name} failed ({cause}). {advice}", retry=not _REFUSED.search(cause))
 
 
 def last_words(done: Completed) -> str:

@@ -19,7 +19,7 @@ from rebut.sandbox import Workspace
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Ctrl-C belongs to the debate."""
+        """Leave Ctrl-C to the debate's own handler."""
         yield
 
 

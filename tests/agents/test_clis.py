@@ -191,7 +191,7 @@ def test_the_brief_arrives_whole_and_attaches_nothing(ask, here):
 
 
 @pytest.mark.slow
-def test_a_model_can_be_named_from_inside_another_harness(ask, here, cli):
+def test_a_model_can_be_named_from_inside_another_agent_cli(ask, here, cli):
     model = {"claude": "claude-haiku-4-5", "opencode": "scripted/model"}.get(cli, "some-model")
     parent = {"CLAUDECODE": "1", "CODEX_THREAD_ID": "x", "GEMINI_CLI": "1", "OPENCODE": "1"}
     [reply] = ask(agent=f"{cli}:{model}", **parent)

@@ -1,0 +1,1 @@
+"""What the agent CLIs share."""
