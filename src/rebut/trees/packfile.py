@@ -1,7 +1,8 @@
 """Git's pack and index formats (`man gitformat-pack`).
 
-Written here because `git index-pack` would unpack and hash everything a second time, which alone takes
-half of the second that a freeze of 10,000 files may cost.
+Written here, like the tree encoder in objects.py, because a freeze of 10,000 files should take about a
+second. dulwich needs over three times the CPU time to write the same objects, and `git index-pack` would
+unpack and hash everything a second time.
 """
 
 import hashlib

@@ -1,6 +1,7 @@
 """stdin and stdout on the event loop.
 
-The SDK's own hand each read, write and flush to a thread, which took a quarter of the time of a turn.
+The SDK's own streams pass each read, write and flush to a thread. With them, the hand-off that
+benchmarks/mcp_server.py times costs the server a third more CPU time.
 """
 
 import asyncio
