@@ -26,7 +26,7 @@ def writing(path: Path) -> Iterator[None]:
 def write_atomically(path: Path, text: str, *, mode: int | None = None) -> None:
     # Always the same draft, so that the next write clears away what a crash has left.
     draft = path.with_name(f".{path.name}.rebut-draft")
-    with writing(path), _alone_in(path.parent):
+    with writing(path), folder_lock(path.parent):
         try:
             draft.unlink(missing_ok=True)
             with draft.open("x", encoding="utf-8", errors="replace", newline="") as file:
@@ -56,7 +56,8 @@ def state_folder(root: Path) -> Path:
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def folder_lock(folder: Path) -> Iterator[None]:
+    """One process at a time holds it. The folder is made if it is missing."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:

@@ -12,8 +12,13 @@ _HEADER = re.compile(r"^(@@ -(\d+)\S* \+(\d+)(?:,(\d+))? @@.*)\n?", re.MULTILINE
 class Line:
     kind: Literal["added", "removed", "same", "note"]
     text: str
-    number: int | None = None
-    """In the old file for a removed line, and otherwise in the new one. A note has none."""
+    old: int | None = None
+    new: int | None = None
+    """Its number in each file that holds it."""
+
+    @property
+    def number(self) -> int | None:
+        return self.old if self.new is None else self.new
 
 
 @dataclass(frozen=True)
@@ -29,15 +34,15 @@ class Hunk:
         old, new = self.old_first, self.first
         for line in _split(self.body):
             if line.startswith("+"):
-                yield Line("added", line[1:], new)
+                yield Line("added", line[1:], new=new)
                 new += 1
             elif line.startswith("-"):
-                yield Line("removed", line[1:], old)
+                yield Line("removed", line[1:], old=old)
                 old += 1
             elif line.startswith("\\"):
                 yield Line("note", line)
             else:
-                yield Line("same", line[1:], new)
+                yield Line("same", line[1:], old, new)
                 old, new = old + 1, new + 1
 
 
