@@ -136,6 +136,10 @@ class Debate(ABC):
             )
         return [resumed]
 
+    def with_guards(self, commands: Sequence[str]) -> Sequence[Event]:
+        """The events that `rebut continue --guard` adds."""
+        raise InputError(f"A {self.format} cannot change its guards. Start a new one with --guard.")
+
     def verdict(self, decided: Decided) -> Sequence[Event]:
         """The events that `rebut verdict` adds."""
         raise InputError(f"A {self.format} takes no verdict from a person. Read it: `rebut show {self.id}`.")

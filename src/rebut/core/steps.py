@@ -1,6 +1,7 @@
 """What a format can ask for next."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from rebut.core.access import Access
 from rebut.core.events import Closed
@@ -30,6 +31,13 @@ class EngineTask:
     @property
     def stage(self) -> str:
         return "preparing"
+
+
+@dataclass(frozen=True)
+class FormatTask(EngineTask):
+    """Work that only one format asks for. `perform` in that format's `tasks.py` does it."""
+
+    format: ClassVar[str]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 from rebut.core.code import GuardsRan, RunGuards, SaveTree, TreeSaved
 from rebut.core.events import Event, Interrupted
 from rebut.core.scope import ReadScope
-from rebut.core.steps import EngineTask, Stop
+from rebut.core.steps import EngineTask, FormatTask, Stop
+from rebut.engine.format import format_named
 from rebut.sandbox import Sandbox
 from rebut.trees.frozen import Trees
 
@@ -25,4 +26,7 @@ async def perform(task: EngineTask, root: Path, sandbox: Sandbox) -> Event:
             from rebut.checks.guards import run_guard
 
             return GuardsRan(runs=tuple([await run_guard(guard, task, sandbox) for guard in task.guards]))
+        case FormatTask() if tasks := format_named(task.format).module("tasks"):
+            event: Event = await tasks.perform(task, root, sandbox)
+            return event
     raise TypeError(f"The runner has no way to do {task!r}.")
