@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from rebut.errors import InputError
 
@@ -28,6 +28,15 @@ _PACKAGE = "rebut.formats"
 _TOPIC_CHARS = 60
 
 Tone = Literal["good", "bad", "warn", "info"]
+
+
+class Label(NamedTuple):
+    """How an ended debate stands now, in a word."""
+
+    word: str
+    tone: Tone | None = None
+    """None for the word's usual tone."""
+    note: str = ""
 
 
 class SharedRecords(Protocol):
@@ -92,6 +101,16 @@ class Format(ABC):
         topic = listing.topic
         topic = topic if len(topic) <= _TOPIC_CHARS else f"{topic[: _TOPIC_CHARS - 1]}…"
         return topic, listing.status, f"{listing.turns} turns", listing.outcome or "pending"
+
+    def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
+        return Label(outcome)
+
+    def awaits_decision(self, outcome: str | None, headline: Mapping[str, Any]) -> bool:
+        return outcome in self.takes_verdict
+
+    def length(self, listing: "Listing") -> tuple[int, str]:
+        """How far a debate got, and in what unit."""
+        return listing.turns, "turn"
 
     def next_step(self, result: "Result") -> str:
         """Advice that follows the text of `rebut show`."""

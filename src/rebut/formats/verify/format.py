@@ -1,9 +1,10 @@
 """The verify, as shared code sees it."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from rebut.engine.format import Format
+from rebut.engine.format import Format, Label
 
 if TYPE_CHECKING:
     from rebut.core.debate import Debate
@@ -28,6 +29,15 @@ class VerifyFormat(Format):
         from rebut.formats.verify.interview.debater import interview
 
         return partial(interview, debate, due)  # type: ignore[arg-type]
+
+    def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
+        if headline.get("decided_by") != "human":
+            return Label(outcome)
+        # Of a person's three decisions, only `modify` leaves the outcome as it was.
+        return Label("modify" if outcome in self.takes_verdict else outcome, note="a person decided")
+
+    def awaits_decision(self, outcome: str | None, headline: Mapping[str, Any]) -> bool:
+        return outcome in self.takes_verdict and headline.get("decided_by") != "human"
 
 
 FORMAT = VerifyFormat()
