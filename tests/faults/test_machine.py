@@ -60,7 +60,7 @@ def change_log(project, statement):
 
 def test_a_newer_store_is_refused_and_left_as_it_is(project):
     debates.begin("duel", debates.prepare(project))
-    change_log(project, "PRAGMA user_version = 2")
+    change_log(project, "PRAGMA user_version = 99")
     before = (project / ".rebut/log.db").read_bytes()
     for words in (["list"], ["duel", "plan.md", "--agent", "open"]):
         ran = command.rebut(*words)
@@ -154,3 +154,12 @@ def test_a_jump_past_an_open_seats_deadline_loses_nothing(plan, clock):
     rebut.resume(id, detach=True)
     assert rebut.say(id, "Bob", turn()).accepted
     rebut.cancel(id)
+
+
+def test_a_log_that_is_removed_during_a_debate_stops_it(project):
+    def remove_then_answer(brief, workspace):
+        (project / ".rebut/log.db").unlink()
+        return debates.answer(brief, workspace)
+
+    with pytest.raises(rebut.RebutError, match="was removed or replaced"):
+        debates.begin("duel", debates.prepare(project), Scripted(remove_then_answer))

@@ -1,4 +1,4 @@
-"""A log of every released store format opens, whole."""
+"""A log of store format 1 opens, whole."""
 
 import sqlite3
 from contextlib import closing
@@ -8,14 +8,13 @@ import pytest
 from support import debates
 
 import rebut
-from rebut.store.sqlite.log import FORMAT_VERSION
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def stored(request, project):
+@pytest.fixture
+def stored(project):
     (project / ".rebut").mkdir()
     with closing(sqlite3.connect(project / ".rebut/log.db")) as db:
-        db.executescript(Path(__file__).with_name(f"version-{request.param}.sql").read_text())
+        db.executescript(Path(__file__).with_name("version-1.sql").read_text())
     return rebut.debates()[::-1]
 
 

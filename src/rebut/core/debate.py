@@ -113,6 +113,16 @@ class Debate(ABC):
         """Debates that share a key are about the same thing."""
         return None
 
+    @property
+    def lineage(self) -> str | None:
+        """Debates that share a lineage are about versions of one thing, such as the pushes to a branch."""
+        return None
+
+    @property
+    def oldest_release(self) -> str:
+        """The first release that judges this debate rightly. Raise it when passing over a field would not."""
+        return "0.2.0"
+
     def is_sealed(self, said: TurnAccepted[Any]) -> bool:
         """Whether a turn belongs to a blind phase that is not over."""
         return False

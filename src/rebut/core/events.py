@@ -1,10 +1,10 @@
 """What can happen in any debate. A format adds events of its own.
 
-An event is stored under its class name with its fields as JSON, so both are part of the store's format.
+An event is stored under its `stored_as` with its fields as JSON. Neither may be renamed once it is released.
 """
 
 from datetime import UTC, datetime
-from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import SerializeAsAny
 
@@ -72,6 +72,22 @@ class Event(Model):
 
     moves: ClassVar[bool] = True
     """Whether this moves the debate on, which restarts the clock and rewrites the record."""
+    stored_as: ClassVar[str]
+    """The class's name, unless the class says otherwise, as it must once it is renamed."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "stored_as" not in vars(cls):
+            cls.stored_as = cls.__name__.partition("[")[0]
+
+
+class Unknown(Event):
+    """An event that a later release stored. No rule reads it."""
+
+    kind: str
+    body: str
+
+    moves: ClassVar[bool] = False
 
 
 class Opened(Event):

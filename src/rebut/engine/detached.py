@@ -11,6 +11,7 @@ def main() -> None:
         os._exit(0)
 
     from rebut.core.events import Interrupted
+    from rebut.engine.format import format_named
     from rebut.engine.launcher import Launcher, Options
     from rebut.engine.project import Project
     from rebut.errors import RebutError
@@ -26,7 +27,7 @@ def main() -> None:
                     launcher.reassign(debate.seats[name])
                 launcher.prepare()
                 project.mailbox.change(id, launcher.joins)
-                launcher.run(id)
+                format_named(debate.format).run(launcher, id)
         except RebutError as error:
             # Nobody reads this process's output, so the log must carry the cause.
             project.mailbox.add(id, Interrupted(reason=str(error)))

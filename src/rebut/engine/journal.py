@@ -1,6 +1,9 @@
 """Debates as the log holds them, and the one way in which they change."""
 
+import asyncio
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -9,15 +12,15 @@ from typing import TypeVar
 from rebut.core.debate import Debate
 from rebut.core.events import Closed, Event, FilesChanged
 from rebut.engine.format import format_named
-from rebut.engine.records import Record
-from rebut.errors import InputError, RebutError
-from rebut.store.codec import decode, encode, summarize
-from rebut.store.sqlite.locks import Locks
-from rebut.store.sqlite.log import Conflict, Log, Row
-from rebut.store.sqlite.notifier import Notifier
+from rebut.errors import InputError
+from rebut.store.codec import decode, encode, kinds, summarize
+from rebut.store.protocols import Backend, Conflict, Row
+from rebut.store.release import RELEASE, is_newer
 from rebut.trees.text import read_text
 
 D = TypeVar("D", bound=Debate)
+Subscriber = Callable[[Debate, Sequence[Event]], None]
+"""Given a debate and the events that this process has just stored for it."""
 
 _REMEMBERED = 512
 
@@ -27,26 +30,35 @@ def now() -> datetime:
 
 
 class Journal:
-    def __init__(self, root: Path, log: Log) -> None:
+    def __init__(self, root: Path, backend: Backend) -> None:
         self._root = root
-        self._log = log
+        self._log, self._trees, self.notifier = backend.log, backend.trees, backend.notifier
         self._known: dict[str, tuple[Debate, Row]] = {}
-        self.notifier = Notifier(log)
+        self._remembering = threading.Lock()
+        # One thread, so that turns are stored in the order in which they came.
+        self._writer = ThreadPoolExecutor(1, "journal")
+        self._subscribers: list[Subscriber] = []
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        self._subscribers.append(subscriber)
 
     def read(self, id: str) -> Debate:
         """Replays only the events that are new since the last read."""
-        if id in self._known:
-            debate, last = self._known[id]
+        if known := self._known.get(id):
+            debate, last = known
             rows = self._log.read(id, after=len(debate.events) - 1)
             # The overlap of one row tells a debate from a deleted one of the same id.
             if rows[:1] == [last]:
                 return self._replay(debate, rows[1:])
-        summary = next((summary for summary in self._log.summaries(id) if summary.id == id), None)
+        summary = self._log.summary(id)
         if not summary or not (rows := self._log.read(id)):
             raise InputError(f"There is no debate {id!r}. See those of this project with `rebut list`.")
         return self._replay(format_named(summary.format).rules()(id), rows)
 
     def begin(self, empty: D, events: Sequence[Event]) -> D:
+        opened = empty.after(*events)
+        for tree in filter(None, (opened.tree, opened.base)):
+            self._trees.put(tree)
         try:
             return self._append(empty, events)
         except Conflict:
@@ -59,13 +71,12 @@ class Journal:
             with suppress(Conflict):
                 return self._append(debate, decide(debate))
 
-    def write_record(self, debate: Debate) -> None:
-        if files := debate.records():
-            with Locks(self._root).exclusive(debate.record):
-                # Read again under the lock, or a slow writer could put an old state over a newer one.
-                latest = self.read(debate.id)
-                files = files if latest is debate else latest.records()
-                Record(self._root, latest.record).write(files, format_named(debate.format))
+    async def change_soon(self, id: str, decide: Callable[[Debate], Sequence[Event]]) -> Debate:
+        """`change`, off the event loop. Once asked for, it is made even if the caller is cancelled."""
+        return await asyncio.shield(asyncio.wrap_future(self._writer.submit(self.change, id, decide)))
+
+    def close(self) -> None:
+        self._writer.shutdown()
 
     def _append(self, debate: D, events: Sequence[Event]) -> D:
         stamp = {"at": now()}
@@ -80,12 +91,12 @@ class Journal:
         if not added:
             return debate
         rows = list(map(encode, added))
+        if unlisted := [row.kind for row in rows if row.kind not in kinds(type(debate))]:
+            raise TypeError(f"{unlisted[0]} is not among the `own_events` of {debate.format}.")
         self._log.append(summarize(after), len(debate.events), rows)
         self._remember(after, rows[-1])
-        if any(event.moves for event in added):
-            # The events are safe. Whoever asks for the result writes the record again, and hears why not.
-            with suppress(RebutError):
-                self.write_record(after)
+        for subscriber in self._subscribers:
+            subscriber(after, added)
         self.notifier.notify(debate.id)
         return after
 
@@ -100,6 +111,11 @@ class Journal:
     def _replay(self, debate: Debate, rows: Sequence[Row]) -> Debate:
         if not rows:
             return debate
+        if (summary := self._log.summary(debate.id)) and is_newer(summary.oldest_release):
+            raise InputError(
+                f"{debate.id} needs rebut {summary.oldest_release} or later, and this is {RELEASE}. "
+ "Upgrade rebut."
+            )
         try:
             debate = debate.after(*(decode(row, type(debate)) for row in rows))
         except (ValueError, KeyError, TypeError):
@@ -108,7 +124,8 @@ class Journal:
         return debate
 
     def _remember(self, debate: Debate, last: Row) -> None:
-        self._known.pop(debate.id, None)
-        self._known[debate.id] = debate, last
-        if len(self._known) > _REMEMBERED:
-            del self._known[next(iter(self._known))]
+        with self._remembering:
+            self._known.pop(debate.id, None)
+            self._known[debate.id] = debate, last
+            if len(self._known) > _REMEMBERED:
+                del self._known[next(iter(self._known))]

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from itertools import cycle
 from pathlib import Path
-from typing import BinaryIO, Self, TypedDict
+from typing import BinaryIO, Self, TypedDict, cast
 
 from rebut.agents import choosing
 from rebut.agents.base import Agent
@@ -26,7 +26,7 @@ from rebut.engine.watcher import Watcher
 from rebut.errors import InputError
 from rebut.files import STATE_FOLDER
 from rebut.sandbox.environment import SEAT_MARK
-from rebut.store.sqlite.locks import ENGINE
+from rebut.store.protocols import ENGINE
 
 DEFAULT_TURN_TIMEOUT = 900.0
 IN_PROCESS = "python"
@@ -64,7 +64,7 @@ class Launcher:
         self.seats: dict[str, Seat] = {}
         self._agents: dict[str, Agent] = {}
         self._budget = Budget(options.get("max_cost"), options.get("max_tokens"))
-        self._leases: list[BinaryIO] = []
+        self._leases: list[object] = []
         self._stack = ExitStack()
         self._loop = self._stack.enter_context(asyncio.Runner())
 
@@ -170,7 +170,7 @@ class Launcher:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[lease.fileno() for lease in self._leases],
+            pass_fds=[cast(BinaryIO, lease).fileno() for lease in self._leases],
             start_new_session=True,
             check=True,
         )

@@ -15,9 +15,9 @@ from rebut.core.evidence import Run
 from rebut.core.model import Model, replaced, within
 from rebut.core.steps import Due
 from rebut.engine.journal import D, Journal, now
+from rebut.engine.records import write_record
 from rebut.errors import InputError
 from rebut.sandbox import Sandbox, find_sandbox
-from rebut.store.sqlite.log import Log
 
 # The wall clock can jump, and a timer would not notice.
 _LONGEST_SLEEP = 5.0
@@ -40,9 +40,9 @@ class Receipt:
 
 
 class Mailbox:
-    def __init__(self, root: Path, log: Log) -> None:
+    def __init__(self, root: Path, journal: Journal) -> None:
         self.root = root
-        self._journal = Journal(root, log)
+        self._journal = journal
         self._sandboxes: dict[bool, asyncio.Task[Sandbox]] = {}
 
     def open(self, empty: D, *events: Event) -> D:
@@ -60,7 +60,7 @@ class Mailbox:
         return self.change(id, _lapse_if_late)
 
     def write_record(self, debate: Debate) -> None:
-        self._journal.write_record(debate)
+        write_record(self.root, self._journal, debate)
 
     async def until(self, id: str, ready: Callable[[Debate], object], timeout: float | None = None) -> Debate:
         """The debate as soon as it is `ready`, or as it stands after `timeout` seconds."""
@@ -92,7 +92,7 @@ class Mailbox:
         try:
             turn, frozen = await self._checked(debate, due, answer)
         except Refusal as refusal:
-            return self._refuse(debate, due, sent, refusal.reasons)
+            return await self._refuse(debate, due, sent, refusal.reasons)
 
         accepted: list[TurnAccepted[Turn]] = []
 
@@ -108,7 +108,7 @@ class Mailbox:
             )
             return (*frozen, *accepted)
 
-        after = self.change(id, accept)
+        after = await self._journal.change_soon(id, accept)
         return Receipt(after, after.turns[-1]) if accepted else _out_of_turn(after, seat, sent)
 
     async def rehearse(self, id: str, seat: str, answer: Answer) -> Turn:
@@ -126,7 +126,7 @@ class Mailbox:
         return await asyncio.shield(self._sandboxes[unconfined])
 
     def close(self) -> None:
-        self._journal.notifier.close()
+        self._journal.close()
         while self._sandboxes:
             _, search = self._sandboxes.popitem()
             if search.done() and not search.cancelled() and not search.exception():
@@ -143,7 +143,7 @@ class Mailbox:
             )
         return turn, citations.frozen
 
-    def _refuse(self, debate: Debate, due: Due, sent: str, reasons: tuple[str, ...]) -> Receipt:
+    async def _refuse(self, debate: Debate, due: Due, sent: str, reasons: tuple[str, ...]) -> Receipt:
         # A copy that lost a race to its twin must not cost the seat a try at its next turn.
         if _is_repeat(debate, due.seat, sent) and debate.seats[due.seat].is_open:
             return Receipt(debate, rejected=reasons, repeated=True)
@@ -155,7 +155,7 @@ class Mailbox:
             forfeit = [Forfeited(seat=due.seat)] if is_last_try else []
             return (TurnRefused(seat=due.seat, reasons=reasons), *forfeit)
 
-        return Receipt(self.change(debate.id, refuse), rejected=reasons)
+        return Receipt(await self._journal.change_soon(debate.id, refuse), rejected=reasons)
 
 
 async def _with_runs(turn: Turn, debate: Debate, checker: RunChecker) -> Turn:

@@ -4,15 +4,15 @@ import os
 import time
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rebut.engine.format import SharedRecords, formats
 from rebut.engine.result import Listing, Result, result_of
 from rebut.errors import InputError, RebutError, did_you_mean
-from rebut.store.sqlite.locks import Locks
-from rebut.store.sqlite.log import Log
+from rebut.store.protocols import Backend
+from rebut.store.sqlite.backend import local_backend
 from rebut.store.summary import Summary
 
 if TYPE_CHECKING:
@@ -26,12 +26,14 @@ _MARKERS = (".git", ".rebut", ".ratchet", ".rp1")
 class Project:
     """The nearest marked folder at or above `near` (else the working directory), unless `root` is given."""
 
-    def __init__(self, root: Root = None, *, near: Path | None = None) -> None:
+    def __init__(
+        self, root: Root = None, *, near: Path | None = None, backend: Backend | None = None
+    ) -> None:
         if root is not None and not Path(root).is_dir():
             raise InputError(f"{root} is not a folder. Name the project's root.")
         self.root = (Path(root) if root is not None else _find_root(near)).resolve()
-        self.log = Log(self.root)
-        self.locks = Locks(self.root)
+        self.backend = backend or local_backend(self.root)
+        self.log, self.locks = self.backend.log, self.backend.leases
         self.shared_records: dict[str, SharedRecords] = {
             name: records for name, format in formats().items() if (records := format.shared_records(self))
         }
@@ -42,13 +44,17 @@ class Project:
     def __exit__(self, *_: object) -> None:
         if "mailbox" in vars(self):
             self.mailbox.close()
-        self.log.close()
+        self.backend.close()
 
     @cached_property
     def mailbox(self) -> "Mailbox":
+        from rebut.engine.journal import Journal
         from rebut.engine.mailbox import Mailbox
+        from rebut.engine.records import keep_record
 
-        return Mailbox(self.root, self.log)
+        journal = Journal(self.root, self.backend)
+        journal.subscribe(partial(keep_record, self.root, journal))
+        return Mailbox(self.root, journal)
 
     def find(self, id: str) -> Summary:
         """The debate in the log that has this id, or alone starts with it."""
@@ -75,7 +81,7 @@ class Project:
         raise InputError(f"There is no debate {id!r} in {self.root}.{hint} See them all with `rebut list`.")
 
     def is_logged(self, id: str) -> bool:
-        return id.isprintable() and any(summary.id == id for summary in self.log.summaries(id))
+        return id.isprintable() and self.log.summary(id) is not None
 
     def debates(self) -> list[Listing]:
         """Newest first."""
@@ -98,8 +104,7 @@ class Project:
         """The latest debate that took over this one's record."""
         if summary.key is None:
             return None
-        sharing = [other for other in self.log.summaries() if other.record == summary.record]
-        return sharing[-1] if sharing[-1].id != summary.id else None
+        return next((s for s in self.log.find(record=summary.record, limit=1) if s.id != summary.id), None)
 
     def _logged(self, prefix: str = "") -> list[Summary]:
         return [summary for summary in self.log.summaries(prefix) if not self._was_deleted(summary)]
@@ -129,7 +134,7 @@ class Project:
 
         debate = self.mailbox.look(summary.id)
         result = result_of(debate, summarize(debate).status(self.locks), self.root)
-        if os.access(self.log.path, os.W_OK):
+        if self.log.writable:
             if not self.successor(summary):
                 self.mailbox.write_record(debate)
             if debate.closed:

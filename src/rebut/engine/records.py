@@ -2,13 +2,39 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rebut.engine.format import Format
+from rebut.engine.format import Format, format_named
 from rebut.errors import RebutError
 from rebut.files import STATE_FOLDER, keep_aside, write_atomically, writing
+from rebut.store.sqlite.locks import Locks
+
+if TYPE_CHECKING:
+    from rebut.core.debate import Debate
+    from rebut.core.events import Event
+    from rebut.engine.journal import Journal
+
+
+def keep_record(root: Path, journal: "Journal", debate: "Debate", added: "Sequence[Event]") -> None:
+    """The journal's subscriber that keeps each record up to date."""
+    if any(event.moves for event in added):
+        # The events are safe. Whoever asks for the result writes the record again, and hears why not.
+        with suppress(RebutError):
+            write_record(root, journal, debate)
+
+
+def write_record(root: Path, journal: "Journal", debate: "Debate") -> None:
+    if files := debate.records():
+        # The files are on this machine, so the lock is too, wherever the log is.
+        with Locks(root).exclusive(debate.record):
+            # Read again under the lock, or a slow writer could put an old state over a newer one.
+            latest = journal.read(debate.id)
+            files = files if latest is debate else latest.records()
+            Record(root, latest.record).write(files, format_named(debate.format))
 
 
 class Record:

@@ -1,24 +1,42 @@
-"""Events to rows of the log, and back."""
+"""Events to rows of the log, and back.
+
+What agents send is parsed strictly, but what is stored is read tolerantly: a field or an event that a later
+release wrote is kept, and the rules pass over it. A debate that must not be judged without them says so in
+`oldest_release`.
+"""
 
 import json
+from functools import cache
+from typing import Any
 
 from rebut.core.debate import Debate
-from rebut.core.events import COMMON_EVENTS, Event, TurnAccepted
-from rebut.store.sqlite.locks import ENGINE
-from rebut.store.sqlite.log import Row
+from rebut.core.events import COMMON_EVENTS, Event, TurnAccepted, Unknown
+from rebut.core.model import Model
+from rebut.store.protocols import ENGINE, Row
 from rebut.store.summary import Summary
 
 
 def encode(event: Event) -> Row:
-    return Row(type(event).__name__, event.model_dump_json())
+    if isinstance(event, Unknown):
+        return Row(event.kind, event.body)
+    if not _has_unknown_fields(event):
+        return Row(event.stored_as, event.model_dump_json())
+    return Row(event.stored_as, json.dumps(_with_unknown_fields(event, event.model_dump(mode="json"))))
 
 
 def decode(row: Row, rules: type[Debate]) -> Event:
-    kind = {kind.__name__: kind for kind in (*COMMON_EVENTS, *rules.own_events)}[row.kind]
     fields = json.loads(row.body)
+    if not (kind := kinds(rules).get(row.kind)):
+        return Unknown(at=fields["at"], kind=row.kind, body=row.body)
     if kind is TurnAccepted:
-        fields["turn"] = rules.phases[fields["phase"]].model_validate(fields["turn"])
-    return kind.model_validate(fields)
+        fields["turn"] = rules.phases[fields["phase"]].model_validate(fields["turn"], extra="allow")
+    return kind.model_validate(fields, extra="allow")
+
+
+@cache
+def kinds(rules: type[Debate]) -> dict[str, type[Event]]:
+    """A format's events, by their stored names."""
+    return {kind.stored_as: kind for kind in (*COMMON_EVENTS, *rules.own_events)}
 
 
 def summarize(debate: Debate) -> Summary:
@@ -33,8 +51,26 @@ def summarize(debate: Debate) -> Summary:
         stage=debate.closed.outcome if debate.closed else debate.stage,
         outcome=debate.closed.outcome if debate.closed else None,
         key=debate.key,
+        lineage=debate.lineage,
         stopped=debate.interruption is not None,
         needs=[ENGINE] if debate.engine_task else seated,
         deadline=deadline.timestamp() if (deadline := debate.deadline) else None,
         headline=debate.headline(),
+        oldest_release=debate.oldest_release,
     )
+
+
+def _has_unknown_fields(value: object) -> bool:
+    if isinstance(value, Model):
+        return bool(value.model_extra) or any(_has_unknown_fields(inner) for _, inner in value)
+    return isinstance(value, tuple) and any(map(_has_unknown_fields, value))
+
+
+def _with_unknown_fields(value: object, dumped: Any) -> Any:
+    """pydantic leaves them out of a dump, since the models forbid them."""
+    if isinstance(value, Model):
+        known = {name: _with_unknown_fields(getattr(value, name), inner) for name, inner in dumped.items()}
+        return known | (value.model_extra or {})
+    if isinstance(value, tuple):
+        return list(map(_with_unknown_fields, value, dumped))
+    return dumped

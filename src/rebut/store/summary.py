@@ -1,13 +1,15 @@
 """What the log keeps beside a debate's events, so that a list needs no replay."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
-
-from rebut.store.protocols import Leases
+from typing import Any, Literal, Protocol, Self
 
 Status = Literal["running", "waiting", "interrupted", "complete"]
 DAMAGED = "damaged"
 """The stage of a debate that is in no log, and whose record cannot be read."""
+
+
+class Leased(Protocol):
+    def is_leased(self, debate: str, seat: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,22 @@ class Summary:
     stage: str = ""
     outcome: str | None = None
     key: str | None = None
+    lineage: str | None = None
     stopped: bool = False
     needs: list[str] = field(default_factory=list)
     """The leases that must be held for the debate to move."""
     deadline: float | None = None
     headline: dict[str, Any] = field(default_factory=dict)
+    oldest_release: str = "0.1.0"
+    """The first release that can judge the debate."""
 
-    def status(self, locks: Leases) -> Status:
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        """Passes over fields that a later release added."""
+        known = cls.__dataclass_fields__.keys()
+        return cls(**(stored if stored.keys() <= known else {name: stored[name] for name in known & stored}))
+
+    def status(self, locks: Leased) -> Status:
         """Never stored: nothing stays "running" because a process died."""
         if self.outcome:
             return "complete"

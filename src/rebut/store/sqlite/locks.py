@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rebut.files import STATE_FOLDER, state_folder, writing
-
-ENGINE = ""
-"""The lease on a debate as a whole. No seat can have this name."""
+from rebut.store.protocols import ENGINE as ENGINE
 
 _TRIES = 10
 _PAUSE = 0.005
@@ -29,7 +27,7 @@ class Locks:
             yield
 
     def lease(self, debate: str, seat: str) -> BinaryIO | None:
-        """The right to run a seat, until the file is closed; None if another runner has it."""
+        """An open file, which a child process can inherit."""
         file = self._open(f"{debate}/{seat}")
         # `is_leased` holds the lock for an instant, so one refusal proves nothing.
         for _ in range(_TRIES):
@@ -47,7 +45,6 @@ class Locks:
             return False
 
     def let_runner_leave(self, debate: str) -> None:
-        """For a debate that has stopped: its runner needs a moment to notice, and to end its agents."""
         end = time.monotonic() + _LEAVING_SECONDS
         while self.is_leased(debate, ENGINE) and time.monotonic() < end:
             time.sleep(10 * _PAUSE)

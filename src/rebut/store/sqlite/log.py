@@ -6,58 +6,42 @@ SQLite does not notice damage inside a value, so each is stored with a checksum.
 import json
 import os
 import sqlite3
+import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
 from rebut.errors import InputError, RebutError
-from rebut.files import STATE_FOLDER, keep_aside
+from rebut.files import STATE_FOLDER
+from rebut.store.protocols import Conflict, Query, Row
+from rebut.store.release import RELEASE
+from rebut.store.sqlite import schema
 from rebut.store.sqlite.changes import announce
 from rebut.store.sqlite.locks import Locks
 from rebut.store.summary import Summary
 
-FORMAT_VERSION = 1
-
-# WAL comes last: on a full disk, tables that were still in it would be lost with no error.
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE debates (
-    id TEXT PRIMARY KEY, length INTEGER NOT NULL, summary TEXT NOT NULL, checksum INTEGER NOT NULL,
-    result TEXT, result_checksum INTEGER
-);
-CREATE TABLE events (
-    debate TEXT NOT NULL, sequence INTEGER NOT NULL, kind TEXT NOT NULL, body TEXT NOT NULL,
-    checksum INTEGER NOT NULL,
-    PRIMARY KEY (debate, sequence)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-PRAGMA journal_mode = WAL;
-"""
 _BUSY_SECONDS = 30
-
-
-class Row(NamedTuple):
-    kind: str
-    body: str
-
-
-class Conflict(Exception):
-    """Another writer came first."""
+_SUMMARIES = "SELECT id, length, summary, checksum FROM debates"
 
 
 class Log:
-    """Reading a project that has no log creates nothing."""
+    """Reading a project that has no log creates nothing, and an older log is migrated by the first write."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self.path = root / STATE_FOLDER / "log.db"
         self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None
+        self._is_current = False
+        self._one_thread = threading.RLock()
+
+    @property
+    def writable(self) -> bool:
+        return os.access(self.path, os.W_OK)
 
     def append(self, summary: Summary, after: int, rows: Sequence[Row]) -> None:
-        """Add events to a debate that holds exactly `after` of them, or raise `Conflict`."""
         id, length, text = summary.id, after + len(rows), json.dumps(vars(summary))
         values = {"id": id, "after": after, "length": length, "summary": text, "sum": _sum(id, length, text)}
         claim = (
@@ -84,28 +68,36 @@ class Log:
             raise self.damaged(f"an event of {debate} is missing or changed")
         return [row for row, _ in events]
 
+    def summary(self, debate: str) -> Summary | None:
+        return next(iter(self._summaries("WHERE id = ?", debate)), None)
+
     def summaries(self, prefix: str = "") -> list[Summary]:
-        """Of the debates whose ids start with `prefix`, oldest first."""
-        rows = self._select(
-            "SELECT id, length, summary, checksum FROM debates"
-            " WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY rowid",
-            prefix,
-        )
-        if any(_sum(*values) != checksum for *values, checksum in rows):
-            raise self.damaged("the summary of a debate has changed")
-        if not prefix and self._hides_debates(len(rows)):
+        found = self._summaries("WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY rowid", prefix)
+        if not prefix and self._hides_debates(len(found)):
             raise self.damaged("its index of debates is broken")
-        return [Summary(**json.loads(summary)) for _, _, summary, _ in rows]
+        return found
+
+    def find(self, *, limit: int | None = None, **query: Unpack[Query]) -> list[Summary]:
+        # Values go in as JSON, so that SQLite decodes both sides alike, whatever characters they hold.
+        tests = {
+            f"{schema.field(name)} = json_extract(?, '$')": json.dumps(query.get(name))
+            for name in ("format", *schema.INDEXED)
+            if name in query
+        }
+        if "flag" in query:
+            tests["json_extract(summary, ?) NOT IN (0, '', '[]', '{}')"] = f"$.headline.{query['flag']}"
+        clauses = f"WHERE {' AND '.join(tests) or 1} ORDER BY rowid DESC LIMIT ?"
+        return self._summaries(clauses, *tests.values(), -1 if limit is None else limit)
 
     def keep_result(self, debate: str, length: int, result: dict[str, Any]) -> None:
-        """Remember a result until the debate's next event."""
         with self._transaction() as db:
             update = "UPDATE debates SET result = ?, result_checksum = ? WHERE id = ? AND length = ?"
-            db.execute(update, (text := json.dumps(result), _sum(text), debate, length))
+            db.execute(update, (text := json.dumps(result), _sum(RELEASE, text), debate, length))
 
     def kept_result(self, debate: str) -> dict[str, Any] | None:
+        # The checksum covers the release, so another release's result never matches.
         rows = self._select("SELECT result, result_checksum FROM debates WHERE id = ?", debate)
-        return next((json.loads(text) for text, checksum in rows if _sum(text) == checksum), None)
+        return next((json.loads(text) for text, checksum in rows if _sum(RELEASE, text) == checksum), None)
 
     def delete(self, debate: str) -> None:
         with self._transaction() as db:
@@ -118,9 +110,16 @@ class Log:
         return int(rows[0][0]) if rows else -1
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        with self._one_thread:
+            if self._connection:
+                self._connection.close()
+                self._connection, self._is_current = None, False
+
+    def _summaries(self, clauses: str, *values: object) -> list[Summary]:
+        rows = self._select(f"{_SUMMARIES} {clauses}", *values)
+        if any(_sum(*stored) != checksum for *stored, checksum in rows):
+            raise self.damaged("the summary of a debate has changed")
+        return [Summary.of(json.loads(summary)) for _, _, summary, _ in rows]
 
     def _hides_debates(self, indexed: int) -> bool:
         # Another writer can change the count too, so a difference only prompts the slow check.
@@ -130,51 +129,56 @@ class Log:
     def _select(self, query: str, *values: object) -> list[Any]:
         if not (self._connection or self.path.exists()):
             return []
-        with self._faults():
+        with self._one_thread, self._faults():
             return self._connected().execute(query, values).fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._faults():
-            if not (self._connection or self.path.exists()):
-                self._create()
+        with self._one_thread, self._faults():
+            if not self._is_current:
+                self._make_current()
             with self._connected() as db:
+                self._require_same_file()
                 db.execute("BEGIN IMMEDIATE")
                 yield db
         announce(self.path)
 
-    def _create(self) -> None:
-        # Built aside, so that no reader meets a log without its tables.
-        with Locks(self._root).exclusive("log"):
-            if not self.path.exists():
-                draft = self.path.with_suffix(".new")
-                for leftover in draft.parent.glob(f"{draft.name}*"):
-                    leftover.unlink()
-                db = sqlite3.connect(draft)
-                try:
-                    db.executescript(_SCHEMA)
-                finally:
-                    db.close()
-                # What an earlier log has left must not be replayed onto this one.
-                for orphan in self.path.parent.glob(f"{self.path.name}-*"):
-                    keep_aside(orphan, "earlier")
-                draft.replace(self.path)
+    def _require_same_file(self) -> None:
+        # SQLite would go on writing to a file that no longer has a name.
+        if not self.path.exists() or self.path.stat().st_ino != self._inode:
+            raise RebutError(
+                f"The log {self.path} was removed or replaced while rebut was using it, "
+                "as by `git clean -x`. Run the command again."
+            )
+
+    def _make_current(self) -> None:
+        if not (self._connection or self.path.exists()):
+            with Locks(self._root).exclusive("log"):
+                if not self.path.exists():
+                    schema.create(self.path)
+        elif (
+            schema.version_of(self._connected()) < schema.FORMAT_VERSION or schema.copy_of(self.path).exists()
+        ):
+            with Locks(self._root).exclusive("log"):
+                schema.migrate(self._connected(), self.path)
+        self._is_current = True
 
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
             # A reader of a WAL database needs to write beside it, unless told that nothing can change.
             settled = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
             address = self.path.as_uri() + ("?immutable=1" if settled else "")
-            db = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, uri=True)
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
+            db = sqlite3.connect(
+                address, _BUSY_SECONDS, isolation_level=None, uri=True, check_same_thread=False
+            )
+            if (version := schema.version_of(db)) > schema.FORMAT_VERSION:
                 db.close()
                 raise InputError(
                     f"{self.path} was written by a newer rebut (store format {version}; this one reads "
-                    f"up to {FORMAT_VERSION}). Upgrade rebut."
+                    f"up to {schema.FORMAT_VERSION}). Upgrade rebut."
                 )
             db.execute("PRAGMA synchronous = FULL")
-            self._connection = db
+            self._connection, self._inode = db, self.path.stat().st_ino
         return self._connection
 
     @contextmanager

@@ -1,14 +1,18 @@
 """Wakes whoever waits on a debate: at once where the system tells of a write, and else within a poll."""
 
-import asyncio
 import os
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from rebut.errors import RebutError
 from rebut.store.sqlite import changes
 from rebut.store.sqlite.log import Log
+
+# Imported where it is used: `rebut list` builds a notifier too, and must start fast.
+if TYPE_CHECKING:
+    import asyncio
 
 POLL_SECONDS = 0.035
 # For a writer that died between its commit and its announcement.
@@ -23,12 +27,13 @@ class Notifier:
         self._poll: asyncio.Handle | None = None
 
     def notify(self, debate: str) -> None:
-        for waiter in self._waiters.get(debate, ()):
-            if not waiter.done():
-                waiter.set_result(None)
+        for waiter in tuple(self._waiters.get(debate, ())):
+            with suppress(RuntimeError):  # Its loop has closed.
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
     async def wait(self, debate: str, timeout: float | None) -> None:
-        """Return when the debate may have changed, or after `timeout` seconds."""
+        import asyncio
+
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
         self._waiters[debate].add(waiter)
@@ -58,6 +63,8 @@ class Notifier:
         return changes.listen(self._log.path)
 
     def _look(self) -> None:
+        import asyncio
+
         if self._listener is not None:
             with suppress(BlockingIOError):
                 os.read(self._listener, 4096)
@@ -73,3 +80,8 @@ class Notifier:
         self._poll.cancel()
         pause = POLL_SECONDS if self._listener is None else BACKSTOP_SECONDS
         self._poll = asyncio.get_running_loop().call_later(pause, self._look)
+
+
+def _wake(waiter: "asyncio.Future[None]") -> None:
+    if not waiter.done():
+        waiter.set_result(None)

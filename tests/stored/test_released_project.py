@@ -1,0 +1,139 @@
+"""A project as release 0.1.0 left it (see make_release.py), with its log, frozen trees and records."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tarfile
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+from support import command, debates, pairs
+
+import rebut
+from rebut.engine.project import Project
+from rebut.store.sqlite.schema import FORMAT_VERSION
+
+# Dies as by `kill -9` when SQLite is about to run its Nth statement.
+DYING_WRITER = """
+import os, sqlite3, sys
+from itertools import count
+from pathlib import Path
+from rebut.store.sqlite.log import Log
+
+connect, statements = sqlite3.connect, count()
+
+def fatal(*args, **options):
+    db = connect(*args, **options)
+    db.set_trace_callback(lambda _: next(statements) == int(sys.argv[1]) and os.kill(os.getpid(), 9))
+    return db
+
+sqlite3.connect = fatal
+Log(Path.cwd()).delete("no-such-debate")
+"""
+
+
+def unpack(folder):
+    with tarfile.open(Path(__file__).with_name("release-0.1.0.tar.xz")) as archive:
+        archive.extractall(folder, filter="tar")
+    return json.loads((folder / ".rebut/shown.json").read_text())
+
+
+@pytest.fixture
+def shown(project):
+    """What that release showed of each debate."""
+    return unpack(project)
+
+
+def query(log, statement):
+    with closing(sqlite3.connect(log)) as db:
+        return db.execute(statement).fetchall()
+
+
+def contents(log):
+    return query(log, "SELECT * FROM events"), query(log, "SELECT id, length, summary FROM debates")
+
+
+def holds(now, then):
+    """Whether all that was there still is. Later releases may add fields."""
+    if isinstance(then, dict):
+        return all(holds(now[name], value) for name, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+def test_every_debate_keeps_its_outcome_its_seats_and_its_turns(shown, project):
+    assert {debate.id for debate in rebut.debates()} == {then["id"] for then in shown.values()}
+    for name, then in shown.items():
+        now = rebut.show(then["id"]).to_json(transcript=True)
+        for field in ("outcome", "status", "exit_status", "turns", "usage", "seats", "transcript"):
+            assert holds(now[field], then[field]), (name, field)
+        assert Path(now["record"]).exists()
+    assert query(project / ".rebut/log.db", "PRAGMA user_version") == [(FORMAT_VERSION,)]
+
+
+def test_a_waived_finding_stays_waived(shown):
+    [finding] = rebut.show(shown["waived verify"]["id"]).details["findings"]
+    assert (finding["standing"], finding["evidence"][0]["result"]) == ("waived", "reproduced")
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"), [("half duel", "MAX_TURNS"), ("half verify", "SAFE"), ("half pair", "consensus")]
+)
+def test_a_half_finished_debate_goes_on_from_its_last_turn(shown, project, name, outcome):
+    then = shown[name]
+    result = debates.resume(then["id"], project)
+    assert (then["outcome"], result.outcome) == (None, outcome)
+    assert holds(result.transcript[: len(then["transcript"])], then["transcript"])
+
+
+def test_an_escalated_pair_takes_a_verdict(shown):
+    assert rebut.verdict(shown["escalated pair"]["id"], "accept", reason="It will do.").exit_status == 0
+
+
+def test_an_escalated_pair_takes_another_round(shown):
+    result = pairs.go_on(shown["escalated pair"]["id"], "another-round", [pairs.DONE], [pairs.ACCEPT])
+    assert (result.outcome, result.details["rounds"]) == ("consensus", 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "made"),
+    [("ended pair", "ended.py"), ("escalated pair", "escalated.py"), ("half pair", "step_2.py")],
+)
+def test_a_pairs_edits_are_undone_and_redone_from_its_frozen_trees(shown, project, name, made):
+    text = (project / made).read_text()
+    rebut.undo(shown[name]["id"])
+    assert not (project / made).exists()
+    assert (project / "notes.txt").read_text() == "Not committed.\n"
+    rebut.redo(shown[name]["id"])
+    assert (project / made).read_text() == text
+
+
+def test_a_kill_at_any_statement_of_the_migration_loses_nothing(tmp_path):
+    left_a_copy = False
+    for statement in count():
+        unpack(root := tmp_path / str(statement))
+        log, copy = root / ".rebut/log.db", root / ".rebut/log.before-migration.db"
+        before = contents(log)
+        if subprocess.run([sys.executable, "-c", DYING_WRITER, str(statement)], cwd=root).returncode == 0:
+            break
+        if copy.exists():
+            left_a_copy = True
+            assert (query(copy, "PRAGMA user_version"), contents(copy)) == ([(1,)], before)
+        with Project(root) as project:
+            project.log.delete("no-such-debate")
+        assert (query(log, "PRAGMA user_version"), contents(log)) == ([(FORMAT_VERSION,)], before)
+        assert [path.name for path in log.parent.glob("log.*")] == ["log.db"]
+    assert left_a_copy
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is needed to mount a disk")
+def test_a_read_only_project_opens_without_a_migration(shown, project):
+    read_only = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", project, project, command.REBUT]
+    ran = subprocess.run([*read_only, "show", shown["ended duel"]["id"], "--json"], capture_output=True)
+    assert json.loads(ran.stdout)["outcome"] == "MAX_TURNS"
+    assert query(project / ".rebut/log.db", "PRAGMA user_version") == [(1,)]
