@@ -75,7 +75,9 @@ def test_a_debate_that_needs_a_later_release_is_listed_but_not_judged(id):
 
 @pytest.mark.parametrize("format", RELEASED_EVENTS)
 def test_released_events_keep_their_stored_names(format):
-    assert kinds(formats()[format].rules()).keys() >= set(f"{COMMON} {ENDINGS} {RELEASED_EVENTS[format]}".split())
+    assert kinds(formats()[format].rules()).keys() >= set(
+        f"{COMMON} {ENDINGS} {RELEASED_EVENTS[format]}".split()
+    )
 
 
 def test_a_renamed_event_is_stored_as_before_and_its_subclass_is_not():

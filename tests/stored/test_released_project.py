@@ -15,6 +15,7 @@ from support import command, debates, pairs
 
 import rebut
 from rebut.engine.project import Project
+from rebut.formats.pair.edits import redo, undo
 from rebut.store.sqlite.schema import FORMAT_VERSION
 
 # Dies as by `kill -9` when SQLite is about to run its Nth statement.
@@ -82,7 +83,7 @@ def test_a_waived_finding_stays_waived(shown):
 
 
 @pytest.mark.parametrize(
-    ("name", "outcome"), [("half duel", "MAX_TURNS"), ("half verify", "SAFE"), ("half pair", "consensus")]
+    ("name", "outcome"), [("half duel", "MAX_TURNS"), ("half verify", "RISKY"), ("half pair", "consensus")]
 )
 def test_a_half_finished_debate_goes_on_from_its_last_turn(shown, project, name, outcome):
     then = shown[name]
@@ -106,10 +107,10 @@ def test_an_escalated_pair_takes_another_round(shown):
 )
 def test_a_pairs_edits_are_undone_and_redone_from_its_frozen_trees(shown, project, name, made):
     text = (project / made).read_text()
-    rebut.undo(shown[name]["id"])
+    undo(shown[name]["id"])
     assert not (project / made).exists()
     assert (project / "notes.txt").read_text() == "Not committed.\n"
-    rebut.redo(shown[name]["id"])
+    redo(shown[name]["id"])
     assert (project / made).read_text() == text
 
 

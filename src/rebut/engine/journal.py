@@ -114,7 +114,7 @@ class Journal:
         if (summary := self._log.summary(debate.id)) and is_newer(summary.oldest_release):
             raise InputError(
                 f"{debate.id} needs rebut {summary.oldest_release} or later, and this is {RELEASE}. "
- "Upgrade rebut."
+                "Upgrade rebut."
             )
         try:
             debate = debate.after(*(decode(row, type(debate)) for row in rows))
