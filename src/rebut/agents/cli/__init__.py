@@ -52,9 +52,3 @@ def mark_host(name: str) -> None:
 def unmarked() -> dict[str, str]:
     """Blanks for the host's marks: a CLI that finds them acts as a part of the session that started rebut."""
     return {mark: "" for name in NAMES for mark in named(name).host_marks if mark in os.environ}
-
-
-def __getattr__(name: str) -> dict[str, tuple[str, ...]]:
-    if name != "MARKS":
-        raise AttributeError(name)
-    return {each: named(each).host_marks for each in NAMES}

@@ -11,7 +11,7 @@ from typing import Any
 from mcp import stdio_server, types
 from mcp.server import Server, ServerRequestContext
 
-from rebut.agents.cli import MARKS
+from rebut.agents.cli import mark_host
 from rebut.core.templates import render
 from rebut.engine.format import modules
 from rebut.engine.project import Project, Root
@@ -87,6 +87,5 @@ def _is_seat() -> bool:
 
 def _mark_host(client: types.InitializeRequestParams | None) -> None:
     """A debate's default agent is the one that started rebut. Codex marks its shells, but not its servers."""
-    name = client.client_info.name.partition("-")[0] if client else ""
-    if name in MARKS:
-        os.environ.setdefault(MARKS[name][0], "1")
+    if client:
+        mark_host(client.client_info.name.partition("-")[0])
