@@ -23,16 +23,16 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, text: str, *, mode: int | None = None) -> None:
+def write_atomically(path: Path, content: str | bytes, *, mode: int | None = None) -> None:
     # Always the same draft, so that the next write clears away what a crash has left.
     draft = path.with_name(f".{path.name}.rebut-draft")
     with writing(path), folder_lock(path.parent):
         try:
             draft.unlink(missing_ok=True)
-            with draft.open("x", encoding="utf-8", errors="replace", newline="") as file:
+            with draft.open("xb") as file:
                 if mode is not None:
                     draft.chmod(mode)
-                file.write(text)
+                file.write(content if isinstance(content, bytes) else content.encode(errors="replace"))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

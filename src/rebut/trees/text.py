@@ -25,7 +25,7 @@ _JSON = json.JSONDecoder(strict=False)
 
 def decode(data: bytes) -> str | None:
     """The text in `data`, with `\\n` line ends and no byte order mark; None if it is binary."""
-    encoding = _encoding(data)
+    encoding = encoding_of(data)
     if encoding is None:
         return None
     text = data.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a")
@@ -71,7 +71,8 @@ def as_text(data: bytes, name: str, *, limit: int = MAX_TEXT_BYTES) -> str:
     return text
 
 
-def _encoding(data: bytes) -> str | None:
+def encoding_of(data: bytes) -> str | None:
+    """The codec that `decode` uses; None if there is none."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding
