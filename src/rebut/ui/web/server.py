@@ -10,12 +10,12 @@ import os
 import select
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Literal, Self
 
+from rebut.files import folder_lock
 from rebut.ui.web.address import HOST, PORTS, port_file, port_of, url_at
 
 Mode = Literal["own", "reuse", "off"]
@@ -70,10 +70,13 @@ class Page:
     def _claim(self) -> socket.socket | None:
         """The project's port, unless another process serves it."""
         file = port_file(self.root)
-        with ExitStack() as held, _one_at_a_time(file.parent):
+        with ExitStack() as held, ExitStack() as claiming:
+            # So that whoever finds the port file locked also finds the port in it.
+            with suppress(OSError):
+                claiming.enter_context(folder_lock(file.parent))
             self.port = port_of(self.root)
             try:
-                held.enter_context(_locked(file, fcntl.LOCK_EX | fcntl.LOCK_NB, os.O_RDWR | os.O_CREAT))
+                fcntl.flock(held.enter_context(file.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 self.mode = "reuse"
                 return None
@@ -101,23 +104,3 @@ def _listen(port: int) -> socket.socket:
             if error.errno != errno.EADDRINUSE:
                 raise
     raise OSError(errno.EADDRINUSE, f"port {port} and the next {_PORTS_TRIED - 1} are in use")
-
-
-@contextmanager
-def _one_at_a_time(folder: Path) -> Iterator[None]:
-    """So that whoever finds a port file locked also finds the port in it."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(_locked(folder, fcntl.LOCK_EX, os.O_RDONLY))
-        yield
-
-
-@contextmanager
-def _locked(path: Path, kind: int, flags: int) -> Iterator[None]:
-    descriptor = os.open(path, flags, 0o600)
-    try:
-        fcntl.flock(descriptor, kind)
-        yield
-    finally:
-        os.close(descriptor)
