@@ -90,6 +90,35 @@ class Project:
         ordered = sorted([*unlogged, *logged.values()], key=lambda s: datetime.fromisoformat(s.created))
         return [self._listing(summary, summary.id in logged) for summary in reversed(ordered)]
 
+    def search(
+        self,
+        text: str = "",
+        format: str | None = None,
+        state: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Listing]:
+        """Those that wait for a person's decision first, then the newest.
+
+        Each word of `text` must be in the id, title or outcome. `state` is decision, unfinished or ended.
+        """
+
+        def awaits_decision(listing: Listing) -> bool:
+            known = formats().get(listing.format)
+            return bool(known and known.awaits_decision(listing.outcome, listing.details))
+
+        def fits(listing: Listing) -> bool:
+            said = f"{listing.id} {listing.topic} {listing.outcome or ''}".casefold()
+            states = ("ended" if listing.outcome else "unfinished", awaits_decision(listing) and "decision")
+            return (
+                format in (None, listing.format)
+                and state in (None, *states)
+                and all(word in said for word in text.casefold().split())
+            )
+
+        found = sorted(filter(fits, self.debates()), key=awaits_decision, reverse=True)
+        return found[offset : offset + limit]
+
     def result(self, id: str) -> Result:
         summary = self.locate(id)
         if not (records := self.shared_records.get(summary.format)):
