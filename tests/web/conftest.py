@@ -29,7 +29,7 @@ def review(project):
 
 
 # Not for the session: while it lasts, Playwright keeps an event loop running in this thread.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     from playwright.sync_api import expect, sync_playwright
 

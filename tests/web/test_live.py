@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
-from support import command, duels, reviews
+from support import command, duels, pairs, reviews
 from support.agents import program
 from support.pages import aside, open_table, say, speak
 
@@ -54,6 +54,37 @@ def test_sealed_turns_appear_in_their_order_and_the_card_is_as_a_latecomer_gets_
     followed = tab.locator("main").inner_text()
     tab.reload()
     assert tab.locator("main").inner_text() == followed
+
+
+def test_an_outcome_that_can_change_says_when_it_is_not_connected(project, tab):
+    pairs.shop(project)
+    id = aside(pairs.debate, [pairs.BUILD], [pairs.REJECT], max_rounds=1, no_sandbox=True).id
+    with Page(project) as page:
+        tab.goto(page.url(id))
+        expect(tab.get_by_label("Verdict")).to_contain_text("Decide with")
+    expect(tab.get_by_text("Not connected")).to_be_visible()
+
+    aside(rebut.verdict, id, "accept", reason="Good enough.")
+    with Page(project):
+        expect(tab.get_by_label("Verdict")).to_contain_text("Good enough.")
+        expect(tab.get_by_text("Not connected")).to_be_hidden()
+    # It can still be undone.
+    expect(tab.get_by_text("Not connected")).to_be_visible()
+
+
+def test_more_tabs_than_a_browser_has_connections_all_follow_up_to_the_verdict(project, tab):
+    open_table(seats=["ann"], rounds=2)
+    tabs = [tab, *(tab.context.new_page() for _ in range(7))]
+    with Page(project) as page:
+        for each in tabs:
+            each.goto(page.url("table"))
+        speak("ann", "One.")
+        for each in tabs:
+            expect(said(each)).to_have_text(["One."])
+        speak("ann", "Two.")
+
+    for each in tabs:
+        expect(each.get_by_label("Verdict")).to_contain_text("The last round is over.")
 
 
 def test_the_list_follows_debates_as_they_come_end_and_go(page, tab):

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from rebut.engine.project import Project
 from rebut.files import write_atomically
+from rebut.ui.web.card import Card
 from rebut.ui.web.html import document
-from rebut.ui.web.views import Card
 
 
 def save_html(project: Project, id: str, path: str | Path) -> None:
     """The file holds the card as it stands, with its replay, and loads nothing."""
-    frame = Card(project, id, served=False).frame()
-    write_atomically(Path(path), document(frame, served=False))
+    frame = Card(project, id, visit=None).frame(seen=None)
+    assert frame
+    write_atomically(Path(path), document(frame, visit=None))

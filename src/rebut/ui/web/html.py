@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -14,6 +15,11 @@ from rebut.core.quoting import printable
 from rebut.core.templates import source
 from rebut.engine.format import tones
 from rebut.ui.web import prose
+from rebut.ui.web.passages import passages
+from rebut.ui.web.visit import Visit
+
+_STYLES = ("page", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
+_SCRIPTS = ("page", "replay", "live")
 
 
 @dataclass(frozen=True)
@@ -22,17 +28,23 @@ class Frame:
 
     title: str
     html: Markup
-    version: str
+    version: str = ""
+    """Changes whenever the rest does. Empty for a view that does not update itself."""
     http_status: int = 200
 
 
-def document(frame: Frame, *, served: bool) -> str:
+def document(frame: Frame, visit: Visit | None) -> str:
+    """With no visit, it stands alone: a saved file, or a view of no project."""
     style, script = Markup(_style()), Markup(_script())
-    return render("document.html", frame=frame, served=served, policy=policy(), style=style, script=script)
+    return render("document.html", frame=frame, visit=visit, policy=policy(), style=style, script=script)
 
 
 def render(template: str, /, **values: Any) -> Markup:
     return Markup(environment().get_template(template).render(values).strip())
+
+
+def digest(value: object) -> str:
+    return sha256(repr(value).encode(errors="replace")).hexdigest()[:16]
 
 
 @cache
@@ -40,7 +52,7 @@ def policy() -> str:
     style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
-        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'"
     )
 
 
@@ -64,16 +76,22 @@ def environment() -> Environment:
         words=lambda word: word.replace("_", " "),
         counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
         kind=lambda value: type(value).__name__,
+        passages=passages,
+        utc=_utc,
     )
     return environment
 
 
+def _utc(when: datetime | str) -> datetime:
+    return (datetime.fromisoformat(when) if isinstance(when, str) else when).astimezone(UTC)
+
+
 def _style() -> str:
-    return "".join(_asset(f"{name}.css") for name in ("page", "card", "transcript", "evidence", "narrow"))
+    return "".join(_asset(f"{name}.css") for name in _STYLES)
 
 
 def _script() -> str:
-    return _asset("page.js")
+    return "".join(_asset(f"{name}.js") for name in _SCRIPTS)
 
 
 @cache

@@ -7,13 +7,15 @@ A seat that can reach loopback can read the page. So the templates are never giv
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Forfeited
 from rebut.core.evidence import Quote
+from rebut.engine.format import Label, format_named
 from rebut.store.summary import Status
 from rebut.ui.web.sources import Line, Sources
+from rebut.ui.web.visit import Controls, Visit
 
 Activity = Literal["speaking", "awaited", "sealed", "dropped", "idle"]
 
@@ -21,10 +23,11 @@ _COLOURS = 6
 
 
 class Moment:
-    def __init__(self, whole: Debate, status: Status, sources: Sources) -> None:
+    def __init__(self, whole: Debate, status: Status, sources: Sources, visit: Visit | None) -> None:
         self._whole = whole
         self.status = status
         self.sources = sources
+        self.visit = visit
 
     @property
     def events(self) -> dict[int, Event]:
@@ -37,11 +40,31 @@ class Moment:
     def at(self, place: int) -> "Moment":
         """The moment just after the event at this place."""
         then = replace(self._whole, events=self._whole.events[: place + 1])
-        return Moment(then, "running", self.sources)
+        return Moment(then, "running", self.sources, self.visit)
 
     @property
     def previous(self) -> "Moment":
         return self.at(len(self._whole.events) - 2)
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        return self.debate.details()
+
+    @cached_property
+    def label(self) -> Label | None:
+        """None until the debate has ended."""
+        closed, format = self.debate.closed, format_named(self.debate.format)
+        return format.label(closed.outcome, self.debate.headline()) if closed else None
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether the debate is unfinished, or has an outcome that a person can continue or decide."""
+        closed, format = self.debate.closed, format_named(self.debate.format)
+        return not closed or closed.outcome in (*format.takes_verdict, *format.can_continue)
+
+    @property
+    def controls(self) -> Controls | None:
+        return self.visit.controls if self.visit else None
 
     @property
     def stage(self) -> str:
@@ -61,13 +84,9 @@ class Moment:
         last = self._whole.turns[-1] if self._whole.turns else self._whole.opened
         minutes, seconds = divmod(max(0, round((last.at - self._whole.opened.at).total_seconds())), 60)
         hours, minutes = divmod(minutes, 60)
-        return (
-            f"{hours} h {minutes} min"
-            if hours
-            else f"{minutes} min {seconds} s"
-            if minutes
-            else f"{seconds} s"
-        )
+        if hours:
+            return f"{hours} h {minutes} min"
+        return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
     def activity(self, seat: str) -> Activity:
         whole = self._whole
@@ -84,5 +103,5 @@ class Moment:
         names = list(self._whole.seats)
         return f"seat-{names.index(seat) % _COLOURS}" if seat in names else ""
 
-    def excerpt(self, quote: Quote, margin: int) -> list[Line]:
-        return self.sources.excerpt(self.debate, quote, margin)
+    def excerpt(self, path: str, line: int, text: str, margin: int) -> list[Line]:
+        return self.sources.excerpt(self.debate, Quote(path=path, line=line, text=text), margin)

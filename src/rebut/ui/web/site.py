@@ -4,11 +4,16 @@ import asyncio
 import json
 import socket
 import threading
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -18,70 +23,99 @@ from starlette.routing import Route
 from rebut.engine.project import Project
 from rebut.errors import RebutError
 from rebut.ui.web.address import HOST
+from rebut.ui.web.card import record_files
 from rebut.ui.web.html import document, policy
-from rebut.ui.web.views import View, record_files
+from rebut.ui.web.views import View
+from rebut.ui.web.visit import Visit
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 2.0
+"""The longest that a tab without a stream of its own goes between two requests."""
 
 
 def serve(root: Path, listener: socket.socket, closing: threading.Event) -> None:
-    site = Site(root, closing)
-    app = Starlette(
-        routes=[Route("/", site.page), Route("/events", site.events), Route("/record", site.record)],
-        # Another site could otherwise point a name of its own at this address, and read the debates.
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])],
-    )
-    headers = {
-        "Content-Security-Policy": f"{policy()}; frame-ancestors 'none'",
-        "Cross-Origin-Resource-Policy": "same-origin",
-        "X-Content-Type-Options": "nosniff",
-        "Cache-Control": "no-store",
-    }
+    """One project's page, for this machine, until `closing` is set."""
+    site = Site(lambda _: Visit(partial(Project, root), root.name), closing)
+    # Another site could otherwise point a name of its own at this address, and read the debates.
+    own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+    app = Starlette(routes=site.routes(), middleware=[own_hosts])
     # The terminal and, under MCP, stdout belong to others: only a crash is worth a line.
     quiet = {"log_config": None, "log_level": "error", "access_log": False}
-    config = uvicorn.Config(app, headers=[*headers.items()], lifespan="off", ws="none", **quiet)  # type: ignore[arg-type]
+    config = uvicorn.Config(app, headers=[*headers().items()], lifespan="off", ws="none", **quiet)  # type: ignore[arg-type]
     server = uvicorn.Server(config)
 
     def stop_when_closing() -> None:
         closing.wait()
+        if time.monotonic() < site.next_poll_by:
+            time.sleep(_POLL_SECONDS)  # A tab that polls must get the verdict too.
         server.should_exit = True
 
     threading.Thread(target=stop_when_closing, daemon=True).start()
     asyncio.run(server.serve([listener]))
 
 
+def headers() -> dict[str, str]:
+    """For every response."""
+    return {
+        "Content-Security-Policy": f"{policy()}; frame-ancestors 'none'",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+
+
 class Site:
-    def __init__(self, root: Path, closing: threading.Event) -> None:
-        self._root = root
-        self._closing = closing
+    """`visit` refuses a reader by raising `HTTPException`. Setting `closing` ends the open streams."""
 
-    async def page(self, request: Request) -> Response:
-        with View(self._root, request.query_params.get("task_id")) as view:
+    def __init__(self, visit: Callable[[Request], Visit], closing: threading.Event | None = None) -> None:
+        self._visit = visit
+        self._closing = closing or threading.Event()
+        self.next_poll_by = 0.0
+
+    def routes(self) -> list[Route]:
+        return [Route("/", self.page), Route("/events", self.events), Route("/record", self.record)]
+
+    def page(self, request: Request) -> Response:
+        visit = self._visit(request)
+        with View(visit, request.query_params) as view:
             frame = view.frame()
-        return HTMLResponse(document(frame, served=True), frame.http_status)
+        assert frame
+        return HTMLResponse(document(frame, visit), frame.http_status)
 
-    async def events(self, request: Request) -> Response:
-        query = request.query_params
-        frames = self._frames(query.get("task_id"), query.get("seen"))
-        return StreamingResponse(frames, media_type="text/event-stream")
-
-    async def record(self, request: Request) -> Response:
-        query = request.query_params
+    def record(self, request: Request) -> Response:
+        visit, query = self._visit(request), request.query_params
         try:
-            with Project(self._root) as project:
+            with visit.open_project() as project:
                 text = record_files(project.mailbox.look(query.get("task_id", "")))[query.get("file", "")]
         except (RebutError, KeyError):
             return PlainTextResponse("There is no such file in that debate's record.", 404)
         return PlainTextResponse(text.encode(errors="replace"))
 
-    async def _frames(self, id: str | None, seen: str | None) -> AsyncIterator[str]:
+    def events(self, request: Request) -> Response:
         """Each message is the whole view, so a browser that missed some has no gap."""
-        with View(self._root, id) as view:
+        return StreamingResponse(
+            self._messages(request, self._visit(request)), media_type="text/event-stream"
+        )
+
+    async def _messages(self, request: Request, visit: Visit) -> AsyncIterator[str]:
+        query = request.query_params
+        view, seen = View(visit, query), query.get("seen")
+        thread = ThreadPoolExecutor(1)
+        try:
             while True:
                 is_last = self._closing.is_set()
-                if (frame := view.frame()).version != seen:
+                if frame := await asyncio.wrap_future(thread.submit(view.frame, seen)):
                     seen = frame.version
                     yield f"id: {seen}\ndata: {json.dumps({'title': frame.title, 'html': frame.html})}\n\n"
+                if "once" in query:
+                    self.next_poll_by = time.monotonic() + _POLL_SECONDS
+                    yield "event: done\ndata:\n\n"
+                    return
                 if is_last:
                     return
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(visit.look_seconds)
+                await run_in_threadpool(self._visit, request)
+        except HTTPException:
+            return  # The reader has lost access since the stream began.
+        finally:
+            thread.submit(view.close)
+            thread.shutdown(wait=False)

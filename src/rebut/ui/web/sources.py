@@ -2,18 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from rebut.core.debate import Debate
 from rebut.core.evidence import Quote
 from rebut.errors import RebutError
-from rebut.trees.frozen import Trees
+from rebut.store.protocols import TreeStore
 from rebut.trees.text import as_text
-from rebut.ui.web.diffs import Diff, parse
+from rebut.ui.web.diffs import Diff, Finding, parse
 
 _SURROUNDING_CHARS = 120
 
@@ -27,10 +26,10 @@ class Line:
 
 
 class Sources:
-    def __init__(self, root: Path) -> None:
-        self._trees = Trees(root)
+    def __init__(self, trees: TreeStore) -> None:
+        self._trees = trees
         self._read = cache(self._from_tree)
-        self.diff = cache(self._diff)
+        self._diff = cache(self._between)
 
     def excerpt(self, debate: Debate, quote: Quote, margin: int) -> list[Line]:
         """The quote with `margin` lines on either side; alone, where its file can no longer be read."""
@@ -44,14 +43,20 @@ class Sources:
 
     def _from_tree(self, tree: str, path: str) -> str:
         with suppress(RebutError):
-            return as_text(self._trees.read(tree, path) or b"", path)
+            return as_text(self._trees.get(tree).read(tree, path) or b"", path)
         return ""
 
-    def _diff(self, old: str, new: str) -> Diff | None:
+    def diff(
+        self, old: str, new: str, findings: Sequence[Finding] = (), paths: Sequence[str] | None = None
+    ) -> Diff | None:
         """None where a tree can no longer be read."""
         with suppress(RebutError):
-            return parse(self._trees.diff(old, new))
+            return parse(self._diff(old, new, tuple(paths) if paths else None), findings)
         return None
+
+    def _between(self, old: str, new: str, paths: tuple[str, ...] | None) -> str:
+        self._trees.get(old)
+        return self._trees.get(new).diff(old, new, paths)
 
 
 def _excerpt(text: str, quote: Quote, margin: int) -> list[Line]:
