@@ -1,0 +1,162 @@
+"""Posting a verify on its pull request.
+
+The pull request itself is the only memory: a marker at the start of each comment says what it is about. All
+is read before anything is written, and each write is one that a second run would skip.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rebut.engine.project import Project, Root
+from rebut.engine.result import Result
+from rebut.errors import InputError, RebutError
+from rebut.formats.verify.post_placing import Placer
+from rebut.formats.verify.rules import comments
+from rebut.trees.repository import Repository
+from rebut.ui.forge.address import locate, usual_address
+from rebut.ui.forge.client import Client, connect
+from rebut.ui.forge.conversation import Comment, Conversation, LineComment, Thread
+from rebut.ui.forge.pulls import PullRequest, open_pulls, read_pull
+
+_SUMMARY = "<!-- rebut: summary -->"
+_OPEN = "<!-- rebut: finding {fingerprint} -->"
+_CLOSED = "<!-- rebut: closed {fingerprint} -->"
+
+
+@dataclass(frozen=True)
+class Posted:
+    """What a post changes on its pull request."""
+
+    id: str
+    url: str
+    comments: tuple[LineComment, ...]
+    """The new ones."""
+    summary: str
+    earlier_summary: Comment | None
+    closed: tuple[tuple[Thread, str], ...]
+    """The threads that are done with, and what the first comment of each then says."""
+    unresolved: int = 0
+    """How many of those the token was not allowed to resolve."""
+    dry_run: bool = False
+
+    @property
+    def summary_state(self) -> str:
+        if self.earlier_summary is None:
+            return "created"
+        return "unchanged" if self.earlier_summary.body == self.summary else "updated"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "pull_request": self.url,
+            "dry_run": self.dry_run,
+            "comments": [comment.to_json() for comment in self.comments],
+            "summary": {"state": self.summary_state, "body": self.summary},
+            "threads_closed": len(self.closed),
+            "threads_left_unresolved": self.unresolved,
+        }
+
+
+def post(id: str, *, pr: str | int | None = None, dry_run: bool = False, root: Root = None) -> Posted:
+    """Write a finished verify on a GitHub pull request: `pr`, or else the one that it reviewed."""
+    with Project(root) as project:
+        result, root = project.result(id), project.root
+    _require_postable(result)
+    return asyncio.run(_post(result, root, pr or result.details["revision"]["pull_request"], dry_run))
+
+
+def _require_postable(result: Result) -> None:
+    if result.format != "verify":
+        raise InputError(f"{result.id} is a {result.format}. Only a verify can be posted.")
+    if result.outcome is None:
+        raise InputError(f"{result.id} is {result.status}, and has no verdict to post. Let it finish first.")
+    if not (result.details.get("revision") or {}).get("head_commit"):
+        raise InputError(
+            f"{result.id} did not judge a commit, so its lines may not be the pull request's. "
+            "Commit and push, run `rebut verify --pr N`, and post that."
+        )
+
+
+async def _post(result: Result, root: Path, reference: str | int | None, dry_run: bool) -> Posted:
+    reviewed = result.details["revision"]["head_commit"]
+    address, number = (usual_address(root), None) if reference is None else locate(root, reference)
+    posted = None
+    try:
+        async with connect(address) as client:
+            if not client.oauth_token:
+                raise InputError(f"Posting takes a token for {address.host}. {address.token_advice}")
+            pull = await (read_pull(client, number) if number else _pull_of(client, reviewed))
+            _require_same_code(result.id, root, reviewed, pull)
+            conversation = Conversation(client, pull)
+            placer = Placer(root, reviewed, pull.head_commit, await conversation.hunks())
+            posted = _planned(result.to_json(), pull, placer, *await conversation.own())
+            return replace(posted, dry_run=True) if dry_run else await _written(posted, conversation)
+    except RebutError as error:
+        if posted is None or isinstance(error, InputError):
+            raise
+        raise RebutError(f"{error} Another `rebut post {result.id}` adds only what is missing.") from None
+
+
+async def _pull_of(client: Client, commit: str) -> PullRequest:
+    pulls = await open_pulls(client, commit)
+    # In a stack of pull requests, the later ones hold the commit too.
+    fitting = [pull for pull in pulls if pull.head_commit == commit] or pulls
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        numbers = ", ".join(str(pull.number) for pull in fitting)
+        raise InputError(f"The commit {commit[:7]} is in the pull requests {numbers}. Name one with --pr.")
+    raise InputError(
+        f"No open pull request of {client.address.slug} has the commit {commit[:7]}. "
+        "Push it and open one, or name it with --pr."
+    )
+
+
+def _require_same_code(id: str, root: Path, reviewed: str, pull: PullRequest) -> None:
+    repository = Repository.at(root)
+    if not repository.commit(reviewed):
+        raise InputError(f"{root} lacks the commit {reviewed[:7]}, which {id} judged. Fetch it first.")
+    # A workflow checks out the head merged into the base.
+    if pull.head_commit not in (reviewed, repository.commit(f"{reviewed}^2")):
+        raise InputError(
+            f"Nothing was posted: {id} judged {reviewed[:7]}, but {pull.url} is at {pull.head_commit[:7]}. "
+            f"Push that commit, or run `rebut verify --pr {pull.number}` and post that."
+        )
+
+
+def _planned(
+    result: Mapping[str, Any], pull: PullRequest, placer: Placer, threads: list[Thread], own: list[Comment]
+) -> Posted:
+    new, unplaced, closed = [], [], []
+    for finding in result["findings"]:
+        marker = _OPEN.format_map(finding)
+        its_threads = [thread for thread in threads if thread.first.body.startswith(marker)]
+        if why := comments.closing(finding, pull.head_commit):
+            start = f"{_CLOSED.format_map(finding)}\n{why}\n"
+            closed += [(thread, start + thread.first.body.removeprefix(marker)) for thread in its_threads]
+        elif comments.stands(finding) and not its_threads:
+            if comment := placer.comment(finding, marker):
+                new.append(comment)
+            else:
+                unplaced.append(finding)
+    summary = f"{_SUMMARY}\n{comments.summary(result, pull.head_commit, unplaced)}"
+    earlier = next((comment for comment in own if comment.body.startswith(_SUMMARY)), None)
+    return Posted(result["id"], pull.url, tuple(new), summary, earlier, tuple(closed))
+
+
+async def _written(posted: Posted, conversation: Conversation) -> Posted:
+    # The review goes first: it is the write that GitHub is likeliest to refuse.
+    if count := len(posted.comments):
+        await conversation.review(f"rebut has {count} new finding{'s' * (count > 1)}.", posted.comments)
+    if posted.earlier_summary is None:
+        await conversation.comment(posted.summary)
+    elif posted.summary_state == "updated":
+        await conversation.edit_comment(posted.earlier_summary, posted.summary)
+    unresolved = 0
+    for thread, body in posted.closed:
+        unresolved += not (thread.resolved or await conversation.resolve(thread))
+        await conversation.edit_thread(thread, body)
+    return replace(posted, unresolved=unresolved)
