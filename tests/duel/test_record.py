@@ -66,7 +66,6 @@ def arguing(stance):
 @pytest.mark.parametrize(
     ("answers", "outcome", "seat", "round"),
     [
-        ([arguing(ACCEPT)], "ACCEPTED_CONSENSUS", "critic", 2),
         ([arguing("DISSENTING")], "DISSENT", "critic", 2),
         ([arguing("CONVERGING")], "MAX_TURNS", "defender", 3),
         ([arguing(ACCEPT), "nonsense"], "INVALIDATED", "critic", 1),
@@ -78,6 +77,15 @@ def test_the_last_new_argument_is_shown_as_unanswered(plan, answers, outcome, se
     assert (result.outcome, result.to_json()["unanswered"]) == (outcome, {"seat": seat, "item": claim})
     assert f"\n\n**Unanswered** (new in the last turn)\n\n- {seat}: {claim}\n\n## Metadata" in text_of(result)
     assert f"\n\nUnanswered (new in the last turn):\n  - {seat}: {claim}\n\n" in result.conclusion
+
+
+def test_the_new_argument_of_an_acceptance_is_shown_as_a_caveat(plan):
+    result = duel(plan, arguing(ACCEPT))
+    last = {"seat": "critic", "item": "Round 2 of critic."}
+    assert (result.details["caveat"], result.details["unanswered"]) == (last, last)
+    assert "**Caveat** (given with the acceptance)\n\n- critic: Round 2 of critic.\n" in text_of(result)
+    assert "Caveat (given with the acceptance):\n  - critic: Round 2 of critic.\n" in result.conclusion
+    assert "Unanswered" not in text_of(result) + result.conclusion
 
 
 @pytest.mark.parametrize(

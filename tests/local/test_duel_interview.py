@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.duels import PLAN, quote, turn
+from support.duels import PLAN, point, quote, says, turn
 
 from rebut.checks.quotes import locate
 from rebut.core.answers import parse
@@ -61,6 +61,17 @@ async def argued(duel, respondent):
     while duel.due:
         duel = await one_turn(duel, respondent)
     return duel
+
+
+@pytest.mark.parametrize("small", ["critic", "defender"])
+async def test_the_model_can_answer_a_participant_who_only_raises_points(small):
+    duel, points = opened(), iter([[point()], [], []])
+    while duel.due:
+        if duel.due[0].seat == small:
+            duel = await one_turn(duel, Scripted("partially valid"))
+        else:
+            duel = after(duel, says(*next(points), stance="CONVERGING"))
+    assert [listed.standing for listed in duel.points] == ["unanswered"]
 
 
 @pytest.mark.parametrize(

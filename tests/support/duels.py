@@ -2,6 +2,10 @@
 
 from itertools import count
 
+from support.agents import Scripted
+
+import rebut
+
 PLAN = """\
 # Cache the price list
 
@@ -38,3 +42,47 @@ def always(stance="OPEN_TO_DEBATE", **fields):
 def script(stance="OPEN_TO_DEBATE", seats=("critic", "defender"), **fields):
     """The turns of a whole duel, for `reciting`."""
     return {f"{seat} {round}": turn(stance, **fields) for seat in seats for round in (1, 2, 3)}
+
+
+def edit(old="one day", new="one minute", path="plan.md"):
+    return {"path": path, "old": old, "new": new}
+
+
+def point(claim="A day breaks the promise.", severity="major", **fields):
+    return {"claim": claim, "severity": severity, "evidence": [quote()], "edit": edit()} | fields
+
+
+def answer(point="P1", stance="agree", **fields):
+    reason = {"reason": "The text says otherwise."} if stance in ("refute", "doubt") else {}
+    return {"point": point, "stance": stance, **reason} | fields
+
+
+def says(*items, stance="ACCEPTING_CONSENSUS"):
+    """A turn of nothing but these points and answers."""
+    return {
+        "stance": stance,
+        "position": "See the list.",
+        "why_changed": "The answers show it.",
+        "points": [item for item in items if "claim" in item],
+        "answers": [item for item in items if "point" in item],
+    }
+
+
+def argued(document, *turns, **options):
+    """A duel with these turns in order. After them, both participants accept."""
+    agent = Scripted(*turns, says())
+    result = rebut.duel(document, agents=[agent], **options)
+    assert not any(brief.rejected for brief in agent.briefs), [brief.rejected for brief in agent.briefs]
+    return result
+
+
+def agreed(document, *edits, **options):
+    """A duel in which both participants agree on a point for each edit, or for each list of edits."""
+    fixes = [one if isinstance(one, list) else [one] for one in edits]
+    evidence = [{"kind": "principle", "name": "Consistency"}]
+    points = [
+        point(f"Fault {number}.", evidence=evidence, edit=first, more_edits=more)
+        for number, (first, *more) in enumerate(fixes, 1)
+    ]
+    answers = [answer(f"P{number}") for number in range(1, len(points) + 1)]
+    return argued(document, says(*points), says(*answers), **options)

@@ -1,1 +1,1 @@
-"""Two participants argue over a Markdown document."""
+"""Two participants argue over a document, and agree on edits to it."""

@@ -65,7 +65,7 @@ class _Interview:
         self._document = "\n".join(passage.text for passage in excerpt.shown)
         self._sentences = sentences(excerpt)
         self._temperatures = _TEMPERATURES[bool(duel.refusals(seat)) :]
-        self._claims = [argument.claim for said in duel.turns for argument in said.turn.arguments]
+        self._claims = [argument.claim for said in duel.turns for argument in _arguments(said.turn)]
         self._quoted = [quote.text for said in duel.turns for quote in within(said.turn, Quote)]
 
     async def turn(self) -> dict[str, Any]:
@@ -94,9 +94,9 @@ class _Interview:
         return _Matter(about, (("Critic", claim),)), {"claim": claim, "evidence": [self._quote(about)]}
 
     async def _answer(self, said: TurnAccepted[DuelTurn]) -> dict[str, Any]:
-        theirs = said.turn.counterpoints[0] if self._critic else said.turn.new_argument
+        theirs = _reply(said.turn) if self._critic else _objection(said.turn)
         about = self._cited_by(theirs) or await self._pick()
-        objection = self._duel.turns[-2].turn.new_argument if self._critic else theirs
+        objection = _objection(self._duel.turns[-2].turn) if self._critic else theirs
         fix = [("Author", theirs.claim)] if self._critic else []
         matter = _Matter(about, (("Critic", objection.claim), *fix))
 
@@ -111,7 +111,7 @@ class _Interview:
             "stance": stance,
             "counterpoints": [{"addresses": theirs.claim, "claim": reply, "evidence": evidence}],
             "agreements": [await self._say(self._question("agree", matter))],
-            "unresolved": self._still_open(blocking=blocking),
+            "unresolved": self._still_open(blocking=blocking) or [await self._open_item(matter)],
             "why_changed": await self._why(stance, matter),
         }
         return (
@@ -182,7 +182,7 @@ class _Interview:
         )
 
     def _question(self, name: str, matter: _Matter, **more: Any) -> _Question:
-        prompt, mouth = question(
+        prompt, answer_start = question(
             "duel/interview.md",
             question=name,
             document=self._document,
@@ -193,8 +193,21 @@ class _Interview:
             critic=self._critic,
             **more,
         )
-        lead, _, opening = mouth.rpartition("»")
+        lead, _, opening = answer_start.rpartition("»")
         return _Question(prompt, lead, opening)
+
+
+def _arguments(turn: DuelTurn) -> tuple[Argument, ...]:
+    return (*turn.arguments, *turn.points)
+
+
+def _objection(turn: DuelTurn) -> Argument:
+    """What a turn adds: its new argument, else its first point, else its position."""
+    return turn.new_argument or next(iter(turn.points), Argument(claim=turn.position))
+
+
+def _reply(turn: DuelTurn) -> Argument:
+    return next(iter(turn.counterpoints), Argument(claim=turn.position))
 
 
 def _repeats(claim: str, earlier: str) -> bool:

@@ -11,7 +11,7 @@ class DuelMenu(FormatMenu):
     label, command, place = "Duel: argue over a document", "rebut duel DOC", 3
 
     def start(self, menus: Menus) -> Step | None:
-        document = ask("The Markdown file:", required=True)
+        document = ask("The document:", required=True)
         return menus.watch(partial(duel, document)) if document else None
 
 

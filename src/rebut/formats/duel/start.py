@@ -1,42 +1,47 @@
 """Starting, joining and resuming a duel."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
-from pathlib import Path
 from typing import Unpack, cast
 
 from rebut.agents import cli
 from rebut.core.events import OPEN, UNKNOWN_MODEL, Event, Seat
-from rebut.core.quoting import one_line, printable
+from rebut.core.evidence import Severity
+from rebut.core.quoting import one_line
 from rebut.engine.journal import now
 from rebut.engine.launcher import Launcher, Options, new_id
-from rebut.engine.project import Project, Root
+from rebut.engine.project import Project
 from rebut.engine.result import Result
 from rebut.errors import InputError
+from rebut.formats.duel.documents import PIPED_NAME, Document, Source, read
 from rebut.formats.duel.rules.debate import ARGUED_OUT, Duel, DuelOpened
 from rebut.formats.duel.rules.naming import MAX_TOPIC_CHARS, identity, infer_topic, slug
-from rebut.trees.text import read_text
+from rebut.formats.duel.rules.points import SEVERITIES
 
 LAUNCHER_SEATS = ("critic", "defender")
 RECORDS = ".rp1/work/debates"
 MAX_NAME_CHARS = 100
 
-Document = str | os.PathLike[str]
-
 
 def duel(
-    document: Document,
+    document: Source,
     *,
     topic: str | None = None,
     model_id: str | None = None,
     again: bool = False,
+    fail_on: Severity | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Have two participants argue over a Markdown document. An unfinished duel on it is resumed."""
-    path, text = _read(document, options.get("root"))
-    with Project(options.get("root"), near=path.parent) as project, Launcher(project, options) as launcher:
-        source = _Source.of(project, path, text, topic)
+    """Have two participants argue over a document: a path, or a stream of text.
+
+    An unfinished duel on it is resumed. A duel on a revised document follows the last one, unless `again`
+    starts anew on the same text. `fail_on` makes points of that severity or graver set the exit status.
+    """
+    _require_severity(fail_on)
+    doc = read(document, options.get("root"))
+    with Project(options.get("root"), near=doc.folder) as project, Launcher(project, options) as launcher:
+        source = _Subject.of(project, doc, topic)
         latest = source.latest_duel()
         before = latest.seats if latest and not latest.closed else {}
         # Whoever joined in person keeps their seat, and the launcher fills what is left.
@@ -51,27 +56,30 @@ def duel(
         _label(launcher, model_id)
         if latest and source.is_settled_by(latest) and not again:
             launcher.watcher.note("This duel was argued to its end. --again starts a new one.")
-            return project.result(latest.id)
+            return _judged(project.result(latest.id), source, fail_on)
         launcher.prepare()
-        return launcher.run(_enter(launcher, source, whole=True))
+        id = _enter(launcher, source, whole=True, again=again, fail_on=fail_on)
+        return _judged(launcher.run(id), source, fail_on)
 
 
 def join(
-    document: Document,
+    document: Source,
     name: str,
     *,
     topic: str | None = None,
     model_id: str | None = None,
     again: bool = False,
+    fail_on: Severity | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Take one seat of a duel. With an agent, argue to the end; without, return once seated."""
-    path, text = _read(document, options.get("root"))
+    _require_severity(fail_on)
+    doc = read(document, options.get("root"))
     name = one_line(name)
     if not 0 < len(name) <= MAX_NAME_CHARS:
         raise InputError(f"A participant's name must have 1 to {MAX_NAME_CHARS} characters. Choose another.")
-    with Project(options.get("root"), near=path.parent) as project, Launcher(project, options) as launcher:
-        source = _Source.of(project, path, text, topic)
+    with Project(options.get("root"), near=doc.folder) as project, Launcher(project, options) as launcher:
+        source = _Subject.of(project, doc, topic)
         if options.get("agents"):
             launcher.assign([name])
         else:
@@ -79,69 +87,99 @@ def join(
         _label(launcher, model_id)
         latest = source.latest_duel()
         if latest and source.is_settled_by(latest) and not again:
-            return project.result(latest.id)
+            return _judged(project.result(latest.id), source, fail_on)
         launcher.prepare()
-        id = _enter(launcher, source, whole=False)
-        for other in project.log.summaries():
-            waits = other.stage == "waiting for a participant" and other.id != id
-            if waits and (other.key or "").startswith(f"{source.path}\n"):
+        id = _enter(launcher, source, whole=False, again=again, fail_on=fail_on)
+        for other in project.log.find(format=Duel.format, stage="waiting for a participant"):
+            if other.id != id and (other.key or "").startswith(f"{source.path}\n"):
                 launcher.watcher.note(
                     f"Duel {other.id} on this document is waiting for a participant, but on another topic. "
                     f"To join that one, give --topic {other.title!r}."
                 )
-        return project.result(id) if launcher.seats[name].is_open else launcher.run(id)
+        result = project.result(id) if launcher.seats[name].is_open else launcher.run(id)
+        return _judged(result, source, fail_on)
 
 
 @dataclass(frozen=True)
-class _Source:
+class _Subject:
     project: Project
     path: str
     text: str
     topic: str
+    piped: bool
 
     @classmethod
-    def of(cls, project: Project, path: Path, text: str, topic: str | None) -> "_Source":
-        inside = path.is_relative_to(project.root)
-        name = (path.relative_to(project.root) if inside else path).as_posix()
-        topic = one_line(topic or "") or one_line(infer_topic(text, name))
+    def of(cls, project: Project, document: Document, topic: str | None) -> "_Subject":
+        name = PIPED_NAME
+        if path := document.path:
+            name = (path.relative_to(project.root) if path.is_relative_to(project.root) else path).as_posix()
+        topic = one_line(topic or "") or one_line(infer_topic(document.text, name))
         if len(topic) > MAX_TOPIC_CHARS:
             raise InputError(f"The topic is over {MAX_TOPIC_CHARS:,} characters. Give a shorter --topic.")
-        return cls(project, name, text, topic)
+        return cls(project, name, document.text, topic, piped=path is None)
 
     def latest_duel(self) -> Duel | None:
-        key = identity(self.path, self.topic)
-        ids = [summary.id for summary in self.project.log.summaries() if summary.key == key]
-        return cast(Duel, self.project.mailbox.look(ids[-1])) if ids else None
+        found = self.project.log.find(format=Duel.format, key=identity(self.path, self.topic), limit=1)
+        return self.look(found[0].id) if found else None
+
+    def look(self, id: str) -> Duel:
+        return cast(Duel, self.project.mailbox.look(id))
+
+    def followed_duel(self, latest: Duel | None, *, again: bool) -> Duel | None:
+        """The last one on this topic. Where the topic is the file's title, it may have had another."""
+        if self.piped and self.topic == PIPED_NAME:
+            return None  # With neither a name nor a title, nothing says that this is the same document.
+        if not self.piped and _is_title(self.topic, self.text, self.path):
+            duels = (
+                self.look(one.id) for one in self.project.log.find(format=Duel.format, lineage=self.path)
+            )
+            alike = (
+                d for d in duels if d.title == self.topic or _is_title(d.title, d.opened.text, self.path)
+            )
+            latest = next((duel for duel in alike if duel.closed), latest)
+        return None if again and latest and latest.opened.text == self.text else latest
 
     def is_settled_by(self, duel: Duel) -> bool:
         return bool(duel.closed and duel.closed.outcome in ARGUED_OUT and duel.opened.text == self.text)
 
     def free_record(self) -> str:
         stem = f"{RECORDS}/{now():%Y-%m-%d}-{slug(self.topic)}"
-        taken = {summary.record for summary in self.project.log.summaries()}
         names = (f"{stem}{f'-{n}' if n > 1 else ''}.md" for n in count(1))
-        return next(n for n in names if n not in taken and not os.path.lexists(self.project.root / n))
+        log, root = self.project.log, self.project.root
+        return next(n for n in names if not log.find(record=n, limit=1) and not os.path.lexists(root / n))
 
 
-def _enter(launcher: Launcher, source: _Source, *, whole: bool) -> str:
+def _enter(
+    launcher: Launcher, source: _Subject, *, whole: bool, again: bool, fail_on: Severity | None
+) -> str:
     """Seat the launcher's participants in the source's unfinished duel, or in a new one."""
     project = launcher.project
     # Under one lock, two who come at the same instant get one duel, and two duels never share a record.
     with project.locks.exclusive("duels"):
         latest = source.latest_duel()
         if latest and not latest.closed:
+            if source.piped and latest.opened.text != source.text:
+                raise InputError(
+                    f"{latest.id} is unfinished, and is about other piped text on this topic. "
+                    f"Give another --topic, or finish it with `rebut continue {latest.id}`."
+                )
             for seat in launcher.seats.values():
                 latest.admit(seat.name)
             stalled = project.find(latest.id).status(project.locks) == "interrupted"
             launcher.claim(latest.id, whole=whole)
             resumed: list[Event] = [launcher.resumed()] if stalled else []
             return project.mailbox.change(latest.id, lambda duel: [*resumed, *launcher.joins(duel)]).id
+        followed = source.followed_duel(latest, again=again)
         opened = DuelOpened(
             path=source.path,
             text=source.text,
             topic=source.topic,
             record=latest.record if latest else source.free_record(),
             earlier=latest.records()[latest.record] if latest else "",
+            piped=source.piped,
+            follows=followed.id if followed else None,
+            earlier_points=followed.point_list.carried_to(source.text) if followed else (),
+            fail_on=fail_on,
             turn_timeout=launcher.turn_timeout,
             unconfined=launcher.unconfined,
         )
@@ -156,15 +194,21 @@ def _label(launcher: Launcher, model_id: str | None) -> None:
             launcher.seats[name] = seat.model_copy(update={"model": label})
 
 
-def _read(document: Document, root: Root) -> tuple[Path, str]:
-    path = Path(os.path.expanduser(document))  # noqa: PTH111
-    if root is not None and not os.path.lexists(path) and os.path.lexists(Path(root, path)):
-        path = Path(root, path)
-    if os.path.isfile(path) and path.suffix.lower() not in (".md", ".markdown"):  # noqa: PTH113
-        raise InputError(f"{path} is not Markdown. A duel needs a .md or .markdown file.")
-    text = read_text(path)
-    if not text.strip():
-        raise InputError(f"{path} is empty. Write the plan to argue over, then run this again.")
-    if printable(str(path := path.resolve())) != str(path):
-        raise InputError(f"The name {str(path)!r} is not valid text. Rename the file.")
-    return path, text
+def _is_title(topic: str, text: str, path: str) -> bool:
+    return topic == one_line(infer_topic(text, path))
+
+
+def _require_severity(fail_on: str | None) -> None:
+    if fail_on is not None and fail_on not in SEVERITIES:
+        raise InputError(f"{fail_on!r} is no severity to fail on. Give one of: {', '.join(SEVERITIES)}.")
+
+
+def _judged(result: Result, source: _Subject, fail_on: Severity | None) -> Result:
+    """By this command's `fail_on`, which need not be the one that the duel began with."""
+    if result.outcome not in ARGUED_OUT:
+        return result
+    duel = source.look(result.id)
+    threshold = replace(duel.threshold(fail_on), outdated=bool(fail_on) and duel.opened.text != source.text)
+    conclusion = duel.conclusion_at(threshold, result.record)
+    text = result.text.removesuffix(result.conclusion) + conclusion
+    return replace(result, exit_status=threshold.exit_status, conclusion=conclusion, text=text)

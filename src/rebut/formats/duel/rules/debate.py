@@ -5,9 +5,7 @@ opening turn's stance answers nobody and counts toward no ending.
 """
 
 import posixpath
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -24,13 +22,17 @@ from rebut.core.events import (
     Turn,
     TurnAccepted,
 )
-from rebut.core.evidence import Run
-from rebut.core.model import within
+from rebut.core.evidence import Severity
 from rebut.core.steps import Ask, Due, Step
 from rebut.core.templates import render
 from rebut.errors import InputError
+from rebut.formats.duel.rules.edits import Revision, revision
 from rebut.formats.duel.rules.excerpt import Excerpt, excerpt
+from rebut.formats.duel.rules.faults import faults_of
 from rebut.formats.duel.rules.naming import identity, slug
+from rebut.formats.duel.rules.points import EarlierPoint, ListedPoint, PointList
+from rebut.formats.duel.rules.summary import Summary, summarize
+from rebut.formats.duel.rules.threshold import Threshold, threshold
 from rebut.formats.duel.rules.turns import DuelTurn, Stance
 
 MAX_TURNS = 6
@@ -45,16 +47,11 @@ class DuelOpened(Opened):
     record: str
     earlier: str = ""
     """The records of earlier duels on this source and topic."""
-
-
-@dataclass(frozen=True)
-class Summary:
-    agreed: list[str]
-    disputed: list[tuple[str, str]]
-    """Each with the participant who holds it."""
-    to_settle: list[str]
-    unanswered: tuple[str, str] | None
-    """The last turn's participant and new argument, once the duel has ended and no answer can come."""
+    piped: bool = False
+    """The text came from a stream, so `path` names no file."""
+    follows: str | None = None
+    earlier_points: tuple[EarlierPoint, ...] = ()
+    fail_on: Severity | None = None
 
 
 class Duel(Debate):
@@ -68,11 +65,11 @@ class Duel(Debate):
     def step(self) -> Step:
         names = list(self.seats)
         if forfeit := self.latest(Forfeited):
-            return _ending("INVALIDATED", f"{forfeit.seat}'s turn was refused three times in a row.")
+            return self._ending("INVALIDATED", f"{forfeit.seat}'s turn was refused three times in a row.")
         if len(names) < 2:
             return Ask()
         if any((said.number, said.seat) != (n + 1, names[n % 2]) for n, said in enumerate(self.turns)):
-            return _ending("INVALIDATED", "The logged sequence of turns is broken.")
+            return self._ending("INVALIDATED", "The logged sequence of turns is broken.")
         taken = len(self.turns)
         return self._argued_out() or Ask((Due(names[taken % 2], "duel", taken // 2 + 1),))
 
@@ -82,42 +79,22 @@ class Duel(Debate):
         latest = [said.turn for said in self.turns[-2:]]
         stances = {turn.stance for turn in latest}
         if stances == {Stance.ACCEPTING_CONSENSUS}:
-            return _ending("ACCEPTED_CONSENSUS", "Both participants accept the same position.")
+            return self._ending("ACCEPTED_CONSENSUS", "Both participants accept the same position.")
         if stances == {Stance.DISSENTING}:
-            return _ending("DISSENT", "Both participants dissent.")
+            return self._ending("DISSENT", "Both participants dissent.")
         if len(self.turns) < MAX_TURNS:
             return None
         if Stance.DISSENTING in stances or any(turn.blockers for turn in latest):
-            return _ending("DISSENT", "After the last turn, a dissent or a blocking item remains.")
-        return _ending("MAX_TURNS", "The last turn brought neither consensus nor dissent.")
+            return self._ending("DISSENT", "After the last turn, a dissent or a blocking item remains.")
+        return self._ending("MAX_TURNS", "The last turn brought neither consensus nor dissent.")
+
+    def _ending(self, outcome: str, reason: str) -> Closed:
+        status = self.threshold(self.opened.fail_on).exit_status if outcome in ARGUED_OUT else 4
+        return Closed(outcome=outcome, reason=reason, exit_status=status)
 
     def faults(self, due: Due, turn: Turn) -> list[str]:
         assert isinstance(turn, DuelTurn)
-        return list(self._faults(due.seat, turn))
-
-    def _faults(self, seat: str, turn: DuelTurn) -> Iterator[str]:
-        for field in ("counterpoints", "agreements", "unresolved"):
-            if not getattr(turn, field):
-                yield f"{field}: give at least one, even when you accept or dissent."
-        for index, counterpoint in enumerate(turn.counterpoints):
-            if not counterpoint.evidence:
-                yield f"counterpoints[{index}]: give evidence."
-        if not turn.new_argument.evidence:
-            yield "new_argument: give evidence."
-        if any(within(turn, Run)):
-            yield "A duel runs no commands. Give a quote in place of the run."
-        if repeated := self.turn_that_claimed(turn.new_argument.claim):
-            yield f"new_argument: turn {repeated} already made this claim. Make one that nobody has made."
-        if turn.stance is Stance.ACCEPTING_CONSENSUS and turn.blockers:
-            yield "ACCEPTING_CONSENSUS cannot carry a blocking item. Drop the block, or take another stance."
-        before = self.stance_of(seat)
-        if before not in (None, turn.stance) and not (turn.why_changed or "").strip():
-            yield f"why_changed: say what moved you from {before} to {turn.stance}."
-
-    def turn_that_claimed(self, claim: str) -> int | None:
-        gist = _gist(claim)
-        made = (said for said in self.turns if any(_gist(old.claim) == gist for old in said.turn.arguments))
-        return next((said.number for said in made), None)
+        return list(faults_of(turn, due.seat, self.turns, self.point_list))
 
     def stance_of(self, seat: str) -> Stance | None:
         return next((said.turn.stance for said in reversed(self.turns) if said.seat == seat), None)
@@ -131,12 +108,48 @@ class Duel(Debate):
 
     def lapse(self, seats: Sequence[str]) -> Event:
         who = f"{seats[0]} did not answer" if seats else "No second participant joined"
-        return _ending("TIMEOUT", f"{who} within {self.turn_timeout:g} s.")
+        return self._ending("TIMEOUT", f"{who} within {self.turn_timeout:g} s.")
 
     def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
         if how == "resume" and self.closed and self.closed.outcome == "TIMEOUT":
             return [resumed]
         return super().continuation(how, resumed)
+
+    # The points.
+
+    @cached_property
+    def point_list(self) -> PointList:
+        return PointList.of(self.opened.path, self.opened.text, self.opened.earlier_points, self.turns)
+
+    @cached_property
+    def points(self) -> list[ListedPoint]:
+        """Those raised in this duel, gravest first."""
+        return [point for point in self.point_list.gravest_first if not point.since]
+
+    @cached_property
+    def earlier_points(self) -> list[ListedPoint]:
+        """Those of the duel that this one follows, gravest first."""
+        return [point for point in self.point_list.gravest_first if point.since]
+
+    @cached_property
+    def open_points(self) -> list[ListedPoint]:
+        """Of both kinds, all that are neither withdrawn nor settled."""
+        return [point for point in self.point_list.gravest_first if point.is_open]
+
+    @cached_property
+    def revisable(self) -> list[ListedPoint]:
+        return [point for point in self.open_points if point.edit_agreed]
+
+    def raised_in(self, turn: int) -> list[ListedPoint]:
+        return [point for point in self.point_list.by_id.values() if point.turn == turn]
+
+    def revision(self, points: Sequence[ListedPoint], text: str) -> Revision:
+        """What the edits of these points make of the document, which now reads `text`."""
+        return revision({point.id: point.edits for point in points}, self.opened.text, text)
+
+    def threshold(self, fail_on: Severity | None) -> Threshold:
+        is_unrated = not self.point_list.by_id and bool(self.summary.disputed)
+        return threshold(fail_on, self.open_points, unrated_dispute=is_unrated)
 
     # What the participants see.
 
@@ -148,7 +161,16 @@ class Duel(Debate):
         ]
 
     def task(self, due: Due) -> str:
-        return render("duel/task.md", duel=self, number=len(self.turns) + 1, before=self.stance_of(due.seat))
+        return render(
+            "duel/task.md",
+            duel=self,
+            number=len(self.turns) + 1,
+            before=self.stance_of(due.seat),
+            theirs=self.turns[-1].turn.stance if self.turns else None,
+            has_list=bool(self.point_list.by_id),
+            awaited=[point.id for point in self.point_list.by_id.values() if point.awaits(due.seat)],
+            overlaps=self.revision(self.open_points, self.opened.text).conflicts,
+        )
 
     def excerpt(self, seat: Seat) -> Excerpt:
         return excerpt(self.opened.text, self.opened.topic, seat.room)
@@ -171,6 +193,10 @@ class Duel(Debate):
         return identity(self.opened.path, self.opened.topic)
 
     @property
+    def lineage(self) -> str:
+        return self.opened.path
+
+    @property
     def stage(self) -> str:
         return "debating" if len(self.seats) == 2 else "waiting for a participant"
 
@@ -180,43 +206,23 @@ class Duel(Debate):
 
     @cached_property
     def summary(self) -> Summary:
-        """From each participant's last word: what came before it may have been given up."""
-        latest = self.turns[:-3:-1]
-        # The opening turn agrees with the document, not with the other participant.
-        agreed = [item for said in latest if said.number > 1 for item in said.turn.agreements]
-        disputed = [(said.seat, item) for said in latest for item in said.turn.blockers]
-        disputed += [
-            (said.seat, point.claim)
-            for said in latest
-            if said.turn.stance is Stance.DISSENTING and not said.turn.blockers
-            for point in said.turn.counterpoints
-        ]
-        items = sorted(
-            (item for said in latest for item in said.turn.unresolved), key=lambda i: not i.blocking
-        )
-        unanswered = (latest[0].seat, latest[0].turn.new_argument.claim) if self.closed and latest else None
-        return Summary(_distinct(agreed), disputed, _distinct([item.item for item in items]), unanswered)
+        return summarize(self.turns, has_points=bool(self.point_list.by_id), has_ended=bool(self.closed))
+
+    @cached_property
+    def changed_files(self) -> tuple[str, ...]:
+        changed = self.latest(FilesChanged, since=Resumed)
+        return tuple(path for path in (changed.paths if changed else ()) if self.is_file(path))
+
+    def is_file(self, path: str) -> bool:
+        return not (self.opened.piped and path == self.opened.path)
 
     @cached_property
     def cautions(self) -> list[str]:
-        return render(
-            "duel/cautions.txt",
-            seats=self.seats_ever,
-            duel=self,
-            changed=self.latest(FilesChanged, since=Resumed),
-        ).splitlines()
+        return render("duel/cautions.txt", seats=self.seats_ever, duel=self).splitlines()
 
     def records(self) -> Mapping[str, str]:
         joined = {event.seat.name: event.at for event in reversed(self.every(Joined))}
-        changed = self.latest(FilesChanged, since=Resumed)
-        text = render(
-            "duel/record.md",
-            duel=self,
-            slug=slug(self.title),
-            joined=joined,
-            link=self._link,
-            changed=changed,
-        )
+        text = render("duel/record.md", duel=self, slug=slug(self.title), joined=joined, link=self._link)
         return {self.record: text + "\n"}
 
     def _link(self, path: str) -> str:
@@ -228,34 +234,29 @@ class Duel(Debate):
         return render("duel/event.txt", duel=self, event=event, kind=type(event).__name__)
 
     def conclusion(self, record: str) -> str:
-        return render("duel/conclusion.txt", duel=self, record=record)
+        return self.conclusion_at(self.threshold(self.opened.fail_on), record)
+
+    def conclusion_at(self, threshold: Threshold, record: str) -> str:
+        applies = self.closed and self.closed.outcome in ARGUED_OUT and threshold.severity
+        return render("duel/conclusion.txt", duel=self, record=record, threshold=applies and threshold)
 
     def details(self) -> dict[str, Any]:
-        unanswered = self.summary.unanswered
+        def held(pair: tuple[str | None, str] | None) -> dict[str, str | None] | None:
+            return {"seat": pair[0], "item": pair[1]} if pair else None
+
+        summary = self.summary
+        agreed = [point.claim for point in self.points if point.standing == "agreed"]
+        disputed = [(point.seat, point.claim) for point in self.points if point.standing == "disputed"]
         return {
             "source": self.opened.path,
-            "agreed": self.summary.agreed,
-            "disputed": [{"seat": seat, "item": item} for seat, item in self.summary.disputed],
-            "to_settle": self.summary.to_settle,
-            "unanswered": {"seat": unanswered[0], "item": unanswered[1]} if unanswered else None,
+            "points": [point.to_json() for point in self.points],
+            "follows": self.opened.follows,
+            "earlier_points": [point.to_json() for point in self.earlier_points],
+            "agreed": [*agreed, *summary.agreed],
+            "disputed": [held(pair) for pair in (*disputed, *summary.disputed)],
+            "to_settle": summary.to_settle,
+            # Programs that know no points find the last new argument here, even where it is a caveat.
+            "unanswered": held(summary.unanswered or (None if self.points else summary.caveat)),
+            "caveat": held(summary.caveat),
             "cautions": self.cautions,
         }
-
-
-def _ending(outcome: str, reason: str) -> Closed:
-    return Closed(outcome=outcome, reason=reason, exit_status=0 if outcome in ARGUED_OUT else 4)
-
-
-def _gist(claim: str) -> str:
-    folded = unicodedata.normalize("NFKC", claim).casefold()
-    return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
-
-
-def _distinct(items: list[str]) -> list[str]:
-    """Without those that say no more than an earlier one: participants carry each other's items forward."""
-    kept: dict[str, set[str]] = {}
-    for item in items:
-        words = set(map(_gist, item.split())) - {""}
-        if not any(words <= earlier for earlier in kept.values()):
-            kept[item] = words
-    return list(kept)

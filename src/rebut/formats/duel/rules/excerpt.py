@@ -9,7 +9,8 @@ from functools import lru_cache
 
 from rebut.core.tokens import estimate_tokens
 
-_HEADING = re.compile(r" {0,3}#{1,6}\s")
+_HEADING = re.compile(r" {0,3}(#{1,6}|={1,6})\s")
+_UNDERLINE = re.compile(r"([=~^*+#-])\1{2,}\s*$")
 _FENCE = re.compile(r"\s*(```|~~~)")
 # Scripts without spaces are matched by pairs of characters.
 _WORD = re.compile(r"([a-z0-9]{3,})|(?=([^\W\da-z_]{2}))")
@@ -70,8 +71,8 @@ def _passages(lines: tuple[str, ...], most_tokens: int) -> Iterator[Passage]:
     """Sections, with the long ones cut into pieces that each remember their heading."""
     start, size, heading, in_fence = 0, 0, "", False
     for index, line in enumerate(lines):
-        in_fence ^= bool(_FENCE.match(line))
-        opens_section = not in_fence and bool(_HEADING.match(line))
+        in_fence ^= bool(_FENCE.match(line)) and not _is_underlined(lines, index - 1)
+        opens_section = not in_fence and (bool(_HEADING.match(line)) or _is_underlined(lines, index))
         tokens = estimate_tokens(line) + _NUMBER_TOKENS
         if index > start and (opens_section or size + tokens > most_tokens):
             yield Passage(start + 1, lines[start:index], heading)
@@ -79,6 +80,13 @@ def _passages(lines: tuple[str, ...], most_tokens: int) -> Iterator[Passage]:
         heading = line if opens_section else heading
         size += tokens
     yield Passage(start + 1, lines[start:], heading)
+
+
+def _is_underlined(lines: tuple[str, ...], index: int) -> bool:
+    if not 0 <= index < len(lines) - 1:
+        return False
+    words, below = lines[index].strip(), lines[index + 1]
+    return 3 < len(words) <= len(below) and bool(_UNDERLINE.match(below))
 
 
 def _by_relevance(passages: list[Passage], topic: str) -> list[Passage]:

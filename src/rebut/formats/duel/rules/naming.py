@@ -1,21 +1,16 @@
 """A duel's topic, and the names that follow from it."""
 
-import re
 import unicodedata
-from itertools import pairwise
 from pathlib import PurePath
 
-_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n.*?^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLAIN_OPENING = re.compile(r"\A\s*?^#{1,6} +([^\W_][^\n\\`*_\[<&#~]*)$", re.MULTILINE)
-_SEARCHED_CHARS = 200_000
+from rebut.formats.duel.rules.titles import title
+
 _SLUG_BYTES = 80
 MAX_TOPIC_CHARS = 2_000
 
 
 def infer_topic(text: str, path: str) -> str:
-    # Text pasted from a web page has no-break spaces, even after a `#`.
-    heading = _first_heading(text[:_SEARCHED_CHARS].replace("\xa0", " "))
-    return heading[:MAX_TOPIC_CHARS] or PurePath(path).stem
+    return title(text, PurePath(path).suffix.lower())[:MAX_TOPIC_CHARS] or PurePath(path).stem
 
 
 def identity(path: str, topic: str) -> str:
@@ -33,19 +28,7 @@ def slug(topic: str) -> str:
     return "-".join(words).encode()[:_SLUG_BYTES].decode(errors="ignore").strip("-") or "duel"
 
 
-def _first_heading(text: str) -> str:
-    # Most documents open with a plain heading, which spares loading a parser.
-    if plain := _PLAIN_OPENING.match(text):
-        return " ".join(plain[1].split())
-    from markdown_it import MarkdownIt
-
-    for opening, content in pairwise(MarkdownIt("commonmark").parse(_FRONT_MATTER.sub("", text))):
-        if opening.type == "heading_open":
-            pieces = (
-                " " if piece.type.endswith("break") else piece.content
-                for piece in content.children or ()
-                if piece.type in ("text", "code_inline", "softbreak", "hardbreak")
-            )
-            if heading := " ".join("".join(pieces).split()):
-                return heading
-    return ""
+def gist(claim: str) -> str:
+    """What is left of a claim without its case, spacing and punctuation."""
+    folded = unicodedata.normalize("NFKC", claim).casefold()
+    return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")

@@ -1,0 +1,125 @@
+"""A document's title, as its kind of markup writes one."""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+_SEARCHED_CHARS = 200_000
+_LONGEST_FIRST_LINE = 120
+
+_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n.*?^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_FRONT_TITLE = re.compile(r"""^title[ \t]*[:=][ \t]*(["']?)([^\s>|].*?)\1[ \t]*$""", re.MULTILINE)
+_PLAIN_OPENING = re.compile(r"\A\s*?^#{1,6} +([^\W_][^\n\\`*_\[<&#~]*)$", re.MULTILINE)
+
+_MDX_COMMENT = re.compile(r"\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
+_MDX_CODE = re.compile(r"^(?:import|export) .*(?:\n.+)*|^[ \t]*</?[A-Z][^<>]*>[ \t]*$", re.MULTILINE)
+_MDX_ANCHOR = re.compile(r"\s*\{#[\w-]+\}$")
+
+# As in a PEP or an e-mail: `Title: ...` among the fields that open the text.
+_FIELDS = re.compile(r"\A\s*(?:(?::?[\w-]+:|[ \t]+\S).*\n?)+")
+_TITLE_FIELD = re.compile(r"^:?(?:title|subject):[ \t]*(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE | re.IGNORECASE)
+_ADORNMENT = re.compile(r"([!-/:-@\[-`{-~])\1+")
+_RST_ROLE = re.compile(r"(?::[\w.+-]{1,40}:)?`([^`<]+)(?:<[^`>]*>)?`_{0,2}")
+_INLINE_MARKS = re.compile(r"(?<!\w)(\*\*|[*_`])(\S(?:.{0,300}?\S)??)\1(?!\w)")
+
+_ADOC_BLOCK = re.compile(r"^(/{4,}|-{4,}|\.{4,}|\+{4,})\n.*?(?:^\1$|\Z)", re.DOTALL | re.MULTILINE)
+_ADOC_HEADING = re.compile(r"^(?:={1,6}|#{1,6})[ \t]+(\S.*?)(?: =+)?$", re.MULTILINE)
+_ADOC_ATTRIBUTE = re.compile(r"^:([\w-]+): +(.*)$", re.MULTILINE)
+
+
+def title(text: str, suffix: str) -> str:
+    """Empty if there is none. A suffix that tells no markup, as for piped text, means plain text."""
+    # Text pasted from a web page has no-break spaces, even after a `#`.
+    text = text[:_SEARCHED_CHARS].replace("\xa0", " ")
+    text = "\n".join(line.rstrip() for line in text.split("\n"))
+    return " ".join(READERS.get(suffix, _plain)(text).split())
+
+
+def _markdown(text: str) -> str:
+    # Most documents open with a plain heading, which spares loading a parser.
+    if plain := _PLAIN_OPENING.match(text):
+        return plain[1]
+    from markdown_it import MarkdownIt
+
+    for opening, content in pairwise(MarkdownIt("commonmark").parse(_FRONT_MATTER.sub("", text))):
+        if opening.type == "heading_open":
+            pieces = (
+                " " if piece.type.endswith("break") else piece.content
+                for piece in content.children or ()
+                if piece.type in ("text", "code_inline", "softbreak", "hardbreak")
+            )
+            if heading := "".join(pieces).strip():
+                return heading
+    return ""
+
+
+def _mdx(text: str) -> str:
+    """Sites that use MDX take a page's title from its front matter, and start its headings at level two."""
+    prose = _MDX_CODE.sub("", _MDX_COMMENT.sub("", text))
+    return _front_title(text) or _MDX_ANCHOR.sub("", _markdown(prose))
+
+
+def _front_title(text: str) -> str:
+    front = _FRONT_MATTER.match(text)
+    found = _FRONT_TITLE.search(front[0]) if front else None
+    return found[2] if found else ""
+
+
+def _rst(text: str) -> str:
+    heading = _title_field(text) or _underlined(text)
+    return _without_marks(_RST_ROLE.sub(r"\1", heading.replace("``", "`")))
+
+
+def _asciidoc(text: str) -> str:
+    prose = _ADOC_BLOCK.sub("", _FRONT_MATTER.sub("", text))
+    attributes = dict(_ADOC_ATTRIBUTE.findall(prose))
+    marked = _ADOC_HEADING.search(prose)
+    heading = attributes.get("doctitle") or (marked[1] if marked else _underlined(text))
+    return _without_marks(re.sub(r"\{([\w-]+)\}", lambda name: attributes.get(name[1], name[0]), heading))
+
+
+def _plain(text: str) -> str:
+    """Plain text has no rule, and may be any of the others without its name."""
+    if found := _title_field(text):
+        return found
+    if _FRONT_MATTER.match(text):
+        return _mdx(text)
+    first, below = [*text.strip().split("\n", 2), ""][:2]
+    if re.match(r"#{1,6} |<|\[!\[|\{/\*|import .* from ", first):
+        return _mdx(text)
+    if re.match(r"= |//|:[\w-]+:", first):
+        return _asciidoc(text)
+    if first.startswith(".. ") or _ADORNMENT.fullmatch(first) or _ADORNMENT.fullmatch(below):
+        return _rst(text)
+    return first if len(first) <= _LONGEST_FIRST_LINE else ""
+
+
+def _title_field(text: str) -> str:
+    fields = _FIELDS.match(text)
+    found = _TITLE_FIELD.search(fields[0]) if fields else None
+    return found[1] if found else ""
+
+
+def _underlined(text: str) -> str:
+    lines = ["", *text.split("\n")]
+    for above, line, below in zip(lines, lines[1:], lines[2:], strict=False):
+        is_words = line and not _ADORNMENT.fullmatch(line) and not line.startswith(".. ")
+        is_rule = _ADORNMENT.fullmatch(below) and len(below) >= min(len(line.strip()), 4)
+        # Only a title with a line above it too may be indented.
+        if is_words and is_rule and (above == below or not line[0].isspace()):
+            return line
+    return ""
+
+
+def _without_marks(heading: str) -> str:
+    return _INLINE_MARKS.sub(r"\2", heading)
+
+
+READERS: dict[str, Callable[[str], str]] = {
+    **dict.fromkeys((".md", ".markdown"), _markdown),
+    ".mdx": _mdx,
+    **dict.fromkeys((".rst", ".rest"), _rst),
+    **dict.fromkeys((".adoc", ".asciidoc"), _asciidoc),
+    **dict.fromkeys((".txt", ".text"), _plain),
+}
+"""By the file's suffix, in lower case."""
