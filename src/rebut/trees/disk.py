@@ -3,13 +3,13 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
+from typing import IO, TypeVar
 
 from rebut.errors import InputError
-from rebut.trees.objects import FILE, LINK, PROGRAM
+from rebut.trees.objects import FILE, LINK, PROGRAM, Node, Pack
 
 DEPENDENCY_FOLDERS = frozenset(
     {".venv", "node_modules", "bower_components", "__pypackages__", ".tox", ".nox"}
@@ -17,6 +17,10 @@ DEPENDENCY_FOLDERS = frozenset(
 CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 VENV_MARK = "pyvenv.cfg"
 MAX_FILE_BYTES = 500_000_000
+LARGE_BYTES = 8_000_000
+"""A file over this size is frozen a piece at a time."""
+
+T = TypeVar("T")
 
 File = tuple[str, bytes]
 """A git mode, and a file's content or a link's target."""
@@ -42,28 +46,46 @@ def without_venvs(paths: list[str]) -> list[str]:
     return [path for path in paths if not path.startswith(venvs)]
 
 
-def reader(root: Path) -> Callable[[str], File | None]:
-    """A function from a path to what is there; None where that is no file or link."""
+class Folder:
+    """Reads the files below a root, and never through a link."""
 
-    @cache
-    def is_real(folder: str) -> bool:
-        return not folder or (is_real(folder.rpartition("/")[0]) and not (root / folder).is_symlink())
-
-    def read(path: str) -> File | None:
+    def __init__(self, root: Path) -> None:
         # Strings, since a Path for each file would double the time of a freeze.
-        full = f"{root}/{path}"
+        self._root = str(root)
+        self._real = {"": True}
+
+    def read(self, path: str) -> File | None:
+        """None where there is no file or link."""
+        return self._take(path, lambda data: data, lambda file: file.read())
+
+    def freeze(
+        self, path: str, pack: Pack, committed: Container[str] = (), copy_up_to: int = -1
+    ) -> Node | None:
+        """As `read`, into a pack. Committed content is borrowed, unless it is small enough to copy."""
+        found = self._take(
+            path,
+            lambda data: pack.add(data, borrow=committed if len(data) > copy_up_to else ()),
+            lambda file: pack.add_large(file, borrow=committed),
+        )
+        return found and Node(*found)
+
+    def _take(
+        self, path: str, small: Callable[[bytes], T], large: Callable[[IO[bytes]], T]
+    ) -> tuple[str, T] | None:
+        full = f"{self._root}/{path}"
         try:
-            if not is_real(path.rpartition("/")[0]):
+            if not self._is_real(path.rpartition("/")[0]):
                 return None
             facts = os.lstat(full)
             if stat.S_ISLNK(facts.st_mode):
-                return LINK, os.fsencode(os.readlink(full))  # noqa: PTH115
+                return LINK, small(os.fsencode(os.readlink(full)))  # noqa: PTH115
             if not stat.S_ISREG(facts.st_mode):
                 return None
             if facts.st_size > MAX_FILE_BYTES:
                 raise InputError(f"{path} is over {MAX_FILE_BYTES / 1e6:g} MB. List it in .gitignore.")
             with open(full, "rb", buffering=0) as file:  # noqa: PTH123
-                return (PROGRAM if facts.st_mode & stat.S_IXUSR else FILE), file.read()
+                taken = large(file) if facts.st_size > LARGE_BYTES else small(file.read())
+                return (PROGRAM if facts.st_mode & stat.S_IXUSR else FILE), taken
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
@@ -71,7 +93,19 @@ def reader(root: Path) -> Callable[[str], File | None]:
                 f"{path} cannot be read: {error.strerror}. Fix its mode, or ignore it."
             ) from None
 
-    return read
+    def _is_real(self, folder: str) -> bool:
+        if folder not in self._real:
+            is_link = Path(self._root, folder).is_symlink
+            self._real[folder] = self._is_real(folder.rpartition("/")[0]) and not is_link()
+        return self._real[folder]
+
+
+def reader(root: Path) -> Callable[[str], File | None]:
+    return Folder(root).read
+
+
+def is_large(file: str) -> bool:
+    return os.path.isfile(file) and os.path.getsize(file) > LARGE_BYTES  # noqa: PTH113, PTH202
 
 
 def put(root: Path, path: str, mode: str, data: bytes) -> None:
@@ -97,13 +131,14 @@ def put(root: Path, path: str, mode: str, data: bytes) -> None:
     _drop_bytecode(target)
 
 
-def create(path: str, mode: str, data: bytes) -> None:
+def create(path: str, mode: str, data: bytes | Iterable[bytes]) -> None:
+    pieces = [data] if isinstance(data, bytes) else data
     if mode == LINK:
-        os.symlink(data, path)  # noqa: PTH211
+        os.symlink(b"".join(pieces), path)  # noqa: PTH211
         return
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     with os.fdopen(os.open(path, flags, 0o777 if mode == PROGRAM else 0o666), "wb") as file:
-        file.write(data)
+        file.writelines(pieces)
 
 
 def remove(root: Path, paths: Iterable[str]) -> None:

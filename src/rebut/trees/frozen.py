@@ -6,17 +6,21 @@ content to a model checks `hidden_in` first; `diff` does so itself.
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from rebut.errors import InputError
+from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER
-from rebut.trees import disk
+from rebut.trees import disk, submodules
+from rebut.trees.filters import rewritten
 from rebut.trees.git import GitError, git, records
+from rebut.trees.index import read_index
 from rebut.trees.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
+from rebut.trees.partial import fetch_missing
 from rebut.trees.repository import Conversion, Repository, is_checkout_of
 from rebut.trees.secrets import hidden_in
 from rebut.trees.text import decode
@@ -27,6 +31,8 @@ MAX_FILES = 300_000
 # pruned. Where a copy costs little, a freeze makes one, and so outlives even that.
 _SMALL_PROJECT = 2_000
 _LARGEST_COPY = 100_000
+# Beyond this many added or deleted files, git finds only the renames that change nothing.
+_MOST_RENAMES = 2_000
 
 Kind = Literal["file", "link", "submodule"]
 _KINDS: dict[str, Kind] = {LINK: "link", SUBMODULE: "submodule"}
@@ -82,25 +88,36 @@ class Trees:
                 f"Remove it with `git rm -r {STATE_FOLDER}`, and run this again."
             )
 
-    def freeze(self) -> str:
-        """The working tree, with uncommitted and untracked files."""
+    def freeze(self, also: Iterable[str] = ()) -> str:
+        """The working tree, with uncommitted and untracked files, and `also` some that git ignores."""
         repository = self.repository
         tracked = repository.tracked() if repository else {}
-        paths = self._working_paths(tracked)
-        head = repository and repository.commit("HEAD")
-        committed = {node.digest for node in repository.nodes(head).values()} if repository and head else ()
-        largest_copy = _LARGEST_COPY if len(paths) <= _SMALL_PROJECT else -1
+        paths = self._working_paths([*tracked, *also])
+        committed = self._committed()
+        copy_up_to = _LARGEST_COPY if len(paths) <= _SMALL_PROJECT else -1
         trusts_modes = repository is None or repository.trusts_modes()
-        pack, read, nodes = Pack(self._objects), disk.reader(self.root), {}
+        pack, files, nodes = Pack(self.objects), disk.Folder(self.root), {}
         for path in paths:
             indexed, sparse = tracked.get(path, (None, False))
-            if found := read(path):
-                mode, data = found
-                if not trusts_modes and indexed and {mode, indexed.mode} == {FILE, PROGRAM}:
-                    mode = indexed.mode
-                nodes[path] = Node(mode, pack.add(data, borrow=committed if len(data) > largest_copy else ()))
-            elif node := (indexed if sparse else self._submodule(path, indexed)):
+            if node := files.freeze(path, pack, committed, copy_up_to):
+                keeps_mode = not trusts_modes and indexed and {node.mode, indexed.mode} == {FILE, PROGRAM}
+                nodes[path] = Node(indexed.mode, node.digest) if indexed and keeps_mode else node
+            elif node := (indexed if sparse else submodules.freeze(pack, self.root / path, indexed)):
                 nodes[path] = node
+        return pack.save(nodes)
+
+    def staged(self) -> str:
+        """What a commit would hold now."""
+        repository = self.repository or Repository.at(self.root)
+        index = read_index(self.root, repository.index_of_commit())
+        if unmerged := [path for path, entry in index.items() if entry.is_unmerged]:
+            raise InputError(f"{unmerged[0]} has a merge conflict. Resolve it, and stage it with `git add`.")
+        nodes = {path: e.node for path, e in index.items() if disk.belongs(path) and not e.is_placeholder}
+        # git may drop what was only staged, so that is copied.
+        new = {node.digest for node in nodes.values() if node.mode != SUBMODULE} - self._committed()
+        pack = Pack(self.objects)
+        for _, pieces in self.objects.stream(sorted(new)):
+            pack.add(b"".join(pieces))
         return pack.save(nodes)
 
     def working_paths(self) -> list[str]:
@@ -109,6 +126,8 @@ class Trees:
 
     def ignored(self, paths: list[str]) -> list[str]:
         """Those of `paths` that an ignore rule keeps out of every tree."""
+        # git refuses the whole list for one path inside a submodule.
+        paths = [path for path in paths if not submodules.holds(self.root, path)]
         try:
             listing = b"".join(os.fsencode(f"./{path}\0") for path in paths)
             found = (
@@ -119,32 +138,50 @@ class Trees:
         return [path.removeprefix("./") for path in records(found)]
 
     def head(self) -> str:
-        repository = self.repository or Repository.at(self.root)
-        return self._tree_of(repository, repository.head())
+        return self.of_commit((self.repository or Repository.at(self.root)).head(), as_checked_out=True)
 
     def base(self, ref: str | None) -> Base:
         """Where HEAD left `ref`. None is the main branch, or HEAD on the main branch itself."""
         repository = self.repository or Repository.at(self.root)
-        name, commit = repository.fork_point(ref)
-        return Base(name, commit, self._tree_of(repository, commit))
+        head = repository.head()
+        if ref is not None:
+            names = [ref, *repository.remote_copies(ref)]
+        elif not (names := repository.main_branches()) or names[0] == repository.branch():
+            names = ["HEAD"]
+        commit = repository.fork_point(names, head)
+        return Base(names[0], commit, self.of_commit(commit, as_checked_out=True))
+
+    def of_commit(self, commit: str, *, as_checked_out: bool = False) -> str:
+        """`as_checked_out` is for comparing with working files, which a filter may have rewritten."""
+        repository = self.repository or Repository.at(self.root)
+        fetch_missing(repository, commit)
+        nodes = {path: node for path, node in repository.nodes(commit).items() if disk.belongs(path)}
+        pack = Pack(self.objects)
+        if as_checked_out and (paths := rewritten(self.root, list(nodes))):
+            index, files = read_index(self.root), disk.Folder(self.root)
+            for path in paths:
+                entry = index.get(path)
+                if entry and entry.node == nodes[path] and entry.is_untouched(f"{self.root}/{path}"):
+                    working = files.freeze(path, pack) or entry.node
+                    nodes[path] = Node(entry.node.mode, working.digest)
+        return pack.save(nodes)
 
     def empty(self) -> str:
         return self.save({})
 
     def save(self, files: Mapping[str, disk.File]) -> str:
         """A tree of just these files."""
-        pack = Pack(self._objects)
+        pack = Pack(self.objects)
         return pack.save({path: Node(mode, pack.add(data)) for path, (mode, data) in files.items()})
 
     def nodes(self, tree: str) -> dict[str, Node]:
         if tree not in self._listed:
-            rows = (row.split("\t", 1) for row in self._list(tree))
-            self._listed[tree] = {path: Node(facts[:6], facts.rpartition(" ")[2]) for facts, path in rows}
+            self._listed[tree] = self.objects.nodes(tree)
         return self._listed[tree]
 
     def files(self, tree: str) -> list[Entry]:
         entries = []
-        for row in self._list(tree, "--long"):
+        for row in records(self.objects.list_tree(tree, "--long")):
             facts, path = row.split("\t", 1)
             mode, _, digest, size = facts.split()
             if mode != SUBMODULE and not size.isdigit():
@@ -159,8 +196,17 @@ class Trees:
     def read_many(self, tree: str, paths: Iterable[str]) -> dict[str, bytes]:
         nodes = self.nodes(tree)
         wanted = {path: node.digest for path in paths if (node := nodes.get(path)) and node.mode != SUBMODULE}
-        blobs = self._objects.blobs(wanted.values()) if wanted else {}
+        blobs = self.objects.blobs(wanted.values()) if wanted else {}
         return {path: blobs[digest] for path, digest in wanted.items()}
+
+    def write_out(self, tree: str, paths: Iterable[str], folder: Path) -> None:
+        """Create these files in a folder, a piece at a time. Whatever is there already stays."""
+        nodes = self.nodes(tree)
+        files = [path for path in paths if nodes[path].mode != SUBMODULE]
+        contents = self.objects.stream([nodes[path].digest for path in files])
+        for path, (_, pieces) in zip(files, contents, strict=True):
+            with suppress(FileExistsError):  # Names that differ only in case, on a disk that ignores it.
+                disk.create(f"{folder}/{path}", nodes[path].mode, pieces)
 
     def changes(self, old: str, new: str) -> list[Change]:
         """What differs, apart from what git itself converts on checkout: line ends and LFS files."""
@@ -174,6 +220,23 @@ class Trees:
             Change(path, "added" if path not in before else "deleted" if path not in after else "modified")
             for path in sorted(differing - converted)
         ]
+
+    def renames(
+        self, old: str, new: str, deleted: Collection[str] | None = None, added: Collection[str] | None = None
+    ) -> dict[str, str]:
+        """The old path of each added file that is mostly a deleted one. Either set may be narrowed."""
+        before, after = self.nodes(old), self.nodes(new)
+        deleted = before.keys() - after.keys() if deleted is None else deleted
+        added = after.keys() - before.keys() if added is None else added
+        if not deleted or not added:
+            return {}
+        cut = self._cut(old, deleted), self._cut(new, added)
+        options = ("-r", "-z", "--name-status", "--find-renames", "--diff-filter=R", f"-l{_MOST_RENAMES}")
+        try:
+            found = records(self.objects.read("diff-tree", *options, *cut))
+        except RebutError:  # An old tree may have lost a file. Its renames then read as deletions.
+            return {}
+        return dict(zip(found[2::3], found[1::3], strict=True))
 
     def diff(self, old: str, new: str, paths: Iterable[str] | None = None) -> str:
         """A unified diff of `paths` (files or folders), or of everything. A secret file is only named."""
@@ -191,7 +254,7 @@ class Trees:
         return "".join([*(self._patches(old, new, shown) if shown else ()), *withheld])
 
     @cached_property
-    def _objects(self) -> Objects:
+    def objects(self) -> Objects:
         if self.repository is None:
             return Objects(self.root, "sha1", None)
         if (self.root / STATE_FOLDER).exists():
@@ -201,7 +264,7 @@ class Trees:
     def _git_on_working_tree(self, *args: str, stdin: bytes = b"") -> bytes:
         if self.repository:
             return git(self.root, *args, stdin=stdin)
-        return self._objects.run(*args, stdin=stdin, env={"GIT_WORK_TREE": str(self.root)})
+        return self.objects.run(*args, stdin=stdin, env={"GIT_WORK_TREE": str(self.root)})
 
     def _working_paths(self, tracked: Iterable[str]) -> list[str]:
         listing = self._git_on_working_tree(*disk.UNTRACKED)
@@ -215,36 +278,23 @@ class Trees:
     def _conversions(self, paths: list[str]) -> dict[str, Conversion]:
         return self.repository.conversions(paths) if self.repository and paths else {}
 
-    def _submodule(self, path: str, indexed: Node | None) -> Node | None:
-        folder = self.root / path
-        if (folder / ".git").exists():
-            width = 64 if self._objects.algorithm == "sha256" else 40
-            try:
-                commit = git(folder, "rev-parse", "--verify", "HEAD", env={"GIT_DIR": str(folder / ".git")})
-                return Node(SUBMODULE, commit.decode().strip().ljust(width, "0")[:width])
-            except GitError:
-                # It has no commit yet. Any id will do to have it listed.
-                return indexed or Node(SUBMODULE, "1" * width)
-        return indexed if indexed and indexed.mode == SUBMODULE and folder.is_dir() else None
+    def _committed(self) -> set[str]:
+        """The ids of the files in HEAD."""
+        if not (self.repository and (head := self.repository.commit("HEAD"))):
+            return set()
+        fetch_missing(self.repository, head)
+        return {node.digest for node in self.repository.nodes(head).values()}
 
-    def _tree_of(self, repository: Repository, commit: str) -> str:
-        nodes = repository.nodes(commit)
-        return Pack(self._objects).save({path: node for path, node in nodes.items() if disk.belongs(path)})
-
-    def _list(self, tree: str, *options: str) -> list[str]:
-        if not re.fullmatch("[0-9a-f]{40,64}", tree):
-            raise lost(f"{tree!r} is not a tree id")
-        return records(self._objects.read("ls-tree", "-r", "-z", "--full-tree", *options, tree))
+    def _cut(self, tree: str, paths: Iterable[str]) -> str:
+        """A tree of just these paths. A pathspec would also match whatever lies below one."""
+        nodes = self.nodes(tree)
+        return Pack(self.objects).save({path: nodes[path] for path in paths if path in nodes})
 
     def _patches(self, old: str, new: str, paths: list[str]) -> Iterable[str]:
-        # Two trees cut down to `paths`: a pathspec would also match whatever lies below a path.
-        sides = (self.nodes(old), self.nodes(new))
-        cut = [
-            Pack(self._objects).save({path: side[path] for path in paths if path in side}) for side in sides
-        ]
+        cut = self._cut(old, paths), self._cut(new, paths)
         options = ["-p", "--no-renames", "--no-ext-diff", "--no-textconv"]
         options += ["--ignore-cr-at-eol"] if "crlf" in self._conversions(paths).values() else []
-        output = self._objects.read("diff-tree", *options, *cut)
+        output = self.objects.read("diff-tree", *options, *cut)
         # File by file, since each has its own encoding.
         for patch in re.split(rb"^(?=diff --git )", output, flags=re.MULTILINE)[1:]:
             title = decode(patch.partition(b"\n")[0]) or "diff --git"

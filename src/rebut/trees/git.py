@@ -2,12 +2,20 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from rebut.errors import InputError, RebutError
 
-_OPTIONS = ("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", "-c", "core.quotePath=false")
+_SETTINGS = (
+    *("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.quotePath=false"),
+    # Large files pass through git in pieces, so that none has to fit in memory.
+    *("core.bigFileThreshold=32m", "core.packedGitWindowSize=32m", "core.packedGitLimit=128m"),
+)
+_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
 # Any other GIT_ variable, as a hook sets them, would aim the call at another repository or index.
 _INHERITED = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
@@ -20,20 +28,46 @@ class GitError(RebutError):
 
 
 def git(folder: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    with _started(folder, args, subprocess.PIPE, env) as process:
+        try:
+            output, errors = process.communicate(stdin)
+        finally:
+            process.kill()
+    if process.returncode:
+        raise GitError(args[0], os.fsdecode(errors).strip())
+    return output
+
+
+@contextmanager
+def streamed(
+    folder: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> Iterator[IO[bytes]]:
+    """Output that may not fit in memory. The reader may stop early, and must itself notice an early end."""
+    with TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        with _started(folder, args, source, env) as process:
+            assert process.stdout
+            try:
+                yield process.stdout
+            finally:
+                process.kill()
+
+
+def _started(
+    folder: Path, args: Sequence[str], stdin: int | IO[bytes], env: Mapping[str, str] | None
+) -> "subprocess.Popen[bytes]":
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     try:
-        done = subprocess.run(
+        return subprocess.Popen(
             ["git", "-C", folder, *_OPTIONS, *args],
-            input=stdin,
-            capture_output=True,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env={**inherited, **_QUIET, **(env or {})},
-            check=False,
         )
     except FileNotFoundError:
         raise InputError("git is not installed, and rebut needs it to freeze code. Install git.") from None
-    if done.returncode:
-        raise GitError(args[0], os.fsdecode(done.stderr).strip())
-    return done.stdout
 
 
 def records(output: bytes) -> list[str]:

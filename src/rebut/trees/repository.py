@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
 from rebut.errors import InputError, did_you_mean
+from rebut.trees.filters import attributes
 from rebut.trees.git import GitError, git, records
-from rebut.trees.objects import Node
+from rebut.trees.objects import Node, listed_nodes
 
 _USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
 
@@ -35,38 +38,74 @@ class Repository:
             raise InputError(_no_repository(root, cause)) from None
         top, git_dir, common_dir = ((root / folder).resolve() for folder in folders)
         found = cls(root, top, git_dir, common_dir, algorithm)
-        if top != root and found._ask("check-ignore", str(root)) and not found.tracks("."):
+        if top != root and found.ask("check-ignore", str(root)) and not found.tracks("."):
             raise InputError(_no_repository(root, f" (the one at {top} ignores it)"))
         return found
 
-    def branch(self) -> str | None:
-        ref = self._ask("symbolic-ref", "--quiet", "HEAD")
-        return ref and ref.removeprefix("refs/heads/")
+    @classmethod
+    def rooted_at(cls, folder: Path) -> "Repository | None":
+        """The repository whose top is this very folder."""
+        try:
+            found = cls.at(folder)
+        except InputError:
+            return None
+        return found if found.top == folder.resolve() else None
+
+    def branch(self, ref: str | None = None) -> str | None:
+        """The branch that is checked out, or that `ref` names here or on a remote."""
+        if ref in (None, "HEAD"):
+            full = self.ask("symbolic-ref", "--quiet", "HEAD")
+        else:
+            full = self.ask("rev-parse", "--verify", "--quiet", "--symbolic-full-name", str(ref))
+        found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", full or "")
+        return found[1] if found else None
 
     def commit(self, ref: str) -> str | None:
         if not ref or ref.startswith(("-", "^")) or "\0" in ref:
             return None
-        return self._ask("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+        return self.ask("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
 
-    def head(self) -> str:
-        if commit := self.commit("HEAD"):
+    def head(self, ref: str = "HEAD") -> str:
+        if commit := self.commit(ref):
             return commit
+        if ref != "HEAD":
+            self._refuse(ref, "head")
         raise InputError("This repository has no commit to compare with. Commit first, or name the files.")
 
-    def fork_point(self, ref: str | None) -> tuple[str, str]:
-        """The name of the base, and the commit where HEAD left it."""
-        head = self.head()
-        names = self._main_branches() if ref is None else [ref]
-        commits = [self.commit(name) or self._refuse(name) for name in names]
-        if commit := self._ask("merge-base", head, *commits):
-            return names[0], commit
+    def fork_point(self, names: Sequence[str], tip: str) -> str:
+        """The latest commit that `tip` shares with any of `names`."""
+        commits = [self.commit(name) or self._refuse(name, "base") for name in names]
+        if commit := self.ask("merge-base", tip, *commits):
+            return commit
         shallow = (self.common_dir / "shallow").exists()
         step = "This clone is shallow: run `git fetch --unshallow`." if shallow else "Name another --base."
-        raise InputError(f"{names[0]} and HEAD have no commit in common. {step}")
+        raise InputError(f"{names[0]} and the change have no commit in common. {step}")
+
+    def main_branches(self) -> list[str]:
+        """The main branch here and on the remote, as either may be behind."""
+        default = self.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD") or ""
+        known = self._refs()
+        for name in (default.removeprefix("refs/remotes/origin/"), *_USUAL_MAIN_BRANCHES):
+            if found := [ref for ref in (name, f"origin/{name}", f"upstream/{name}") if ref in known]:
+                return found
+        return []
+
+    def remote_copies(self, branch: str) -> list[str]:
+        """The branches of this name on any remote, if it names a branch here."""
+        refs = (self.ask("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes") or "").split(
+            "\n"
+        )
+        remote = (ref.removeprefix("refs/remotes/") for ref in refs if ref.startswith("refs/remotes/"))
+        copies = [ref for ref in remote if ref.partition("/")[2] == branch]
+        return copies if f"refs/heads/{branch}" in refs else []
 
     def nodes(self, commit: str) -> dict[str, Node]:
-        rows = (row.split("\t", 1) for row in records(git(self.root, "ls-tree", "-r", "-z", commit)))
-        return {path: Node(facts[:6], facts.rpartition(" ")[2]) for facts, path in rows}
+        return listed_nodes(git(self.root, "ls-tree", "-r", "-z", commit))
+
+    def index_of_commit(self) -> Path | None:
+        """In a hook, git names the index that it will commit, which `git commit -a` makes apart."""
+        named = (self.top / os.environ.get("GIT_INDEX_FILE", ".")).resolve()
+        return named if named.parent == self.git_dir and named.is_file() else None
 
     def tracked(self) -> dict[str, tuple[Node, bool]]:
         """What the index holds at each path, and whether a sparse checkout leaves it off the disk."""
@@ -85,12 +124,9 @@ class Repository:
 
     def conversions(self, paths: list[str]) -> dict[str, Conversion]:
         """How a checkout makes each file differ from its commit, where it does."""
-        listing = b"".join(os.fsencode(f"{path}\0") for path in paths)
-        rows = records(git(self.root, "check-attr", "-z", "--stdin", "filter", "eol", "text", stdin=listing))
         always = self._setting("core.autocrlf") == "true"
         found: dict[str, Conversion] = {}
-        # Each path gives three rows of path, attribute and value.
-        for path, driver, eol, text in zip(paths, rows[2::9], rows[5::9], rows[8::9], strict=True):
+        for path, (driver, eol, text) in attributes(self.root, paths, "filter", "eol", "text").items():
             if driver == "lfs":
                 found[path] = "lfs"
             elif text != "unset" and (eol == "crlf" or (always and eol != "lf")):
@@ -98,25 +134,17 @@ class Repository:
         return found
 
     def _setting(self, name: str) -> str | None:
-        return self._ask("config", "--type=bool-or-str", "--get", name)
-
-    def _main_branches(self) -> list[str]:
-        """The main branch here and on the remote, as either may be behind; HEAD when there is no other."""
-        default = self._ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD") or ""
-        known = self._refs()
-        for name in (default.removeprefix("refs/remotes/origin/"), *_USUAL_MAIN_BRANCHES):
-            if found := [ref for ref in (name, f"origin/{name}") if ref in known]:
-                return ["HEAD"] if name == self.branch() else found
-        return ["HEAD"]
+        return self.ask("config", "--type=bool-or-str", "--get", name)
 
     def _refs(self) -> list[str]:
-        return (self._ask("for-each-ref", "--format=%(refname:lstrip=2)") or "").split("\n")
+        return (self.ask("for-each-ref", "--format=%(refname:lstrip=2)") or "").split("\n")
 
-    def _refuse(self, ref: str) -> str:
-        near = did_you_mean(ref, self._refs()) or " Fetch it, or name another --base."
-        raise InputError(f"The base {ref!r} is not a branch, tag or commit of this repository.{near}")
+    def _refuse(self, ref: str, role: str) -> NoReturn:
+        near = did_you_mean(ref, self._refs()) or f" Fetch it, or name another --{role}."
+        raise InputError(f"The {role} {ref!r} is not a branch, tag or commit of this repository.{near}")
 
-    def _ask(self, *args: str) -> str | None:
+    def ask(self, *args: str) -> str | None:
+        """What git prints; None if it fails."""
         try:
             return os.fsdecode(git(self.root, *args)).removesuffix("\n")
         except GitError:

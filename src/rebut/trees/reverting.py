@@ -6,11 +6,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from rebut.errors import RebutError
-from rebut.trees import disk
+from rebut.trees import disk, submodules
 from rebut.trees.disk import File
 from rebut.trees.frozen import Trees
 from rebut.trees.git import GitError, git
-from rebut.trees.objects import LINK
+from rebut.trees.objects import LINK, SUBMODULE
 
 
 @dataclass
@@ -93,8 +93,17 @@ def _differences(trees: Trees, before: str, after: str) -> Iterator[tuple[str, F
         {path: (trees.nodes(tree)[path].mode, data) for path, data in trees.read_many(tree, paths).items()}
         for tree in (before, after)
     )
-    # A submodule is in neither.
-    return ((path, old.get(path), new.get(path)) for path in paths if path in old or path in new)
+    was, now = trees.nodes(before), trees.nodes(after)
+    inner = [path for path in paths if path in was and was[path].mode == SUBMODULE]
+    # The files of a submodule that has lost its `.git` seem new, and are not.
+    folders = tuple(f"{path}/" for path in inner)
+    for path in paths:
+        if (path in old or path in new) and not path.startswith(folders):
+            yield path, old.get(path), new.get(path)
+    for path in inner:
+        later = now[path].digest if path in now and now[path].mode == SUBMODULE else ""
+        found = submodules.differences(trees.objects, trees.root / path, was[path].digest, later)
+        yield from ((f"{path}/{name}", first, second) for name, first, second in found)
 
 
 def _merged(ours: File, base: File, theirs: File) -> bytes | None:

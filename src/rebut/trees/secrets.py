@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rebut.trees.credentials import credentials
+from rebut.trees.filters import encrypted
 
 _SECRET_FILE = re.compile(
     r"""
@@ -46,6 +47,7 @@ def is_hidden(path: str) -> bool:
 
 
 def hidden_in(root: Path) -> Callable[[str], bool]:
-    """`is_hidden` for one project, which may hold the user's credentials: a home folder, or dotfiles."""
+    """`is_hidden` for one project, which may hold encrypted files, or be a home folder with credentials."""
     inside = tuple(f"{path.relative_to(root)}/" for path in credentials() if root in path.parents)
-    return lambda path: is_hidden(path) or f"{path}/".startswith(inside)
+    decrypted = encrypted(root)
+    return lambda path: is_hidden(path) or path in decrypted or f"{path}/".startswith(inside)

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
+_DECLARATION = re.compile(rb"""(?:coding|charset)[:=]\s*["']?([\w.-]+)""")
 _SAMPLE = 64_000
 _JSON = json.JSONDecoder(strict=False)
 
@@ -93,7 +95,37 @@ def _unmarked_utf16(sample: bytes) -> str | None:
     return "utf-16-be" if even > odd else "utf-16-le"
 
 
+def _declared(data: bytes) -> str | None:
+    """Python, Ruby, XML and HTML name their encoding at the top."""
+    if found := _DECLARATION.search(data[:300]):
+        with suppress(LookupError, ValueError):
+            name = found[1].decode()
+            # Not `unicode_escape`, nor an encoding in which the declaration itself would be unreadable.
+            if "escape" not in name and found[0].decode() in data.decode(name):
+                return name
+    return None
+
+
+def _japanese(data: bytes) -> str | None:
+    """Detectors need more than one comment. Other text hardly ever decodes to words of common characters."""
+    for encoding in ("cp932", "euc_jp"):
+        with suppress(UnicodeError):
+            words = re.findall(r"[^\x00-\x7f]+", data.decode(encoding)[:_SAMPLE])
+            letters = "".join(words)
+            # Shift-JIS puts punctuation, kana and the everyday kanji first.
+            common = sum(
+                letter.encode("cp932", errors="replace")[0] in range(0x81, 0x99) for letter in letters
+            )
+            # Chinese and Korean are valid EUC-JP too, but have no hiragana.
+            is_marked = encoding == "cp932" or re.search("[\u3041-\u3093]", letters)
+            if is_marked and letters and len(letters) >= 1.5 * len(words) and common >= 0.9 * len(letters):
+                return encoding
+    return None
+
+
 def _legacy(data: bytes) -> str | None:
+    if encoding := _declared(data) or _japanese(data):
+        return encoding
     from charset_normalizer import from_bytes
 
     high = re.findall(rb"[\x80-\xff]+", data[:_SAMPLE])
