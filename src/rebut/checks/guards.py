@@ -51,8 +51,9 @@ class _Trial:
         failed = [await self._failure(command, done) for command, done in results if done.status != 0]
         if not failed:
             output = kept_output("\n".join(done.output for _, done in results))
+            needed = tuple([path for path in self.task.scope if await self._depends_on(path)])
             return GuardRun(
-                guard=self.guard, result="passed", output=output, exercises=await self._exercises()
+                guard=self.guard, result="passed", output=output, exercises=bool(needed), depends_on=needed
             )
         if stopped := next((run for run in failed if run.result == "not_run"), None):
             return stopped
@@ -73,7 +74,8 @@ class _Trial:
         if done.timed_out:
             return run.model_copy(update={"why": f"It did not end within {GUARD_SECONDS} s."})
         base = self.task.base
-        on_base = done if base == self.task.tree else await self._try(command, base) if base else None
+        same = base == self.task.tree and not self.task.files
+        on_base = done if same else await self._try(command, None) if base else None
         # What runs on the base and not here was broken by the change.
         if (obstacle := _obstacle(done)) and (on_base is None or _obstacle(on_base)):
             return run.model_copy(update={"result": "not_run", "why": obstacle})
@@ -83,8 +85,8 @@ class _Trial:
             why = "It fails on the base too, but no list of tests accounts for the whole failure." * also
             return run.model_copy(update={"why": why})
         before = named_failures(on_base.output) if on_base and on_base.status else {}
-        same = tuple(name for name, how in failures.items() if before.get(name) == how)
-        return run.model_copy(update={"failures": tuple(failures), "preexisting": same})
+        alike = tuple(name for name, how in failures.items() if before.get(name) == how)
+        return run.model_copy(update={"failures": tuple(failures), "preexisting": alike})
 
     async def _ran_to_its_end(self, command: str) -> bool:
         """In `pytest && mypy`, an old failing test would hide whatever mypy has to say."""
@@ -93,15 +95,16 @@ class _Trial:
         earlier = _LAST_STEP.match(command.replace("\\\n", " "))
         return not earlier or (await self._try(earlier[1].removesuffix("&&"), self.task.tree)).status == 0
 
-    async def _exercises(self) -> bool:
-        for command in self.guard.commands if self.task.scope else ():
-            if (await self._try(command, self.task.tree, self.task.scope)).status != 0:
+    async def _depends_on(self, path: str) -> bool:
+        for command in self.guard.commands:
+            if (await self._try(command, self.task.tree, [path])).status != 0:
                 return True
         return False
 
-    async def _try(self, command: str, tree: str, blanked: Sequence[str] = ()) -> Completed:
-        workspace = self.sandbox.workspace(Access.RUN, tree)
-        return await workspace.run(command, files=dict.fromkeys(blanked, ""), timeout=GUARD_SECONDS)
+    async def _try(self, command: str, tree: str | None, blanked: Sequence[str] = ()) -> Completed:
+        files = {**self.task.files, **dict.fromkeys(blanked, "")} if tree else {}
+        workspace = self.sandbox.workspace(Access.RUN, tree or self.task.base)
+        return await workspace.run(command, files=files, timeout=GUARD_SECONDS)
 
 
 def _obstacle(done: Completed) -> str:

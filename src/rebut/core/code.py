@@ -1,6 +1,7 @@
 """The engine tasks of a debate about code, and the events that they give."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from rebut.core.events import Event
@@ -31,22 +32,34 @@ class Guard(Model):
 
 
 class GuardRun(Model):
+    """What a guard came to. Its properties are the one guard policy of every format."""
+
     guard: Guard
     result: Literal["passed", "failed", "not_run"]
+    """`not_run` includes a suite that ran no test, and one that the sandbox broke."""
     output: str = ""
     why: str = ""
-    """For `not_run`: the cause, and the next step."""
+    """The cause, unless it passed. For `not_run`, the next step too."""
     failures: tuple[str, ...] = ()
-    """The tests that failed, where the output names them all."""
+    """The tests that failed, where the runner names them all."""
     preexisting: tuple[str, ...] = ()
-    """Those of `failures` that fail in the same way on the base."""
+    """Those of `failures` that fail in the same way on the base. Empty where no test passed."""
+    skipped: int = 0
     exercises: bool = False
-    """It passed, and fails once the scope is blanked."""
+    """Whether it depends on any file of the scope. Older logs have this, and no `depends_on`."""
+    depends_on: tuple[str, ...] = ()
+    """It passed, and fails once any one of these files of the scope is blanked."""
+    untried: tuple[str, ...] = ()
+    """The files of the scope that there was no time to blank."""
 
     @property
     def excused(self) -> bool:
         """It failed, and every test that did fails in the same way on the base."""
-        return bool(self.failures) and set(self.failures) <= set(self.preexisting)
+        return self.result == "failed" and bool(self.failures) and set(self.failures) <= set(self.preexisting)
+
+    @property
+    def allows_pass(self) -> bool:
+        return not self.guard.blocking or self.result == "passed" or self.excused
 
 
 @dataclass(frozen=True)
@@ -54,8 +67,11 @@ class RunGuards(EngineTask):
     guards: tuple[Guard, ...]
     tree: str
     base: str | None
+    """Where a failure is tried again, to learn whether it is old."""
     scope: tuple[str, ...] = ()
-    """Files to blank, to learn whether a passing guard exercises them."""
+    """Files to blank, to learn which of them a passing guard depends on. The most telling come first."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Text to lay over `tree`, and not over `base`."""
 
     @property
     def stage(self) -> str:
