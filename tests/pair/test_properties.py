@@ -16,7 +16,8 @@ from rebut.core.events import Closed, Decided, Forfeited, Interrupted, Joined, R
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.steps import Stop
 from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import Moved, PairOpened
+from rebut.formats.pair.rules.events import FilesCompared, Moved, PairOpened
+from rebut.formats.pair.rules.tasks import CompareFiles
 from rebut.store.codec import decode, encode
 
 GUARD = Guard(name="tests", commands=("pytest",))
@@ -93,6 +94,8 @@ class Debating(RuleBasedStateMachine):
                 return Interrupted(reason=chore.reason)
             case SaveTree():
                 return TreeSaved(tree=tree)
+            case CompareFiles():
+                return FilesCompared(tree=chore.tree)
             case ReadScope():
                 return ScopeRead(files=[ScopeFile(path="shop.py", text=chore.tree, diff=chore.tree)])
         self.guarded = chore.tree, guard

@@ -111,6 +111,39 @@ def test_a_guard_that_runs_before_the_debate_keeps_it_from_starting(configure):
     assert go_on(stopped, "resume", builder, [ACCEPT]).outcome == "consensus"
 
 
+ABOUT_AN_ISSUE = """\
+guards:
+  - {name: fresh, timing: pre-execution, command: 'test "$RATCHET_ISSUE_REF" = 12'}
+  - {name: place, command: 'test -f "${RATCHET_WORKTREE}/shop.py"'}
+"""
+
+
+def test_a_guard_about_an_issue_runs_only_when_one_is_named(configure, monkeypatch):
+    configure(ABOUT_AN_ISSUE)
+    result = debate([BUILD], [ACCEPT])
+    assert (result.exit_status, result.details["guards"][0]["result"]) == (0, "passed")
+    assert "RATCHET_ISSUE_REF names none: fresh" in result.conclusion
+    for issue, status in (("12", 0), ("13", 4)):
+        monkeypatch.setenv("RATCHET_ISSUE_REF", issue)
+        assert debate([BUILD], [ACCEPT]).exit_status == status
+    monkeypatch.setenv("RATCHET_ISSUE_REF", "1; true")
+    with pytest.raises(InputError, match="issue's number"):
+        debate([BUILD], [ACCEPT])
+
+
+@pytest.mark.parametrize(("command", "bars"), [("echo shop.py", True), ("true", False)])
+def test_a_guard_may_have_to_print_nothing(configure, command, bars):
+    configure(f"max_rounds: 1\nguards: [{{command: {command}, expect: empty}}]")
+    assert debate([BUILD], [REJECT]).details["guards"][0]["bars"] == bars
+
+
+def test_the_guards_of_rebut_toml_join_the_workflows_unless_flags_replace_both(configure):
+    write(configure("guards: [{command: echo workflow}]"), {"rebut.toml": 'guards = ["echo config"]'})
+    for guards, names in (([], ["echo config", "echo workflow"]), (["echo flag"], ["echo flag"])):
+        result = debate([BUILD], [ACCEPT], guards=guards)
+        assert [run["guard"]["name"] for run in result.details["guards"]] == names
+
+
 def test_the_guards_are_fixed_when_the_debate_starts(configure):
     project = configure("max_rounds: 1\nguards: [{command: 'false'}]")
     escalated = debate([BUILD], [says("REJECT")])

@@ -48,7 +48,11 @@ class _Trial:
 
     async def run(self) -> GuardRun:
         results = [(command, await self._try(command, self.task.tree)) for command in self.guard.commands]
-        failed = [await self._failure(command, done) for command, done in results if done.status != 0]
+        failed = [
+            await self._failure(command, done)
+            for command, done in results
+            if done.status != 0 or (self.guard.expect == "empty" and done.output.strip())
+        ]
         if not failed:
             output = kept_output("\n".join(done.output for _, done in results))
             needed = tuple([path for path in self.task.scope if await self._depends_on(path)])

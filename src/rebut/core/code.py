@@ -1,13 +1,15 @@
 """The engine tasks of a debate about code, and the events that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from rebut.core.events import Event
 from rebut.core.model import Model
+from rebut.core.quoting import printable
 from rebut.core.scope import ScopeRead
 from rebut.core.steps import EngineTask
+from rebut.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,16 @@ class Guard(Model):
     name: str
     commands: tuple[str, ...]
     blocking: bool = True
+    expect: Literal["success", "empty"] = "success"
+    """With `empty`, a command must also print nothing."""
+
+    @classmethod
+    def each_of(cls, commands: Iterable[str]) -> tuple["Guard", ...]:
+        """The guards that a user gave as plain commands."""
+        unique = dict.fromkeys(map(printable, [commands] if isinstance(commands, str) else commands))
+        if not all(command.strip() for command in unique):
+            raise InputError("A --guard is empty. Give the command that runs the project's tests.")
+        return tuple(cls(name=command, commands=(command,)) for command in unique)
 
 
 class GuardRun(Model):

@@ -22,7 +22,13 @@ class Terms(Model):
     guards: tuple[Guard, ...] = ()
     entry_guards: tuple[Guard, ...] = ()
     """Run once, before the first turn."""
+    skipped_guards: tuple[str, ...] = ()
+    """The names of those that are about an issue, where none was named."""
     max_rounds: int = 3
     escalation: Policy = "human"
     models: dict[str, str] = Field(default_factory=dict)
     """For the seats that Claude Code fills."""
+
+    def guarded_by(self, guards: tuple[Guard, ...]) -> "Terms":
+        """With these in place of all the project's guards."""
+        return self.model_copy(update={"guards": guards, "entry_guards": (), "skipped_guards": ()})

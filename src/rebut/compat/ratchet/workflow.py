@@ -1,5 +1,6 @@
 """`workflow.yaml` and the pairs' instructions: the terms on which a project holds its debates."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ BUILT_IN = "default"
 MAX_ROUNDS = 10
 MAX_FILE_BYTES = 1_000_000
 
+# ratchet fills these in before it runs a guard.
+_ISSUE_VARIABLE = "RATCHET_ISSUE_REF"
+_ISSUE = re.compile(rf"\${_ISSUE_VARIABLE}\b|\$\{{{_ISSUE_VARIABLE}\}}")
+_WORKTREE = re.compile(r"\$RATCHET_WORKTREE\b|\$\{RATCHET_WORKTREE\}")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:[\w-]+:.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 
 
@@ -85,6 +90,7 @@ class _Guard(_Section):
     checks: tuple[_Check, ...] = ()
     phase: _Phase | None = None
     blocking: bool = True
+    expect: Annotated[Literal["success", "empty"], Lower] = "success"
     components: Annotated[tuple[Text, ...], BeforeValidator(_one_or_many)] = ()
     timing: Annotated[_Timing, Lower] = "post-execution"
 
@@ -95,9 +101,21 @@ class _Guard(_Section):
         return self
 
     @property
+    def commands(self) -> tuple[str, ...]:
+        return (*filter(None, [self.command]), *(check.command for check in self.checks))
+
+    @property
+    def title(self) -> str:
+        return self.name or self.commands[0]
+
+    @property
+    def lacks_issue(self) -> bool:
+        return any(map(_ISSUE.search, self.commands)) and not _issue()
+
+    @property
     def guard(self) -> Guard:
-        commands = (*filter(None, [self.command]), *(check.command for check in self.checks))
-        return Guard(name=self.name or commands[0], commands=commands, blocking=self.blocking)
+        commands = tuple(_ISSUE.sub(lambda _: _issue(), _WORKTREE.sub("${PWD}", c)) for c in self.commands)
+        return Guard(name=self.title, commands=commands, blocking=self.blocking, expect=self.expect)
 
     def applies_to(self, pair: _Pair) -> bool:
         """A pair that names no phase or component answers to the guards of all."""
@@ -145,7 +163,7 @@ class Workflow:
             advice = did_you_mean(name, self.names) or f" Choose among: {', '.join(self.names)}."
             raise InputError(f"There is no pair {name!r} in {self.root / PAIRS}.{advice}")
         file, pair = self._file, self._pair(name)
-        guards = [guard for guard in file.guards if guard.applies_to(pair)]
+        guards = [guard for guard in file.guards if guard.applies_to(pair) and not guard.lacks_issue]
         return Terms(
             pair=name,
             phase=pair.phase or "review",
@@ -153,13 +171,14 @@ class Workflow:
             scope=self._scope(pair),
             guards=tuple(guard.guard for guard in guards if guard.timing.startswith("post")),
             entry_guards=tuple(guard.guard for guard in guards if guard.timing.startswith("pre")),
+            skipped_guards=tuple(g.title for g in file.guards if g.applies_to(pair) and g.lacks_issue),
             max_rounds=pair.max_rounds or file.max_rounds,
             escalation=file.escalation,
             models=file.models.model_dump(exclude_none=True) | pair.models.model_dump(exclude_none=True),
         )
 
     def guards_left_out(self, name: str) -> list[str]:
-        return [guard.guard.name for guard in self._file.guards if not guard.applies_to(self._pair(name))]
+        return [guard.title for guard in self._file.guards if not guard.applies_to(self._pair(name))]
 
     def _pair(self, name: str) -> _Pair:
         return next((pair for pair in self._file.pairs if pair.name == name), _Pair(name=name))
@@ -194,6 +213,14 @@ class Workflow:
                 )
         texts = {seat: _read(self.root, path) for seat, path in paths.items() if (self.root / path).exists()}
         return {seat: role for seat, text in texts.items() if (role := _FRONT_MATTER.sub("", text).strip())}
+
+
+def _issue() -> str:
+    issue = os.environ.get(_ISSUE_VARIABLE, "").strip()
+    # It becomes part of a command.
+    if not re.fullmatch(r"[\w#./:-]*", issue):
+        raise InputError(f"{_ISSUE_VARIABLE} is {issue!r}. Set it to an issue's number or key, or unset it.")
+    return issue
 
 
 def _read(root: Path, path: str) -> str:

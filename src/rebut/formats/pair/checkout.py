@@ -1,6 +1,9 @@
 """The user's working files, as a pair debate needs to know them."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import PurePosixPath
 
 from rebut.compat.ratchet import globs
 from rebut.compat.ratchet.terms import Terms
@@ -8,14 +11,14 @@ from rebut.core.quoting import printable
 from rebut.engine.launcher import Launcher
 from rebut.errors import InputError
 from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import Moved, PairOpened
-from rebut.trees.frozen import Base, Trees
+from rebut.formats.pair.rules.events import FilesCompared, Moved, PairOpened
+from rebut.sandbox.scan import scan
+from rebut.trees import disk
+from rebut.trees.frozen import MAX_FILES, Base, Trees
 from rebut.trees.secrets import is_hidden
 
-if TYPE_CHECKING:
-    pass
-
 _MOST_LISTED = 200
+_LARGEST_IGNORED = 1_000_000
 
 
 class Checkout(Trees):
@@ -45,11 +48,36 @@ class Checkout(Trees):
             unconfined=launcher.unconfined,
         )
 
-    def moved(self, pair: Pair) -> list[Moved]:
+    def moved(self, pair: Pair, *, late: bool = True) -> list[Moved]:
         """The event that brings a stopped debate up to date with the files, if it is not."""
         tree = self.freeze()
         paths = tuple(printable(change.path) for change in self.changes(pair.tree, tree))
-        return [Moved(tree=tree, paths=paths)] if paths or pair.attempt.editing_from else []
+        return [Moved(tree=tree, paths=paths, late=late)] if paths or pair.attempt.editing_from else []
+
+    def compared(self, tree: str, since: datetime) -> FilesCompared:
+        ignored = sorted(self._written_beside(self.freeze(), since))[:_MOST_LISTED]
+        on_disk = self.freeze(also=ignored)
+        changed = [change.path for change in self.changes(tree, on_disk)]
+        return FilesCompared(
+            tree=on_disk,
+            edited=tuple(printable(path) for path in changed if path not in ignored),
+            ignored=tuple(printable(path) for path in changed if path in ignored),
+        )
+
+    def _written_beside(self, tree: str, since: datetime) -> Iterator[str]:
+        """Ignored files that could be code. Logs and most build output have a suffix of their own."""
+        nodes = self.nodes(tree)
+        suffixes = {PurePosixPath(path).suffix for path in nodes} - {""}
+        for path in scan(self.root, MAX_FILES).files:
+            name = PurePosixPath(path)
+            if path in nodes or name.suffix not in suffixes or not disk.belongs(path):
+                continue
+            with suppress(OSError):
+                facts = (self.root / path).lstat()
+                is_in_submodule = any(str(parent) in nodes for parent in name.parents)
+                is_new = facts.st_ctime >= since.timestamp()
+                if is_new and facts.st_size <= _LARGEST_IGNORED and not is_in_submodule:
+                    yield path
 
     def is_on_branch(self, pair: Pair) -> bool:
         return self._branch() == pair.opened.branch

@@ -1,6 +1,6 @@
 """What a pair debate did to the user's files, and taking it back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from rebut.formats.pair.checkout import Checkout
 from rebut.formats.pair.rules.attempts import Edit
 from rebut.formats.pair.rules.debate import Pair
 from rebut.formats.pair.rules.events import Redone, Undone
+from rebut.formats.pair.running import require_no_other
 from rebut.store.sqlite.locks import ENGINE
 from rebut.trees.reverting import Revert
 
@@ -56,6 +57,8 @@ def undo(id: str, *, round: int | None = None, force: bool = False, root: Root =
         }
         if not chosen:
             return Reverted(pair.id, [])
+        if not force:
+            _refuse_mixed(checkout, pair, chosen.values())
         plan = _planned(checkout, [(edit.before, edit.after) for edit in chosen.values()], force)
         before, after = plan.save()
         # Logged first, so that even an undo that is killed half-way can be taken back.
@@ -93,8 +96,19 @@ def _held(id: str, root: Root) -> Iterator[tuple[Project, Pair, Checkout]]:
         if not (lease := project.locks.lease(id, ENGINE)):
             raise InputError(f"{id} is running. Stop it first, or wait for its end.")
         with lease:
+            require_no_other(project, id)
             checkout.require_branch(pair := _pair(project, id))
             yield project, pair, checkout
+
+
+def _refuse_mixed(checkout: Checkout, pair: Pair, edits: Iterable[Edit]) -> None:
+    mixed = {change.path for e in edits if e.is_mixed for change in checkout.changes(e.before, e.after)}
+    if mixed:
+        raise InputError(
+            f"{pair.id} stopped in a generative turn before it could save your files, so it cannot tell the "
+            f"seat's edits from yours in {', '.join(sorted(mixed))}. Nothing was touched. Read "
+            f"`rebut show {pair.id} --diff`, and add --force to take all of that back."
+        )
 
 
 def _planned(checkout: Checkout, spans: list[tuple[str, str]], force: bool) -> Revert:

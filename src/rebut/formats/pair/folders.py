@@ -1,6 +1,5 @@
 """The folders of pair debates. One may be in no log: another tool's, or another clone's."""
 
-import os
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -105,7 +104,7 @@ class PairFolders:
     def synced(self, summary: Summary) -> Summary:
         """Takes a `verdict.json` that someone else wrote into the log."""
         filed = self.folders.filed_verdict(summary.id)
-        if not filed or not os.access(self._project.log.path, os.W_OK):
+        if not filed or not self._project.log.writable:
             return summary
         if (summary.headline["decided_by"], summary.headline["verdict"]) == ("human", filed.decision.lower()):
             return summary

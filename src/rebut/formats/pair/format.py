@@ -101,7 +101,7 @@ class PairFormat(Format):
         return catch_up(launcher, cast("Pair", debate), goes_on=goes_on)
 
     def run(self, launcher: "Launcher", id: str) -> "Result":
-        from rebut.formats.pair.start import run
+        from rebut.formats.pair.running import run
 
         return run(launcher, id)
 

@@ -1,27 +1,22 @@
 """Starting a pair debate, and continuing one."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import count
-from typing import Unpack, cast, get_args
+from typing import Unpack, get_args
 
 from rebut.compat.ratchet.folder import ADVERSARIAL, GENERATIVE, TIEBREAKER
-from rebut.compat.ratchet.folders import Folders
 from rebut.compat.ratchet.terms import Policy, Terms
 from rebut.compat.ratchet.workflow import BUILT_IN, MAX_ROUNDS, Workflow, policy_named
 from rebut.core.code import Guard
-from rebut.core.debate import Debate
 from rebut.core.events import Event
 from rebut.core.quoting import printable
-from rebut.engine.journal import now
 from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project
 from rebut.engine.result import Result
-from rebut.errors import InputError, RebutError
+from rebut.errors import InputError
 from rebut.formats.pair.checkout import Checkout
 from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import PairOpened
+from rebut.formats.pair.running import open_pair, require_no_other, run
 
 MAX_TASK_CHARS = 50_000
 
@@ -53,8 +48,9 @@ def pair(
     task = printable(task or "").strip()
     if len(task) > MAX_TASK_CHARS:
         raise InputError(f"The task is over {MAX_TASK_CHARS:,} characters. Put it in a file, and name that.")
-    flags = _flags(max_rounds, escalation, [guards] if isinstance(guards, str) else guards)
+    flags, given = _flags(max_rounds, escalation), Guard.each_of(guards)
     with Project(options.get("root")) as project, Launcher(project, options) as launcher:
+        require_no_other(project)
         workflow, checkout = Workflow.load(project.root), Checkout(project.root)
         fork = checkout.fork(base)
         changed = checkout.changed_from(fork.tree)
@@ -62,7 +58,7 @@ def pair(
             raise InputError(f"Nothing differs from {fork.ref}. Give a TASK, or name an earlier --base.")
         names = [name] if name is not None else _fitting(workflow, changed, task, options)
         # All are read before any seat can edit.
-        agenda = [workflow.terms(name).model_copy(update=flags) for name in names]
+        agenda = [_guarded(workflow.terms(name), given, launcher).model_copy(update=flags) for name in names]
         results: list[Result] = []
         for terms in agenda:
             if left_out := [] if guards else workflow.guards_left_out(terms.pair):
@@ -71,7 +67,7 @@ def pair(
             launcher.prepare()
             if task and launcher.seats[GENERATIVE].small:
                 launcher.watcher.note("A small local model seldom gets a task done. --agent chooses another.")
-            results.append(run(launcher, _open(launcher, checkout.opening(launcher, task, terms, fork))))
+            results.append(run(launcher, open_pair(launcher, checkout.opening(launcher, task, terms, fork))))
             if results[-1].status != "complete":
                 break
         return _worst(results, names[len(results) :]) if len(names) > 1 else results[0]
@@ -79,6 +75,7 @@ def pair(
 
 def reseat(launcher: Launcher, pair: Pair) -> None:
     Checkout(launcher.project.root).require_branch(pair)
+    require_no_other(launcher.project, pair.id)
     _assign(launcher, pair.terms, pair)
 
 
@@ -90,24 +87,7 @@ def catch_up(launcher: Launcher, pair: Pair, *, goes_on: bool) -> Sequence[Event
     return moved
 
 
-def run(launcher: Launcher, id: str) -> Result:
-    checkout = Checkout(launcher.project.root)
-
-    def cut_short(debate: Debate) -> Sequence[Event]:
-        pair = cast(Pair, debate)
-        has_stopped = not launcher.options.get("detach") and not pair.seats[GENERATIVE].is_open
-        return checkout.moved(pair) if has_stopped and pair.attempt.editing_from else ()
-
-    try:
-        launcher.run(id)
-    finally:
-        # Saved at once, so that what the user changes from now on is not taken for the seat's work.
-        with suppress(RebutError):
-            launcher.project.mailbox.change(id, cut_short)
-    return launcher.project.result(id)
-
-
-def _flags(max_rounds: int | None, escalation: str | None, guards: Sequence[str]) -> dict[str, object]:
+def _flags(max_rounds: int | None, escalation: str | None) -> dict[str, object]:
     """The terms that the user set, in place of the workflow's."""
     flags: dict[str, object] = {}
     if max_rounds is not None:
@@ -118,12 +98,15 @@ def _flags(max_rounds: int | None, escalation: str | None, guards: Sequence[str]
         if policy_named(escalation) not in get_args(Policy):
             raise InputError(f"--escalation is {escalation!r}. Give one of: {', '.join(get_args(Policy))}.")
         flags["escalation"] = policy_named(escalation)
-    if not all(command.strip() for command in guards):
-        raise InputError("A --guard is empty. Give the command that runs the project's tests.")
-    if guards:
-        commands = dict.fromkeys(map(printable, guards))
-        flags |= {"guards": tuple(Guard(name=c, commands=(c,)) for c in commands), "entry_guards": ()}
     return flags
+
+
+def _guarded(terms: Terms, given: tuple[Guard, ...], launcher: Launcher) -> Terms:
+    if given:
+        return terms.guarded_by(given)
+    listed = [guard.commands for guard in terms.guards if guard.blocking]
+    configured = [guard for guard in Guard.each_of(launcher.config.guards) if guard.commands not in listed]
+    return terms.model_copy(update={"guards": (*configured, *terms.guards)})
 
 
 def _fitting(workflow: Workflow, changed: Sequence[str], task: str, options: Options) -> list[str]:
@@ -148,18 +131,6 @@ def _assign(launcher: Launcher, terms: Terms, before: Pair | None) -> None:
     for name, seat in launcher.seats.items():
         if seat.agent == "claude" and name in terms.models:
             launcher.fill(seat, f"claude:{terms.models[name]}")
-
-
-def _open(launcher: Launcher, opened: PairOpened) -> str:
-    project, stem = launcher.project, f"{opened.terms.pair}-{now():%Y%m%dT%H%M%S}"
-    with project.locks.exclusive("pairs"):
-        ids = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
-        id = next(id for id in ids if not project.is_logged(id) and not Folders(project.root).holds(id))
-        launcher.claim(id)
-        debate = project.mailbox.open(Pair(id), opened, *launcher.joins())
-    # Better to hear now that the folder cannot be written than after the last round.
-    project.mailbox.write_record(debate)
-    return id
 
 
 def _some(names: Sequence[str]) -> str:

@@ -10,7 +10,14 @@ from rebut.core.code import GuardRun, GuardsRan, TreeSaved
 from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
 from rebut.core.evidence import Finding
 from rebut.core.scope import ScopeRead
-from rebut.formats.pair.rules.events import Inherited, Moved, Restarted, RoundGranted
+from rebut.formats.pair.rules.events import (
+    FilesCompared,
+    GuardsReplaced,
+    Inherited,
+    Moved,
+    Restarted,
+    RoundGranted,
+)
 from rebut.formats.pair.rules.turns import Attack, Tiebreak
 from rebut.formats.pair.rules.weakening import weakenings
 
@@ -30,6 +37,8 @@ class Edit:
     round: int
     before: str
     after: str
+    is_mixed: bool = False
+    """The second tree was saved long after the turn, so it may hold a person's edits too."""
 
 
 @dataclass
@@ -41,6 +50,9 @@ class Round:
     forfeited: set[str] = field(default_factory=set)
     guards: tuple[GuardRun, ...] = ()
     guarded_tree: str | None = None
+    on_disk: FilesCompared | None = None
+    """Looked at once the change is accepted."""
+    guards_on_disk: tuple[GuardRun, ...] = ()
     findings: dict[str, Finding] = field(default_factory=dict)
     conditions: list[Condition] = field(default_factory=list)
     """Those that this round set."""
@@ -49,7 +61,10 @@ class Round:
     escalation: str | None = None
     """The reason, as `meta.json` gives it."""
     left_to_a_person: bool = False
-    """Another tool escalated it, and has applied the policy already."""
+    """No escalation policy applies: another tool has applied it, or the engine withheld an acceptance."""
+
+    def withhold_acceptance(self, reason: str) -> None:
+        self.agreed, self.escalation, self.left_to_a_person = False, reason, True
 
     @property
     def is_built(self) -> bool:
@@ -103,15 +118,25 @@ class Attempt:
                 self.is_saved = True
                 self.editing_from = None if round.is_built else event.tree
             case Moved():
-                self._end_edit(event.tree)
+                self._end_edit(event.tree, is_mixed=event.late)
                 self.is_saved = False
+            case FilesCompared():
+                round.on_disk = event
+                if self.scope and any(omission.unread for omission in self.scope.omitted):
+                    round.withhold_acceptance("unread")
+            case GuardsRan() if round.on_disk:
+                round.guards_on_disk = event.runs
+                if not all(run.allows_pass for run in event.runs):
+                    round.withhold_acceptance("files_changed")
+            case GuardsReplaced():
+                round.guarded_tree = None
             case ScopeRead():
                 self.scope, self.scope_tree = event, self.tree
             case GuardsRan() if round.is_built:
                 round.guards, round.guarded_tree = event.runs, self.tree
             case GuardsRan():
                 self.entry_guards = event.runs
-                if any(map(bars_entry, event.runs)):
+                if not all(run.allows_pass for run in event.runs):
                     self.editing_from = None  # Whatever changes now is the user's own fixing.
             case TurnAccepted():
                 round.said[event.seat] = event
@@ -132,9 +157,9 @@ class Attempt:
             case Inherited():
                 self._inherit(event)
 
-    def _end_edit(self, tree: str) -> None:
+    def _end_edit(self, tree: str, *, is_mixed: bool = False) -> None:
         if self.editing_from and self.editing_from != tree:
-            self.edits.append(Edit(self.round.number, self.editing_from, tree))
+            self.edits.append(Edit(self.round.number, self.editing_from, tree, is_mixed))
         self.tree, self.editing_from = tree, None
 
     def _hear(self, attack: Attack) -> None:
@@ -184,7 +209,9 @@ class Attempt:
         """Whoever resumes a debate that a guard stopped may have fixed the cause."""
         if any(map(could_not_run, self.round.guards)):
             self.round.guarded_tree = None
-        if any(map(bars_entry, self.entry_guards or ())):
+        if not self.round.left_to_a_person:
+            self.round.on_disk, self.round.guards_on_disk = None, ()
+        if not all(run.allows_pass for run in self.entry_guards or ()):
             self.entry_guards, self.is_saved = None, False
 
     def _inherit(self, event: Inherited) -> None:
@@ -205,10 +232,6 @@ class Attempt:
 
 def could_not_run(run: GuardRun) -> bool:
     return run.guard.blocking and run.result == "not_run"
-
-
-def bars_entry(run: GuardRun) -> bool:
-    return run.guard.blocking and run.result != "passed" and not run.excused
 
 
 def attempts(events: Iterable[Event], terms: Terms) -> list[Attempt]:

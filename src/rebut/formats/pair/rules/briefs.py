@@ -13,7 +13,7 @@ from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.core.steps import Due
 from rebut.core.templates import render
 from rebut.core.tokens import estimate_tokens
-from rebut.formats.pair.rules.events import Inherited, Moved
+from rebut.formats.pair.rules.events import FilesCompared, Inherited, Moved
 from rebut.formats.pair.rules.state import PairState
 from rebut.formats.pair.rules.weakening import weakenings
 
@@ -62,7 +62,7 @@ def _history(pair: PairState, reader: str, room: int) -> Iterator[str]:
         if isinstance(event, ScopeRead):
             yield _change(pair, event, last, room)
             last = event
-        elif isinstance(event, Inherited | GuardsRan | TurnAccepted) or (
+        elif isinstance(event, Inherited | FilesCompared | GuardsRan | TurnAccepted) or (
             isinstance(event, Moved) and event.paths
         ):
             kind = type(event).__name__

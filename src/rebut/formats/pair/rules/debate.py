@@ -10,6 +10,7 @@ from rebut.compat.ratchet.folder import (
     Folder,
     Verdict,
 )
+from rebut.core.code import Guard
 from rebut.core.debate import Continuation
 from rebut.core.events import Decided, Event, Resumed, Turn
 from rebut.core.steps import Due
@@ -17,6 +18,7 @@ from rebut.core.templates import render
 from rebut.formats.pair.rules import briefs, record
 from rebut.formats.pair.rules.events import (
     Filed,
+    GuardsReplaced,
     Restarted,
     RoundGranted,
 )
@@ -35,6 +37,9 @@ class Pair(PairState):
         if how == "resume":
             return [resumed]
         return [Restarted() if how == "restart" else RoundGranted(), resumed]
+
+    def with_guards(self, commands: Sequence[str]) -> Sequence[Event]:
+        return [GuardsReplaced(guards=Guard.each_of(commands))]
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
         steering.check_deciding(self.folder)
@@ -74,7 +79,7 @@ class Pair(PairState):
         return render("pair/facts.txt", pair=self, record=place, cautions=record.cautions(self))
 
     def headline(self) -> dict[str, Any]:
-        return Folder(self.id, record.meta(self)).headline()
+        return Folder(self.id, record.meta(self)).headline() | {"undone": self.is_undone}
 
     def details(self) -> dict[str, Any]:
         return self.folder.details() | record.details(self)

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from rebut.compat.ratchet.terms import Terms
+from rebut.core.code import Guard
 from rebut.core.events import Decided, Event, Opened
 from rebut.core.model import Model
 
@@ -50,6 +51,24 @@ class Moved(Event):
 
     tree: str
     paths: tuple[str, ...]
+    late: bool = False
+    """It was not saved when the debate stopped, so a seat's last edits and a person's may be mixed."""
+
+
+class GuardsReplaced(Event):
+    """A person gave the debate other guards."""
+
+    guards: tuple[Guard, ...]
+
+
+class FilesCompared(Event):
+    """How the files on disk differed from the accepted ones."""
+
+    tree: str
+    edited: tuple[str, ...] = ()
+    """Changed since the generative turn."""
+    ignored: tuple[str, ...] = ()
+    """Written during the debate, and kept out of what was judged by an ignore rule."""
 
 
 class Filed(Decided):

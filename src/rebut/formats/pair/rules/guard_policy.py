@@ -1,4 +1,4 @@
-"""Guilty until proven innocent: which guard failures bar an acceptance."""
+"""What a pair adds to the guard policy: an old failure is not excused if the task was to fix it."""
 
 import re
 from dataclasses import dataclass
@@ -30,8 +30,7 @@ class Judged:
 
     @property
     def bars(self) -> bool:
-        is_innocent = self.run.result == "passed" or (self.run.excused and not self.asked_for)
-        return self.run.guard.blocking and not is_innocent
+        return not self.run.allows_pass or (self.run.guard.blocking and bool(self.asked_for))
 
 
 def judged(run: GuardRun, task: str) -> Judged:

@@ -90,6 +90,8 @@ def details(pair: PairState) -> dict[str, Any]:
             for round in rounds
             for run in round.guards
         ],
+        "not_judged": [*on_disk.edited, *on_disk.ignored] if (on_disk := pair.round.on_disk) else [],
+        "undone": pair.is_undone,
         "weakened_tests": pair.weakenings,
         "cautions": cautions(pair),
     }

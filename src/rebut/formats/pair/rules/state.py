@@ -29,9 +29,11 @@ from rebut.core.scope import ReadScope, ScopeFile
 from rebut.core.steps import Ask, Due, EngineTask, Step, Stop
 from rebut.core.templates import render
 from rebut.formats.pair.rules import guard_policy
-from rebut.formats.pair.rules.attempts import Attempt, Edit, Round, attempts, bars_entry, could_not_run
+from rebut.formats.pair.rules.attempts import Attempt, Edit, Round, attempts, could_not_run
 from rebut.formats.pair.rules.events import (
     Filed,
+    FilesCompared,
+    GuardsReplaced,
     Inherited,
     Moved,
     PairOpened,
@@ -40,6 +42,7 @@ from rebut.formats.pair.rules.events import (
     RoundGranted,
     Undone,
 )
+from rebut.formats.pair.rules.tasks import CompareFiles
 from rebut.formats.pair.rules.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.rules.weakening import weakenings
 
@@ -47,21 +50,35 @@ from rebut.formats.pair.rules.weakening import weakenings
 class PairState(Debate):
     format = "pair"
     phases: ClassVar = {GENERATIVE: Defence, ADVERSARIAL: Attack, TIEBREAKER: Tiebreak}
-    own_events = (PairOpened, Inherited, RoundGranted, Restarted, Moved, Filed, Undone, Redone, *CODE_EVENTS)
+    own_events = (
+        PairOpened,
+        Inherited,
+        RoundGranted,
+        Restarted,
+        Moved,
+        GuardsReplaced,
+        FilesCompared,
+        Filed,
+        Undone,
+        Redone,
+        *CODE_EVENTS,
+    )
 
     opened: PairOpened
 
     def step(self) -> Step:
         round = self.round
-        if self.latest(Decided) or round.agreed or round.left_to_a_person:
+        if self.latest(Decided) or round.left_to_a_person:
             return self.ending
+        if round.agreed:
+            return self._check_disk() or self.ending
         # Before an escalation too: a generative seat that ran out of tries may still have edited.
         if not self.attempt.is_saved:
             return SaveTree()
         if self.attempt.scope_tree != self.tree:
             return ReadScope(self.tree, self.base)
         if round.escalation and not self._awaits_tiebreaker:
-            return self.ending
+            return self._check_disk() or self.ending
         if not round.is_built:
             return self._entry_guards() or self._ask(GENERATIVE, Access.WRITE)
         return self._guards() or self._ask(TIEBREAKER if round.escalation else ADVERSARIAL, Access.RUN)
@@ -72,23 +89,39 @@ class PairState(Debate):
     def _entry_guards(self) -> EngineTask | None:
         if self.terms.entry_guards and self.attempt.entry_guards is None:
             return RunGuards(self.terms.entry_guards, self.tree, self.base)
-        runs = list(filter(bars_entry, self.attempt.entry_guards or ()))
-        return Stop(render("pair/stop.txt", runs=runs)) if runs else None
+        runs = [run for run in self.attempt.entry_guards or () if not run.allows_pass]
+        return self._stop(runs) if runs else None
 
     def _guards(self) -> EngineTask | None:
         if self.terms.guards and self.round.guarded_tree != self.tree:
             return RunGuards(self.terms.guards, self.tree, self.base)
         runs = list(filter(could_not_run, self.round.guards))
-        return Stop(render("pair/stop.txt", runs=runs)) if runs else None
+        return self._stop(runs) if runs else None
+
+    def _stop(self, runs: list[GuardRun]) -> Stop:
+        return Stop(render("pair/stop.txt", id=self.id, runs=runs))
+
+    def _check_disk(self) -> EngineTask | None:
+        """An acceptance is of a saved tree, and the user goes on with the files on disk."""
+        round = self.round
+        if not self.decision or self.decision.exit_status != 0:
+            return None
+        if not round.on_disk:
+            return CompareFiles(self.tree, self.opened.at)
+        differs = round.on_disk.edited or round.on_disk.ignored
+        if differs and self.terms.guards and not round.guards_on_disk:
+            return RunGuards(self.terms.guards, round.on_disk.tree, self.base)
+        return None
 
     def accused_by(self, holder: Model) -> tuple[str, ...]:
         return (holder.accused.path,) if isinstance(holder, Finding) else ()
 
     # The subject.
 
-    @property
+    @cached_property
     def terms(self) -> Terms:
-        return self.opened.terms
+        replaced = self.latest(GuardsReplaced)
+        return self.opened.terms.guarded_by(replaced.guards) if replaced else self.opened.terms
 
     @property
     def tree(self) -> str:
@@ -166,6 +199,10 @@ class PairState(Debate):
         """Those that are not undone, by their places in `edits`."""
         gone = {place for undone in self.undone for place in undone.edits}
         return {place: edit for place, edit in enumerate(self.edits) if place not in gone}
+
+    @property
+    def is_undone(self) -> bool:
+        return bool(self.undone) and not self.standing_edits
 
     @property
     def _policy(self) -> str:

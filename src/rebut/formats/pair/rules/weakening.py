@@ -12,7 +12,7 @@ _TEST_FILE = re.compile(
     r"|(^|/)(test[^/]*|[^/]*([._-](tests?|spec)|[a-z]Tests?))\.\w+$"
 )
 _SETTINGS_FILE = re.compile(
-    r"(^|/)(conftest\.py|pytest\.ini|tox\.ini|(jest|vitest|playwright|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+)$"
+    r"(^|/)(conftest\.py|rebut\.toml|pytest\.ini|tox\.ini|(jest|vitest|playwright|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+)$"
 )
 _BUILD_FILE = re.compile(
     r"(^|/)(pyproject\.toml|setup\.cfg|package\.json|Cargo\.toml|Makefile|justfile|[^/]+\.sh)$"
