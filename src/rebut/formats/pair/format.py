@@ -1,14 +1,14 @@
 """The pair, as shared code sees it. Its record is a folder that ratchet may write too."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from rebut.compat.ratchet.folder import META, document
 from rebut.core.quoting import one_line
-from rebut.engine.format import Format
+from rebut.engine.format import Format, Label
 from rebut.errors import InputError
 from rebut.formats.pair.folders import PairFolders
 from rebut.trees.text import json_object
@@ -49,6 +49,17 @@ class PairFormat(Format):
         # Only the log can tell whether an unfinished debate is being run.
         status = f"initiated ({listing.status})" if listing.logged and not listing.outcome else listing.stage
         return facts["pair"], status, f"{facts['rounds']} rounds", facts["verdict"] or "pending"
+
+    def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
+        verdict = headline["verdict"]
+        if headline.get("undone") and not self.awaits_decision(outcome, headline):
+            return Label("undone", note=f"was {verdict or outcome}")
+        if not verdict:
+            return Label(outcome)
+        return Label(verdict, "good" if outcome == "consensus" else None, outcome)
+
+    def length(self, listing: "Listing") -> tuple[int, str]:
+        return listing.details["rounds"], "round"
 
     def next_step(self, result: "Result") -> str:
         if not result.details.get("just_recovered"):
