@@ -22,6 +22,8 @@ class Seat(Model):
     name: str
     agent: str = OPEN
     """The `--agent` value that fills the seat."""
+    fallbacks: tuple[str, ...] = ()
+    """Where rebut chose the agent: the others that it found, in case this one is not logged in."""
     harness: str = "unknown"
     model: str = UNKNOWN_MODEL
     small: bool = False

@@ -108,7 +108,7 @@ async def start_detached(
     agents: Sequence[str] = (),
     **settings: Any,
 ) -> Json:
-    if any(value.partition(":")[0].strip().lower() == "cmd" for value in agents):
+    if any(value.partition(":")[0].strip().lower() in ("cmd", "acp") for value in agents):
         raise InputError(
             "An agent may not name a program. The user can bind a slot to it in their rebut.toml."
         )
