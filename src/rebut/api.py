@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from rebut.errors import AgentError as AgentError
     from rebut.errors import InputError as InputError
     from rebut.errors import RebutError as RebutError
+    from rebut.formats.duel.revising import Revised as Revised
+    from rebut.formats.duel.revising import revise as revise
     from rebut.formats.duel.start import duel as duel
     from rebut.formats.duel.start import join as join
     from rebut.formats.pair.start import pair as pair
@@ -39,6 +41,7 @@ _NAMES = {
     "engine.steering": ("cancel", "delete", "resume", "verdict"),
     "engine.watcher": ("Watcher",),
     "errors": ("AgentError", "InputError", "RebutError"),
+    "formats.duel.revising": ("Revised", "revise"),
     "formats.duel.start": ("duel", "join"),
     "formats.pair.start": ("pair",),
     "formats.roundtable.start": ("roundtable",),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from inline_snapshot import external_file
-from support import debates, pairs, reviews
+from support import debates, duels, pairs, reviews
 from support.agents import Scripted
 from support.checkouts import repository, write
 
@@ -62,6 +62,32 @@ def guarded_pair(root):
     return agents, pairs.debate(*agents, guards=["true"])
 
 
+def duel_with_points(root):
+    """The second duel on a document, after the first one's edit was made."""
+    plan = debates.prepare(root) / "plan.md"
+    slow = duels.point(
+        "No figure shows the need.", "minor", evidence=[duels.quote("every request")], edit=None
+    )
+    first = duels.argued(plan, duels.says(duels.point(), slow), duels.says(*map(duels.answer, ("P1", "P2"))))
+    rebut.revise(first.id, apply=True)
+    late = duels.point(
+        "An entry can be a minute old before it is sent.",
+        evidence=[duels.quote("within a minute")],
+        edit=duels.edit("one minute", "59 seconds"),
+    )
+    hunch = duels.point(
+        "A shared cache leaks discounts.", "critical", evidence=[{"name": "Isolation"}], edit=None
+    )
+    better = duels.answer(edit=duels.edit("one minute", "30 seconds"), reason="A second is too little.")
+    agent = Scripted(
+        duels.says(late, duels.answer("E2"), stance="OPEN_TO_DEBATE"),
+        duels.says(better, hunch, duels.answer("E2"), stance="CONVERGING"),
+        duels.says(duels.answer(), duels.answer("P2", "doubt", reason="The plan has no discounts.")),
+        duels.says(),
+    )
+    return [agent], rebut.duel(plan, agents=[agent], fail_on="major")
+
+
 def plain(format):
     def debate(root):
         agent = in_seat_order(debates.answer)
@@ -71,6 +97,7 @@ def plain(format):
 
 
 DEBATES = {name: plain(name) for name in debates.FORMATS} | {
+    "duel-points": duel_with_points,
     "verify-proven": proven_change,
     "pair-guarded": guarded_pair,
 }
