@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,15 @@ from rebut.core.diffs import Line, hunks, preamble
 MAX_ROWS = 2000
 
 _FILE = re.compile(r"^diff --git (.*)\n", re.MULTILINE)
-_HEADERS = ("index ", "--- ", "+++ ", "new file mode 100644", "deleted file mode")
+_HEADERS = (
+    "diff --git ",
+    "similarity ",
+    "index ",
+    "--- ",
+    "+++ ",
+    "new file mode 100644",
+    "deleted file mode",
+)
 
 Finding = Mapping[str, Any]
 """As in a result's `findings`."""
@@ -51,13 +59,18 @@ class Diff:
     """The findings that accuse none of the rows."""
 
 
-def parse(diff: str, findings: Sequence[Finding] = ()) -> Diff:
-    """Every file is named, those with findings first, but only the first `MAX_ROWS` rows of all are kept."""
+def by_file(diff: str) -> list[tuple[str, str]]:
     _, *pieces = _FILE.split(diff)
-    bodies = zip(map(_path, pieces[::2]), pieces[1::2], strict=True)
+    # Without renames the names are "a/PATH b/PATH", and PATH may hold spaces.
+    paths = (names[: len(names) // 2].strip('"').removeprefix("a/") for names in pieces[::2])
+    return list(zip(paths, pieces[1::2], strict=True))
+
+
+def parse(diffs: Iterable[tuple[str, str]], findings: Sequence[Finding] = ()) -> Diff:
+    """From each path and its diff. Files with findings come first, and only `MAX_ROWS` rows of all are kept."""
     accused = [finding["accused"]["path"] for finding in findings]
     files, room = [], MAX_ROWS
-    for path, body in sorted(bodies, key=lambda file: [*accused, file[0]].index(file[0])):
+    for path, body in sorted(diffs, key=lambda file: [*accused, file[0]].index(file[0])):
         lines = list(_lines(body))
         kinds = [line.kind for line in lines]
         rows = [Row(line) for line in lines[:room]]
@@ -68,11 +81,6 @@ def parse(diff: str, findings: Sequence[Finding] = ()) -> Diff:
         it for it, path in zip(findings, accused, strict=True) if not _place(it, rows_of.get(path, []))
     ]
     return Diff(files, elsewhere)
-
-
-def _path(names: str) -> str:
-    # Without renames the line is "a/PATH b/PATH", and PATH may hold spaces.
-    return names[: len(names) // 2].strip('"').removeprefix("a/")
 
 
 def _lines(body: str) -> Iterator[Line]:

@@ -14,11 +14,11 @@ from markupsafe import Markup
 from rebut.core.quoting import printable
 from rebut.core.templates import source
 from rebut.engine.format import tones
-from rebut.ui.web import prose
+from rebut.ui.web import diffs, prose
 from rebut.ui.web.passages import passages
 from rebut.ui.web.visit import Visit
 
-_STYLES = ("page", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
+_STYLES = ("page", "bar", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
 _SCRIPTS = ("page", "replay", "live")
 
 
@@ -76,9 +76,11 @@ def environment() -> Environment:
         words=lambda word: word.replace("_", " "),
         counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
         kind=lambda value: type(value).__name__,
+        diff=diffs.parse,
         passages=passages,
         utc=_utc,
     )
+    environment.globals.update(zip=zip)
     return environment
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +12,7 @@ from rebut.core.evidence import Quote
 from rebut.errors import RebutError
 from rebut.store.protocols import TreeStore
 from rebut.trees.text import as_text
-from rebut.ui.web.diffs import Diff, Finding, parse
+from rebut.ui.web.diffs import by_file
 
 _SURROUNDING_CHARS = 120
 
@@ -29,7 +29,7 @@ class Sources:
     def __init__(self, trees: TreeStore) -> None:
         self._trees = trees
         self._read = cache(self._from_tree)
-        self._diff = cache(self._between)
+        self.diffs = cache(self._diffs)
 
     def excerpt(self, debate: Debate, quote: Quote, margin: int) -> list[Line]:
         """The quote with `margin` lines on either side; alone, where its file can no longer be read."""
@@ -46,17 +46,12 @@ class Sources:
             return as_text(self._trees.get(tree).read(tree, path) or b"", path)
         return ""
 
-    def diff(
-        self, old: str, new: str, findings: Sequence[Finding] = (), paths: Sequence[str] | None = None
-    ) -> Diff | None:
-        """None where a tree can no longer be read."""
+    def _diffs(self, old: str, new: str) -> list[tuple[str, str]] | None:
+        """Each changed path with its diff; None where a tree can no longer be read."""
         with suppress(RebutError):
-            return parse(self._diff(old, new, tuple(paths) if paths else None), findings)
+            self._trees.get(old)
+            return by_file(self._trees.get(new).diff(old, new))
         return None
-
-    def _between(self, old: str, new: str, paths: tuple[str, ...] | None) -> str:
-        self._trees.get(old)
-        return self._trees.get(new).diff(old, new, paths)
 
 
 def _excerpt(text: str, quote: Quote, margin: int) -> list[Line]:
