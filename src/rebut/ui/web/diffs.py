@@ -67,7 +67,7 @@ def by_file(diff: str) -> list[tuple[str, str]]:
 
 
 def parse(diffs: Iterable[tuple[str, str]], findings: Sequence[Finding] = ()) -> Diff:
-    """From each path and its diff. Files with findings come first, and only `MAX_ROWS` rows of all are kept."""
+    """From each path with its diff. Files with findings come first, and only `MAX_ROWS` rows are kept."""
     accused = [finding["accused"]["path"] for finding in findings]
     files, room = [], MAX_ROWS
     for path, body in sorted(diffs, key=lambda file: [*accused, file[0]].index(file[0])):
@@ -91,7 +91,7 @@ def _lines(body: str) -> Iterator[Line]:
 
 
 def _place(finding: Finding, rows: Sequence[Row]) -> bool:
-    """Put a finding on its rows. A number can mean a new line or a removed one, so the words must fit too."""
+    """A number can mean a new line or a removed one, so the words must fit too."""
     first, quoted = finding["accused"]["line"], finding["accused"]["text"].strip().split("\n")
     for kinds in (("added", "same"), ("removed",)):
         numbers = range(first, first + len(quoted))
