@@ -81,6 +81,8 @@ class Format(ABC):
     """The outcomes that wait for a person's decision."""
     can_continue: ClassVar[tuple[str, ...]] = ()
     """The outcomes after which `rebut continue` can go on."""
+    drops_old_files: ClassVar[bool] = False
+    """Whether pruning may take large data files out of the trees of a debate that ended long ago."""
 
     @abstractmethod
     def rules(self) -> "type[Debate]": ...

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 class VerifyFormat(Format):
     name = "verify"
+    drops_old_files = True
     tones: ClassVar = {"good": "SAFE", "bad": "RISKY", "warn": "NEEDS_HUMAN"}
     takes_verdict = ("NEEDS_HUMAN",)
 
