@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from support.agents import HANG, Scripted
@@ -138,3 +139,20 @@ def test_the_participants_start_from_different_sides_and_their_briefs_only_appen
     first, last = critic.briefs[0].parts, critic.briefs[-1].parts
     assert (last[: len(first)], len(last)) == (first, len(first) + 4)
     assert "model-two" not in critic.briefs[-1].prompt
+
+
+def test_a_brief_narrows_the_search_only_to_a_topic_that_the_user_chose(plan):
+    for topic in (None, "What does it cost?"):
+        agent = Scripted(always(ACCEPT))
+        duel(plan, agent, agent, topic=topic)
+        assert ("The user chose this topic" in agent.briefs[0].prompt) == bool(topic)
+
+
+@pytest.mark.parametrize(("name", "heading"), [("plan.rst", "{}\n~~~~~~~~~~~~"), ("plan.adoc", "== {}")])
+def test_a_seat_with_little_room_gets_the_section_on_the_topic_in_any_markup(project, name, heading):
+    parts = [*(f"Part {n}" for n in range(40)), "Eviction", "Thanks"]
+    (project / name).write_text("".join(f"{heading.format(part)}\n\nWords.\nMore.\n\n" for part in parts))
+    agent = Scripted("nonsense", room=400)
+    duel(project / name, agent, agent, topic="Eviction")
+    shown = re.sub(r"(?m)^\d+\| ", "", agent.briefs[0].prompt)
+    assert f"```\n{heading.format('Eviction')}\n\nWords.\nMore." in shown

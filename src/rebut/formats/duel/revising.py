@@ -81,7 +81,9 @@ def revise(id: str, points: Sequence[str] = (), *, apply: bool = False, root: Ro
         conflicts=[{"point": point, "reason": reason} for point, reason in conflicts.items()],
         applied=applied,
         exit_status=HAS_CONFLICTS if conflicts else 0,
-        patch_bytes=readable if before.is_wide else patch(before.data, after.data, name),
+        patch_bytes=readable
+        if before.is_wide or before.encoding == "utf-8"
+        else patch(before.data, after.data, name),
         report=render(
             "duel/revised.txt",
             duel=duel,

@@ -41,8 +41,8 @@ def duel(
     _require_severity(fail_on)
     doc = read(document, options.get("root"))
     with Project(options.get("root"), near=doc.folder) as project, Launcher(project, options) as launcher:
-        source = _Subject.of(project, doc, topic)
-        latest = source.latest_duel()
+        subject = _Subject.of(project, doc, topic)
+        latest = subject.latest_duel()
         before = latest.seats if latest and not latest.closed else {}
         # Whoever joined in person keeps their seat, and the launcher fills what is left.
         names = [*before, *(name for name in LAUNCHER_SEATS if name not in before)][:2]
@@ -54,12 +54,12 @@ def duel(
             )
         launcher.assign(mine, before)
         _label(launcher, model_id)
-        if latest and source.is_settled_by(latest) and not again:
+        if latest and subject.is_settled_by(latest) and not again:
             launcher.watcher.note("This duel was argued to its end. --again starts a new one.")
-            return _judged(project.result(latest.id), source, fail_on)
+            return _judged(project.result(latest.id), subject, fail_on)
         launcher.prepare()
-        id = _enter(launcher, source, whole=True, again=again, fail_on=fail_on)
-        return _judged(launcher.run(id), source, fail_on)
+        id = _enter(launcher, subject, whole=True, again=again, fail_on=fail_on)
+        return _judged(launcher.run(id), subject, fail_on)
 
 
 def join(
@@ -79,25 +79,25 @@ def join(
     if not 0 < len(name) <= MAX_NAME_CHARS:
         raise InputError(f"A participant's name must have 1 to {MAX_NAME_CHARS} characters. Choose another.")
     with Project(options.get("root"), near=doc.folder) as project, Launcher(project, options) as launcher:
-        source = _Subject.of(project, doc, topic)
+        subject = _Subject.of(project, doc, topic)
         if options.get("agents"):
             launcher.assign([name])
         else:
             launcher.fill(Seat(name=name, harness=cli.host() or "unknown"), OPEN)
         _label(launcher, model_id)
-        latest = source.latest_duel()
-        if latest and source.is_settled_by(latest) and not again:
-            return _judged(project.result(latest.id), source, fail_on)
+        latest = subject.latest_duel()
+        if latest and subject.is_settled_by(latest) and not again:
+            return _judged(project.result(latest.id), subject, fail_on)
         launcher.prepare()
-        id = _enter(launcher, source, whole=False, again=again, fail_on=fail_on)
+        id = _enter(launcher, subject, whole=False, again=again, fail_on=fail_on)
         for other in project.log.find(format=Duel.format, stage="waiting for a participant"):
-            if other.id != id and (other.key or "").startswith(f"{source.path}\n"):
+            if other.id != id and (other.key or "").startswith(f"{subject.path}\n"):
                 launcher.watcher.note(
                     f"Duel {other.id} on this document is waiting for a participant, but on another topic. "
                     f"To join that one, give --topic {other.title!r}."
                 )
         result = project.result(id) if launcher.seats[name].is_open else launcher.run(id)
-        return _judged(result, source, fail_on)
+        return _judged(result, subject, fail_on)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class _Subject:
         name = PIPED_NAME
         if path := document.path:
             name = (path.relative_to(project.root) if path.is_relative_to(project.root) else path).as_posix()
-        topic = one_line(topic or "") or one_line(infer_topic(document.text, name))
+        topic = one_line(topic or "") or infer_topic(document.text, name)
         if len(topic) > MAX_TOPIC_CHARS:
             raise InputError(f"The topic is over {MAX_TOPIC_CHARS:,} characters. Give a shorter --topic.")
         return cls(project, name, document.text, topic, piped=path is None)
@@ -129,14 +129,10 @@ class _Subject:
         """The last one on this topic. Where the topic is the file's title, it may have had another."""
         if self.piped and self.topic == PIPED_NAME:
             return None  # With neither a name nor a title, nothing says that this is the same document.
-        if not self.piped and _is_title(self.topic, self.text, self.path):
-            duels = (
-                self.look(one.id) for one in self.project.log.find(format=Duel.format, lineage=self.path)
-            )
-            alike = (
-                d for d in duels if d.title == self.topic or _is_title(d.title, d.opened.text, self.path)
-            )
-            latest = next((duel for duel in alike if duel.closed), latest)
+        if not self.piped and self.topic == infer_topic(self.text, self.path):
+            on_file = self.project.log.find(format=Duel.format, lineage=self.path)
+            ended = (self.look(summary.id) for summary in on_file if summary.outcome)
+            latest = next((duel for duel in ended if duel.topic_is_title or duel.title == self.topic), latest)
         return None if again and latest and latest.opened.text == self.text else latest
 
     def is_settled_by(self, duel: Duel) -> bool:
@@ -150,15 +146,15 @@ class _Subject:
 
 
 def _enter(
-    launcher: Launcher, source: _Subject, *, whole: bool, again: bool, fail_on: Severity | None
+    launcher: Launcher, subject: _Subject, *, whole: bool, again: bool, fail_on: Severity | None
 ) -> str:
-    """Seat the launcher's participants in the source's unfinished duel, or in a new one."""
+    """Seat the launcher's participants in the subject's unfinished duel, or in a new one."""
     project = launcher.project
     # Under one lock, two who come at the same instant get one duel, and two duels never share a record.
     with project.locks.exclusive("duels"):
-        latest = source.latest_duel()
+        latest = subject.latest_duel()
         if latest and not latest.closed:
-            if source.piped and latest.opened.text != source.text:
+            if subject.piped and latest.opened.text != subject.text:
                 raise InputError(
                     f"{latest.id} is unfinished, and is about other piped text on this topic. "
                     f"Give another --topic, or finish it with `rebut continue {latest.id}`."
@@ -169,16 +165,16 @@ def _enter(
             launcher.claim(latest.id, whole=whole)
             resumed: list[Event] = [launcher.resumed()] if stalled else []
             return project.mailbox.change(latest.id, lambda duel: [*resumed, *launcher.joins(duel)]).id
-        followed = source.followed_duel(latest, again=again)
+        followed = subject.followed_duel(latest, again=again)
         opened = DuelOpened(
-            path=source.path,
-            text=source.text,
-            topic=source.topic,
-            record=latest.record if latest else source.free_record(),
+            path=subject.path,
+            text=subject.text,
+            topic=subject.topic,
+            record=latest.record if latest else subject.free_record(),
             earlier=latest.records()[latest.record] if latest else "",
-            piped=source.piped,
+            piped=subject.piped,
             follows=followed.id if followed else None,
-            earlier_points=followed.point_list.carried_to(source.text) if followed else (),
+            earlier_points=followed.point_list.carried_to(subject.text) if followed else (),
             fail_on=fail_on,
             turn_timeout=launcher.turn_timeout,
             unconfined=launcher.unconfined,
@@ -194,21 +190,17 @@ def _label(launcher: Launcher, model_id: str | None) -> None:
             launcher.seats[name] = seat.model_copy(update={"model": label})
 
 
-def _is_title(topic: str, text: str, path: str) -> bool:
-    return topic == one_line(infer_topic(text, path))
-
-
 def _require_severity(fail_on: str | None) -> None:
     if fail_on is not None and fail_on not in SEVERITIES:
         raise InputError(f"{fail_on!r} is no severity to fail on. Give one of: {', '.join(SEVERITIES)}.")
 
 
-def _judged(result: Result, source: _Subject, fail_on: Severity | None) -> Result:
+def _judged(result: Result, subject: _Subject, fail_on: Severity | None) -> Result:
     """By this command's `fail_on`, which need not be the one that the duel began with."""
     if result.outcome not in ARGUED_OUT:
         return result
-    duel = source.look(result.id)
-    threshold = replace(duel.threshold(fail_on), outdated=bool(fail_on) and duel.opened.text != source.text)
+    duel = subject.look(result.id)
+    threshold = replace(duel.threshold(fail_on), outdated=bool(fail_on) and duel.opened.text != subject.text)
     conclusion = duel.conclusion_at(threshold, result.record)
     text = result.text.removesuffix(result.conclusion) + conclusion
     return replace(result, exit_status=threshold.exit_status, conclusion=conclusion, text=text)

@@ -29,7 +29,7 @@ from rebut.errors import InputError
 from rebut.formats.duel.rules.edits import Revision, revision
 from rebut.formats.duel.rules.excerpt import Excerpt, excerpt
 from rebut.formats.duel.rules.faults import faults_of
-from rebut.formats.duel.rules.naming import identity, slug
+from rebut.formats.duel.rules.naming import identity, infer_topic, slug
 from rebut.formats.duel.rules.points import EarlierPoint, ListedPoint, PointList
 from rebut.formats.duel.rules.summary import Summary, summarize
 from rebut.formats.duel.rules.threshold import Threshold, threshold
@@ -173,7 +173,13 @@ class Duel(Debate):
         )
 
     def excerpt(self, seat: Seat) -> Excerpt:
-        return excerpt(self.opened.text, self.opened.topic, seat.room)
+        markdown = self.opened.path.lower().endswith((".md", ".markdown", ".mdx"))
+        return excerpt(self.opened.text, self.opened.topic, seat.room, markdown=markdown)
+
+    @cached_property
+    def topic_is_title(self) -> bool:
+        """If not, the user chose what to argue about."""
+        return self.title == infer_topic(self.opened.text, self.opened.path)
 
     def is_critic(self, seat: str) -> bool:
         return seat == next(iter(self.seats))

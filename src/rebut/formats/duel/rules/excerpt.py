@@ -9,7 +9,8 @@ from functools import lru_cache
 
 from rebut.core.tokens import estimate_tokens
 
-_HEADING = re.compile(r" {0,3}(#{1,6}|={1,6})\s")
+_HEADING = re.compile(r" {0,3}#{1,6}\s")
+_ASCIIDOC_HEADING = re.compile(r"={1,6} \S")
 _UNDERLINE = re.compile(r"([=~^*+#-])\1{2,}\s*$")
 _FENCE = re.compile(r"\s*(```|~~~)")
 # Scripts without spaces are matched by pairs of characters.
@@ -48,11 +49,11 @@ class Excerpt:
 
 
 @lru_cache(maxsize=8)
-def excerpt(text: str, topic: str, room: int | None) -> Excerpt:
+def excerpt(text: str, topic: str, room: int | None, *, markdown: bool = True) -> Excerpt:
     whole = Passage(1, tuple(text.removesuffix("\n").split("\n")))
     if room is None or whole.tokens <= room:
         return Excerpt((whole,))
-    passages = list(_passages(whole.lines, room // 6))
+    passages = list(_passages(whole.lines, room // 6, markdown))
     shown, spare = [], room
     for passage in _by_relevance(passages, topic):
         if passage.tokens <= spare:
@@ -67,12 +68,13 @@ def excerpt(text: str, topic: str, room: int | None) -> Excerpt:
     return Excerpt(tuple(shown), tuple((end + 1, start - 1) for end, start in ends if start > end + 1))
 
 
-def _passages(lines: tuple[str, ...], most_tokens: int) -> Iterator[Passage]:
+def _passages(lines: tuple[str, ...], most_tokens: int, markdown: bool) -> Iterator[Passage]:
     """Sections, with the long ones cut into pieces that each remember their heading."""
     start, size, heading, in_fence = 0, 0, "", False
     for index, line in enumerate(lines):
-        in_fence ^= bool(_FENCE.match(line)) and not _is_underlined(lines, index - 1)
-        opens_section = not in_fence and (bool(_HEADING.match(line)) or _is_underlined(lines, index))
+        in_fence ^= markdown and bool(_FENCE.match(line))
+        is_title = not markdown and (bool(_ASCIIDOC_HEADING.match(line)) or _is_underlined(lines, index))
+        opens_section = is_title or (not in_fence and bool(_HEADING.match(line)))
         tokens = estimate_tokens(line) + _NUMBER_TOKENS
         if index > start and (opens_section or size + tokens > most_tokens):
             yield Passage(start + 1, lines[start:index], heading)
@@ -83,7 +85,7 @@ def _passages(lines: tuple[str, ...], most_tokens: int) -> Iterator[Passage]:
 
 
 def _is_underlined(lines: tuple[str, ...], index: int) -> bool:
-    if not 0 <= index < len(lines) - 1:
+    if index == len(lines) - 1:
         return False
     words, below = lines[index].strip(), lines[index + 1]
     return 3 < len(words) <= len(below) and bool(_UNDERLINE.match(below))

@@ -3,6 +3,7 @@
 import unicodedata
 from pathlib import PurePath
 
+from rebut.core.quoting import one_line
 from rebut.formats.duel.rules.titles import title
 
 _SLUG_BYTES = 80
@@ -10,7 +11,7 @@ MAX_TOPIC_CHARS = 2_000
 
 
 def infer_topic(text: str, path: str) -> str:
-    return title(text, PurePath(path).suffix.lower())[:MAX_TOPIC_CHARS] or PurePath(path).stem
+    return one_line(title(text, PurePath(path).suffix.lower())[:MAX_TOPIC_CHARS] or PurePath(path).stem)
 
 
 def identity(path: str, topic: str) -> str:
