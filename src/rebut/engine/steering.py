@@ -1,25 +1,37 @@
 """What a person can do to a debate once it has begun."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Literal, Unpack, get_args
 
 from rebut.core.debate import Continuation, Debate
 from rebut.core.events import Decided, Event, Interrupted, Resumed
 from rebut.core.quoting import printable
-from rebut.engine.format import format_named
+from rebut.engine import pruning
+from rebut.engine.format import format_named, formats
 from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project, Root
 from rebut.engine.records import Record
 from rebut.engine.result import Result
 from rebut.errors import InputError
-from rebut.store.sqlite.locks import ENGINE
+from rebut.store.protocols import ENGINE
 from rebut.store.summary import Summary
 
 
-def resume(id: str, *, how: Continuation = "resume", note: str = "", **options: Unpack[Options]) -> Result:
+def resume(
+    id: str,
+    *,
+    how: Continuation = "resume",
+    note: str = "",
+    guards: Sequence[str] = (),
+    **options: Unpack[Options],
+) -> Result:
     """Go on with an interrupted debate at the very turn that is missing; with a pair, in another way too."""
     if how not in get_args(Continuation):
         raise InputError(f"{how!r} is no way to continue. Give {', '.join(get_args(Continuation))}.")
+    guards = [guards] if isinstance(guards, str) else guards
+    if not all(guard.strip() for guard in guards):
+        raise InputError("A --guard is empty. Give the command that runs the project's tests.")
     with Project(options.get("root")) as project:
         summary = project.locate(id)
         if successor := project.successor(summary):
@@ -32,11 +44,14 @@ def resume(id: str, *, how: Continuation = "resume", note: str = "", **options: 
             debate = logged or format_named(summary.format).adopt(launcher, summary.id, how)
             if not debate:
                 return project.result(summary.id)
-            return _go_on(launcher, debate, how, launcher.resumed(printable(note)))
+            return _go_on(launcher, debate, how, launcher.resumed(printable(note)), guards)
 
 
-def _go_on(launcher: Launcher, debate: Debate, how: Continuation, resumed: Resumed) -> Result:
+def _go_on(
+    launcher: Launcher, debate: Debate, how: Continuation, resumed: Resumed, guards: Sequence[str]
+) -> Result:
     project, id, format = launcher.project, debate.id, format_named(debate.format)
+    new_guards = debate.with_guards(guards) if guards else ()
     if goes_on := not debate.after(*debate.continuation(how, resumed)).closed:
         format.reseat(launcher, debate)
     launcher.claim(id)
@@ -49,7 +64,7 @@ def _go_on(launcher: Launcher, debate: Debate, how: Continuation, resumed: Resum
     missed = format.catch_up(launcher, latest, goes_on=goes_on)
 
     def going_on(debate: Debate) -> list[Event]:
-        return [*launcher.joins(debate), *missed, *debate.continuation(how, resumed)]
+        return [*launcher.joins(debate), *missed, *new_guards, *debate.continuation(how, resumed)]
 
     if is_logged:
         project.mailbox.change(id, going_on)
@@ -100,24 +115,50 @@ def cancel(id: str, *, root: Root = None) -> Result:
 
 
 def delete(id: str, *, root: Root = None) -> str:
-    """Remove a debate and its record for good, and give its whole id."""
+    """Remove for good a debate, its record and the code that only it held, and give its whole id."""
     with Project(root) as project:
-        summary = _at_rest(project, id)
-        if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
-            raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
-        shares_record = project.successor(summary)
-        is_logged = project.is_logged(summary.id)
-        if records := project.shared_records.get(summary.format):
-            records.remove(summary.id)
-        if not is_logged:
-            return summary.id
-        project.log.delete(summary.id)
-        if not shares_record:
-            Record(project.root, summary.record).remove()
-            earlier = [other for other in project.log.summaries() if other.record == summary.record]
-            if earlier:
-                project.result(earlier[-1].id)
+        id = _remove(project, id)
+        pruning.free(project.root)
+        return id
+
+
+def prune(*, delete: Sequence[str] = (), root: Root = None) -> int:
+    """Delete these debates, then free all the frozen code that can go. Gives the bytes freed."""
+    with Project(root) as project:
+        for id in delete:
+            _remove(project, id)
+        return pruning.free(project.root, old_files=True)
+
+
+def ended_before(days: int, *, root: Root = None) -> list[str]:
+    """The logged debates that began over `days` ago, have ended, and wait for nobody. Oldest first."""
+    limit = datetime.now(UTC) - timedelta(days=days)
+    with Project(root) as project:
+        return [
+            debate.id
+            for debate in reversed(project.debates())
+            if debate.logged and debate.outcome and datetime.fromisoformat(debate.created) < limit
+            if (format := formats().get(debate.format))
+            and not format.awaits_decision(debate.outcome, debate.details)
+        ]
+
+
+def _remove(project: Project, id: str) -> str:
+    summary = _at_rest(project, id)
+    if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
+        raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
+    shares_record = project.successor(summary)
+    is_logged = project.is_logged(summary.id)
+    if records := project.shared_records.get(summary.format):
+        records.remove(summary.id)
+    if not is_logged:
         return summary.id
+    project.log.delete(summary.id)
+    if not shares_record:
+        Record(project.root, summary.record).remove()
+        for earlier in project.log.find(record=summary.record, limit=1):
+            project.result(earlier.id)
+    return summary.id
 
 
 def _at_rest(project: Project, id: str) -> Summary:

@@ -209,6 +209,7 @@ def _pieces(output: IO[bytes], size: int, digest: str) -> Iterator[bytes]:
 
 def lost(detail: str) -> RebutError:
     return RebutError(
-        f"A frozen tree cannot be read ({detail}). Either .rebut/trees was removed, or the repository "
-        "lacks the commit that it came from. Fetch that commit in full, or start a new debate."
+        f"A frozen tree cannot be read ({detail}). Either .rebut/trees was removed, or an old debate's large "
+        "files were pruned, or the repository lacks the commit that the tree came from. "
+        "Fetch that commit in full, or start a new debate."
     )

@@ -9,6 +9,7 @@ from rebut.engine.format import modules
 from rebut.errors import RebutError
 from rebut.ui.cli.options import root_option
 from rebut.ui.cli.output import fail, on_terminal
+from rebut.ui.cli.streams import prepare_streams
 
 _COMMANDS = {
     "list": "debates:list_",
@@ -16,6 +17,7 @@ _COMMANDS = {
     "continue": "steering:continue_",
     "verdict": "steering:verdict",
     "delete": "steering:delete",
+    "prune": "steering:prune",
     "wait": "seats:wait",
     "say": "seats:say",
     "watch": "watch:watch",
@@ -70,16 +72,23 @@ def rebut(context: click.Context, root: str | None) -> int:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_streams()
     try:
         sys.exit(rebut.main(prog_name="rebut", standalone_mode=False))
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "rebut"
         fail(f"{error.format_message()} See `{command} --help`.", 2)
+    except click.ClickException as error:
+        fail(error.format_message(), 2)
     except RebutError as error:
         fail(str(error), error.exit_status)
     except click.Abort:
         fail("Stopped. No accepted turn is lost: `rebut continue ID --resume` goes on from here.", 130)
     except OSError as error:
         fail(f"{error}. Fix that, and run the command again.", RebutError.exit_status)
+    except SystemExit:
+        raise
+    except BaseException as error:  # Python would exit with 1, which means that the code is risky.
+        from rebut.engine.crashes import crash_message
+
+        fail(crash_message(error), RebutError.exit_status)

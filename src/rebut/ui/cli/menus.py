@@ -172,6 +172,14 @@ def ask_verdict(
     return {"decision": decision, "reason": reason, "require": required}
 
 
+def confirm_pruning(which: str, days: int) -> bool:
+    choices = [
+        Choice("Keep them", False),
+        Choice("Delete them", True, f"rebut prune --older-than {days} --yes"),
+    ]
+    return bool(choose(f"Delete {which} and their records for good?", choices))
+
+
 def confirm_deleting(id: str) -> bool:
     choices = [Choice("Keep it", False), Choice("Delete it", True, f"rebut delete {id} --yes")]
     return bool(choose(f"Delete {id} and its record for good?", choices))

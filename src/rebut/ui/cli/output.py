@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -32,7 +33,8 @@ def print_json(value: object) -> None:
 def fail(message: str, status: int) -> NoReturn:
     click.echo(f"{click.style('rebut:', fg='red')} {printable(message)}", err=True)
     if "--json" in sys.argv:
-        print_json({"error": message})
+        with suppress(OSError):
+            print_json({"error": message})
     sys.exit(status)
 
 

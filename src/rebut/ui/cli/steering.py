@@ -1,4 +1,4 @@
-"""`rebut continue`, `rebut verdict` and `rebut delete`."""
+"""`rebut continue`, `rebut verdict`, `rebut delete` and `rebut prune`."""
 
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ _WAYS = ("resume", "restart", "abandon", "another_round")
 @click.option("--abandon", is_flag=True, help="End a pair debate as rejected.")
 @click.option("--another-round", is_flag=True, help="Give an escalated pair debate one more round.")
 @click.option("--note", default="", help="Something for every seat to read.")
+@click.option("--guard", "guards", multiple=True, metavar="CMD", help="Replace a pair's guards. Repeatable.")
 @running_options
 def continue_(id: str | None, as_json: bool, root: str | None, **options: Any) -> int:
     """Go on with an interrupted or escalated debate."""
@@ -78,7 +79,7 @@ def verdict(id: str | None, as_json: bool, root: str | None, **given: Any) -> in
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @common_options
 def delete(id: str | None, yes: bool, as_json: bool, root: str | None) -> None:
-    """Delete a debate and its record. A pair's edits stay, and can no longer be undone."""
+    """Delete a debate, its record and its frozen code. A pair's edits stay, and can no longer be undone."""
     from rebut.engine import steering
     from rebut.engine.project import Project
 
@@ -99,3 +100,33 @@ def delete(id: str | None, yes: bool, as_json: bool, root: str | None) -> None:
         print_json({"id": id, "deleted": True})
     else:
         print_text(f"Deleted {id}.")
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    type=click.IntRange(0, 100_000),
+    metavar="DAYS",
+    help="Also delete the ended debates that began earlier, and with them their records and undos.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before deleting debates.")
+@common_options
+def prune(older_than: int | None, yes: bool, as_json: bool, root: str | None) -> None:
+    """Free the space in .rebut that no debate needs."""
+    from rebut.engine import steering
+
+    ids = [] if older_than is None else steering.ended_before(older_than, root=root)
+    if ids and not yes:
+        which = ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if ids[5:] else "")
+        if not can_ask(as_json):
+            raise InputError(f"Deleting {which} cannot be undone. Add --yes to go on.")
+        from rebut.ui.cli.menus import confirm_pruning
+
+        ids = ids if confirm_pruning(which, older_than or 0) else []
+    freed = steering.prune(delete=ids, root=root)
+    if as_json:
+        print_json({"deleted": ids, "freed_bytes": freed})
+    else:
+        deleted = f"Deleted {len(ids):,} debate{'s' * (len(ids) > 1)}. " if ids else ""
+        amount = f"{freed / 1e6:,.1f} MB" if freed >= 100_000 else f"{freed:,} bytes"
+        print_text(deleted + (f"Freed {amount} of frozen code." if freed else "There is nothing to free."))

@@ -13,6 +13,7 @@ from mcp.server import Server, ServerRequestContext
 
 from rebut.agents.cli import mark_host
 from rebut.core.templates import render
+from rebut.engine.crashes import crash_message
 from rebut.engine.format import modules
 from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError, did_you_mean
@@ -55,6 +56,8 @@ def _server(context: ToolContext) -> Server[Any]:
             result = await _call(context, call)
         except (RebutError, OSError) as error:
             return _text(str(error), is_error=True)
+        except Exception as error:
+            return _text(crash_message(error), is_error=True)
         return _text(json.dumps(result, ensure_ascii=False, separators=(",", ":")))
 
     return Server(

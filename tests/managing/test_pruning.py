@@ -1,0 +1,103 @@
+"""What `delete` and `prune` free, and what they must keep."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import command, pairs, reviews
+from support.checkouts import git, repository, write
+
+import rebut
+from rebut.engine import pruning, steering
+from rebut.engine.project import Project
+from rebut.trees.frozen import Trees
+from rebut.trees.pruning import size
+
+IMAGE_BYTES = 200_000
+
+
+def image(seed):
+    return random.Random(seed).randbytes(IMAGE_BYTES)
+
+
+def review(shop, seed):
+    write(shop, {"logo.png": image(seed)})
+    return rebut.verify(None, ["shop.py"], agents=reviews.seats()).id
+
+
+def tree_of(shop, id):
+    with Project(shop) as project:
+        return project.mailbox.look(id).tree
+
+
+def stored(root, algorithm="sha1"):
+    """The content of every object."""
+    return git(root / ".rebut/trees" / algorithm, "cat-file", "--batch-all-objects", "--batch")
+
+
+@pytest.mark.parametrize(("algorithm", "others"), [("sha1", 0), ("sha1", 150), ("sha256", 150)])
+def test_deleting_frees_what_only_that_debate_held(project, algorithm, others):
+    repository(project, {"shop.py": reviews.CORRECT}, f"--object-format={algorithm}")
+    write(project, {".env": "KEY=hunter2\n", **{f"notes/{n}.txt": f"Note {n}" for n in range(others)}})
+    first = review(project, 1)
+    (project / ".env").unlink()
+    second = review(project, 2)
+    assert "hunter2" in stored(project, algorithm)
+
+    rebut.delete(first)
+    assert "hunter2" not in stored(project, algorithm)
+    trees, tree = Trees(project), tree_of(project, second)
+    assert len(trees.read_many(tree, trees.nodes(tree))) == others + 2
+    rebut.delete(second)
+    assert size(project) == 0
+
+
+def test_a_tree_that_is_saved_but_not_yet_logged_is_kept(shop):
+    id, starting = review(shop, 1), Trees(shop)
+    tree = starting.freeze()
+    assert command.rebut("delete", id, "--yes").status == 0
+    assert Trees(shop).read(tree, "logo.png") == image(1)
+    del starting
+    assert command.rebut("prune", "--json").json["freed_bytes"] > IMAGE_BYTES
+
+
+def test_freezing_and_pruning_at_once_lose_nothing(shop):
+    write(shop, {f"notes/{n}.txt": f"Note {n}" for n in range(120)})
+
+    def freeze_and_read(_):
+        trees = Trees(shop)
+        return len(trees.files(trees.freeze()))
+
+    with ThreadPoolExecutor(3) as pool:
+        pruned = [pool.submit(lambda: [steering.prune(root=shop) for _ in range(6)])]
+        assert set(pool.map(freeze_and_read, range(12))) == {121}
+        pruned[0].result()
+
+
+def test_pruning_during_and_after_a_pair_keeps_its_undo_and_redo(shop, monkeypatch):
+    monkeypatch.setattr(pruning, "KEPT_WHOLE", 1)
+    inner = write(repository(shop / "inner", {"a.py": "a\n"}), {"logo.png": image(1)})
+
+    def prunes_and_accepts(brief, workspace):
+        steering.prune(root=shop)
+        return pairs.ACCEPT
+
+    build = pairs.writes({"shop.py": reviews.CORRECT, "inner/logo.png": None})
+    id = pairs.debate([build], [prunes_and_accepts]).id
+    review(shop, 2)
+    steering.prune()
+    command.rebut("undo", id)
+    assert (inner / "logo.png").read_bytes() == image(1)
+    steering.prune()
+    command.rebut("undo", id, "--redo")
+    assert (shop / "shop.py").read_text() == reviews.CORRECT
+
+
+def test_prune_deletes_debates_only_when_told_and_never_one_that_waits(shop):
+    waiting = pairs.debate([pairs.BUILD], [pairs.REJECT], max_rounds=1).id
+    ended = review(shop, 1)
+    assert command.rebut("prune", "--older-than", "1", "--json").json["deleted"] == []
+    refused = command.rebut("prune", "--older-than", "0")
+    assert (refused.status, "--yes" in refused.err) == (2, True)
+    assert command.rebut("prune", "--older-than", "0", "--yes", "--json").json["deleted"] == [ended]
+    assert [debate.id for debate in rebut.debates()] == [waiting]
