@@ -4,8 +4,11 @@ import pytest
 from support.checkouts import repository, write
 
 from rebut.core.access import Access
-from rebut.sandbox import find_sandbox
+from rebut.sandbox import RunSettings, find_sandbox
 from rebut.trees.frozen import Trees
+
+# bubblewrap-copy shares its mounts with the first and its copies with the last.
+LINUX = ["bubblewrap", pytest.param("bubblewrap-copy", marks=pytest.mark.slow), "landlock"]
 
 
 @pytest.fixture(autouse=True)
@@ -25,14 +28,14 @@ def root(tmp_path):
     return write(folder, {"draft.py": "uncommitted\n", ".env": "hunter2", "lib/tls.key": "hunter2"})
 
 
-@pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"])
+@pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else LINUX)
 async def sandbox_for(request, monkeypatch):
-    """Opens each real sandbox in turn, on a folder of the test's choice."""
+    """Opens each real sandbox in turn, on a folder and with the run settings of the test's choice."""
     monkeypatch.setenv("REBUT_SANDBOX", request.param)
     opened = []
 
-    async def open_sandbox(folder):
-        opened.append(await find_sandbox(folder))
+    async def open_sandbox(folder, **settings):
+        opened.append(await find_sandbox(folder, settings=RunSettings(**settings)))
         if not opened[-1].can_run:
             pytest.skip(f"{request.param} does not work on this machine")
         return opened[-1]
@@ -50,3 +53,13 @@ async def sandbox(sandbox_for, root):
 @pytest.fixture
 def view(sandbox, root):
     return sandbox.workspace(Access.RUN, Trees(root).freeze())
+
+
+@pytest.fixture
+def view_with(sandbox_for, root):
+    """A view of the project as it is when called, under these run settings."""
+
+    async def open_view(**settings):
+        return (await sandbox_for(root, **settings)).workspace(Access.RUN, Trees(root).freeze())
+
+    return open_view

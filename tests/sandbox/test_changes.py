@@ -9,7 +9,7 @@ from support.checkouts import commit, contents, write
 
 from rebut.core.access import Access
 from rebut.errors import RebutError
-from rebut.sandbox import Program, workspace
+from rebut.sandbox import Program, commands
 from rebut.trees import disk
 
 
@@ -79,12 +79,12 @@ async def test_a_full_disk_deletes_nothing(sandbox, seat, root, monkeypatch):
 @in_a_copy
 @pytest.mark.parametrize("script", ["echo seat > a.py", "rm a.py"])
 async def test_what_the_user_edits_meanwhile_is_not_overwritten(sandbox, seat, root, script, monkeypatch):
-    async def user_edits_too(*args, execute=workspace.execute, **options):
+    async def user_edits_too(*args, execute=commands.execute, **options):
         done = await execute(*args, **options)
         write(root, {"a.py": "VALUE = 2\n"})
         return done
 
-    monkeypatch.setattr(workspace, "execute", user_edits_too)
+    monkeypatch.setattr(commands, "execute", user_edits_too)
     await kept_copy(seat.run(script), sandbox, "a.py is no longer")
     assert (root / "a.py").read_text() == "VALUE = 2\n"
 

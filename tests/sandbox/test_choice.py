@@ -66,7 +66,7 @@ async def test_a_reading_seat_runs_no_command(sandbox):
 
 async def test_an_unknown_name_lists_the_real_ones(root, monkeypatch):
     monkeypatch.setenv("REBUT_SANDBOX", "docker")
-    with pytest.raises(InputError, match="bubblewrap, landlock, seatbelt or none"):
+    with pytest.raises(InputError, match="bubblewrap-copy, landlock, seatbelt or none"):
         await find_sandbox(root)
 
 

@@ -1,8 +1,10 @@
 """`rebut.toml`: the user's own, and the project's.
 
-A checkout is not trusted. Its file may pick among agents, but never name a program, an address or a key.
+A checkout is not trusted. Its file may pick among agents, but never name an agent's program, an address or a
+key. Its commands run only in the sandbox, which it cannot widen.
 """
 
+import json
 import os
 import posixpath
 import re
@@ -10,9 +12,9 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast, get_args
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
 from rebut.agents import cli
 from rebut.agents.slot import Slot
@@ -20,16 +22,19 @@ from rebut.core.events import OPEN
 from rebut.core.model import Model, Text
 from rebut.core.validation import explain
 from rebut.errors import InputError, did_you_mean
+from rebut.sandbox.settings import ALLOW_VARIABLE, DEFAULT_RUN_SECONDS, Permission, RunSettings
 from rebut.trees.frozen import Trees
 from rebut.trees.secrets import is_hidden
 from rebut.trees.text import as_text, read_text
 
 FILE_NAME = "rebut.toml"
 MAX_CONFIG_BYTES = 1_000_000
+MAX_SETTING_CHARS = 20_000
 
 _IN_TOML_WORDS = {
     "tuple_type": "It should be a string or a list of strings",
     "model_type": "It should be a string or a table",
+    "string_pattern_mismatch": "It holds a character that a command or a variable's name cannot",
     "dict_type": "It should be a table",
 }
 
@@ -42,7 +47,34 @@ Effort = Literal["quick", "standard", "thorough"]
 _OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
+_NoNul = StringConstraints(pattern=r"^[^\x00]*$", max_length=MAX_SETTING_CHARS)
+
+
+def _joined(value: object) -> object:
+    """A list of commands, as one that stops at the first failure."""
+    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+        return " &&\n".join(f"{{ {line}\n}}" for line in value if line.strip())
+    return value
+
+
+_Script = Annotated[str, _NoNul, BeforeValidator(_joined)]
+_Value = Annotated[str, _NoNul, BeforeValidator(lambda v: json.dumps(v) if isinstance(v, int | float) else v)]
+
+
+class _Run(Model):
+    install: _Script = ""
+    build: _Script = ""
+    start: _Script = ""
+    timeout: float | None = Field(None, gt=0, le=1e8, strict=True)
+    env: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], _Value] = Field(
+        default_factory=dict
+    )
+    pass_env: _OneOrMore = ()
+    allow: Annotated[tuple[Permission, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
+
+
 class _File(Model):
+    run: _Run = Field(default_factory=_Run.model_construct)
     agents: _OneOrMore = ()
     guards: _OneOrMore = ()
     exclude: _OneOrMore = ()
@@ -63,6 +95,7 @@ class Config:
     effort: Effort | None = None
     ask_above_tokens: int | None = None
     """A debate that is estimated to cost more asks before it starts."""
+    run: RunSettings = field(default_factory=RunSettings)
     turn_timeout: float | None = None
     slots: dict[str, Slot] = field(default_factory=dict)
     readers: dict[str, ProjectFiles] = field(default_factory=dict)
@@ -109,10 +142,35 @@ def load(root: Path, tree: str | None = None) -> Config:
         effort=project.effort or user.effort,
         # The user pays, so the user's limit wins.
         ask_above_tokens=project.ask_above_tokens if user.ask_above_tokens is None else user.ask_above_tokens,
+        run=_run_settings(project.run, user.run, tree),
         turn_timeout=project.turn_timeout or user.turn_timeout,
         slots=project.slots | user.slots,
         readers=dict.fromkeys(project.slots, project_files) | dict.fromkeys(user.slots, user_files),
     )
+
+
+def _run_settings(project: _Run, user: _Run, tree: str | None) -> RunSettings:
+    install = project.install or user.install
+    allowed = {*user.allow, *_allowed_by_variable()}
+    if install and install == user.install:
+        allowed.add("install")
+    return RunSettings(
+        install=install,
+        build=project.build or user.build,
+        start=project.start or user.start,
+        timeout=project.timeout or user.timeout or DEFAULT_RUN_SECONDS,
+        env=user.env | project.env,
+        pass_env=user.pass_env,
+        allowed=frozenset(allowed),
+        base=tree,
+    )
+
+
+def _allowed_by_variable() -> list[Permission]:
+    words, known = os.environ.get(ALLOW_VARIABLE, "").replace(",", " ").split(), get_args(Permission)
+    if unknown := [word for word in words if word not in known]:
+        raise InputError(f"{ALLOW_VARIABLE} holds {unknown[0]!r}. It may list only: {', '.join(known)}.")
+    return cast(list[Permission], words)
 
 
 def _read(path: Path) -> str | None:
@@ -146,7 +204,7 @@ def _parse(text: str | None, path: Path) -> _File:
         first = explain(error, _IN_TOML_WORDS)[0]
         if first.kind != "extra_forbidden":
             raise InputError(f"{path}: {first}. Fix that setting.") from None
-        known = (Slot if len(first.steps) > 1 else _File).model_fields
+        known = (_File if len(first.steps) == 1 else _Run if first.steps[0] == "run" else Slot).model_fields
         advice = did_you_mean(str(first.steps[-1]), known) or f" The settings are: {', '.join(known)}."
         raise InputError(f"{path}: there is no setting {first.key}.{advice}") from None
     except (ValueError, RecursionError) as error:
@@ -155,14 +213,20 @@ def _parse(text: str | None, path: Path) -> _File:
 
 def _check_names(file: _File, path: Path) -> None:
     for name in file.slots:
-        if ":" in name or name.strip().lower() in (*cli.NAMES, "cmd", "local", OPEN):
+        if ":" in name or name.strip().lower() in (*cli.NAMES, "cmd", "acp", "local", OPEN):
             raise InputError(f"{path}: the slot {name!r} would stand in for an agent. Give it another name.")
 
 
 def _distrust(project: _File, path: Path, own: Path) -> None:
+    for key in ("pass_env", "allow"):
+        if getattr(project.run, key):
+            raise InputError(
+                f"{path} sets run.{key}, which a file in a checkout may not do: it would widen the sandbox. "
+                f"Move that setting to {own}."
+            )
     values = [*project.agents, *(slot.agent for slot in project.slots.values())]
     # A model for `local` is a download, and is run in rebut's own process.
-    names_program = any(re.match(r"(cmd|local)\s*:", value.lower()) for value in values)
+    names_program = any(re.match(r"(cmd|acp|local)\s*:", value.lower()) for value in values)
     if names_program or any(slot.names_address_or_key for slot in project.slots.values()):
         raise InputError(
             f"{path} names a program, a download, an address or a key, which a file in a checkout may not "

@@ -1,8 +1,21 @@
-"""Where seats and commands run, and what they may touch there. See docs/safety.md."""
+"""Where seats and commands run, and what they may touch there. See docs/safety.md and docs/projects.md."""
 
 from rebut.sandbox.choice import Probe, Sandbox, find_sandbox, survey
-from rebut.sandbox.process import Completed
+from rebut.sandbox.completed import Completed, Limits
+from rebut.sandbox.process import Connection
 from rebut.sandbox.program import Program
+from rebut.sandbox.settings import RunSettings
 from rebut.sandbox.workspace import Workspace
 
-__all__ = ["Completed", "Probe", "Program", "Sandbox", "Workspace", "find_sandbox", "survey"]
+__all__ = [
+    "Completed",
+    "Connection",
+    "Limits",
+    "Probe",
+    "Program",
+    "RunSettings",
+    "Sandbox",
+    "Workspace",
+    "find_sandbox",
+    "survey",
+]

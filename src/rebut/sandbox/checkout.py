@@ -2,11 +2,14 @@
 
 import os
 import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rebut.sandbox.generated import generated_files
 from rebut.sandbox.scan import Scan
+from rebut.sandbox.toolchains import Toolchain
 from rebut.trees import disk
 from rebut.trees.frozen import Trees
 from rebut.trees.objects import LINK, SUBMODULE
@@ -14,51 +17,80 @@ from rebut.trees.repository import Repository
 from rebut.trees.secrets import hidden_in
 
 _FILES_AT_ONCE = 2_000
-# Made by installing a project, and needed to import it. Other build output could be of another revision.
-_INSTALLED_FILES = ("/_version.py", ".egg-info/PKG-INFO", ".egg-info/entry_points.txt", "/.pnp.cjs")
+_LONG_AGO = 946_684_800  # The year 2000. A zip file can hold no date before 1980.
 
 
 @dataclass(frozen=True)
 class Checkout:
+    """It lies at `top/view/NAME`, and its tools' caches at `top/caches`."""
+
     folder: Path
     live_folders: dict[str, Path]
-    """Live folders, by their place in the view: dependencies, submodules and git's objects."""
+    """Folders that are not copied, by their place in the view: dependencies, submodules and git's objects."""
+    origins: Mapping[Path, Scan]
+    """The folders that dependencies were installed in: the project's, and that of its `install`."""
+    toolchains: dict[Toolchain, list[str]] = field(default_factory=dict)
+    downloads: Path | None = None
+    """What `install` fetched for the toolchains."""
+
+    @property
+    def top(self) -> Path:
+        return self.folder.parent.parent
+
+    @property
+    def caches(self) -> Path:
+        return self.top / "caches"
+
+    def moved_to(self, top: Path) -> "Checkout":
+        return replace(self, folder=top / self.folder.relative_to(self.top))
 
 
-def check_out(trees: Trees, tree: str, folder: Path, live: Scan) -> Checkout:
+def check_out(trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan]) -> Checkout:
+    """Dependency folders and generated files come from the first of `origins` that has them."""
     root, nodes = trees.root, trees.nodes(tree)
     is_hidden = hidden_in(root)
     paths = [path for path in nodes if not is_hidden(path) and "__pycache__/" not in path]
     for parent in {path.rpartition("/")[0] for path in paths} | {""}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     # Folders came first and `create` never replaces, so nothing is written through a link.
-    for start in range(0, len(paths), _FILES_AT_ONCE):
-        for path, data in trees.read_many(tree, paths[start : start + _FILES_AT_ONCE]).items():
-            with suppress(FileExistsError):  # Names that differ only in case, on a disk that ignores it.
-                disk.create(f"{folder}/{path}", nodes[path].mode, data)
+    trees.write_out(tree, paths, folder)
 
     def is_free(path: str) -> bool:
         place = folder / path
         return not os.path.lexists(place) and os.path.realpath(place.parent) == str(place.parent)
 
-    installed = [path for path in live.files if f"/{path}".endswith(_INSTALLED_FILES) and is_free(path)]
-    read = disk.reader(root)
-    for path in trees.ignored(installed):
-        if (found := read(path)) and found[0] != LINK:
-            disk.put(folder, path, *found)
-    submodules = [path for path in paths if nodes[path].mode == SUBMODULE]
-    vendored = trees.ignored(["vendor"] if (root / "vendor").is_dir() else [])
-    unlinked = [
-        path for path in (*submodules, *vendored) if os.path.realpath(root / path) == str(root / path)
-    ]
+    def left_out(origin: Path, paths: list[str]) -> list[str]:
+        """A live file that is not ignored belongs to another tree."""
+        return trees.ignored(paths) if origin == root else paths
+
+    live_folders: dict[str, Path] = {}
+    for origin, found in origins.items():
+        read = disk.reader(origin)
+        for path in left_out(origin, list(filter(is_free, generated_files(origin, found.files, nodes)))):
+            if (file := read(path)) and file[0] != LINK and not is_hidden(path):
+                disk.put(folder, path, *file)
+                # Older than its sources, so that a build makes it anew.
+                os.utime(folder / path, (_LONG_AGO, _LONG_AGO))
+        vendored = left_out(origin, ["vendor"] if _is_real_folder(origin / "vendor") else [])
+        live_folders = {path: origin / path for path in (*found.dependencies, *vendored)} | live_folders
+    submodules = [path for path in paths if nodes[path].mode == SUBMODULE and _is_real_folder(root / path)]
     live_folders = {
-        path: root / path
-        for path in (*live.dependencies, *unlinked)
-        if is_free(path) and (folder / path).parent.is_dir() and (root / path).is_dir()
+        path: source
+        for path, source in (live_folders | {path: root / path for path in submodules}).items()
+        if is_free(path) and (folder / path).parent.is_dir() and source.is_dir()
     }
     if trees.repository and trees.repository.top == root:
         live_folders |= _copy_git_state(trees.repository, folder / ".git")
-    return Checkout(folder, live_folders)
+    return Checkout(folder, live_folders, origins)
+
+
+def read_in_batches(trees: Trees, tree: str, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        yield from trees.read_many(tree, paths[start : start + _FILES_AT_ONCE]).items()
+
+
+def _is_real_folder(place: Path) -> bool:
+    return place.is_dir() and os.path.realpath(place) == str(place)
 
 
 def _copy_git_state(repository: Repository, folder: Path) -> dict[str, Path]:

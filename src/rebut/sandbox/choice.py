@@ -11,14 +11,20 @@ from rebut.sandbox.backends.bubblewrap import Bubblewrap
 from rebut.sandbox.backends.landlock import Landlock
 from rebut.sandbox.backends.plain import Plain
 from rebut.sandbox.backends.seatbelt import Seatbelt
+from rebut.sandbox.builds import Builds
 from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import execute
 from rebut.sandbox.scratch import Scratch
+from rebut.sandbox.settings import RunSettings
+from rebut.sandbox.tools import Tools
 from rebut.sandbox.views import Views
 from rebut.sandbox.workspace import Workspace
 
-_BACKENDS = {backend.name: backend for backend in (Bubblewrap(), Landlock(), Seatbelt())}
-_NATIVE = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
+_BACKENDS = {
+    backend.name: backend
+    for backend in (Bubblewrap(overlays=True), Bubblewrap(overlays=False), Landlock(), Seatbelt())
+}
+_NATIVE = {"linux": ("bubblewrap", "bubblewrap-copy", "landlock"), "darwin": ("seatbelt",)}
 _LAST_RESORT = "If this is a container that you can throw away, pass --no-sandbox."
 
 _PROBE = 'echo > "$TMPDIR/allowed" || exit; { echo changed > "$1"; cat "$2"; } 2>/dev/null; echo ran'
@@ -34,37 +40,48 @@ class Probe:
 
 
 class Sandbox:
-    def __init__(self, root: Path, backend: Backend, *, advice: str = "") -> None:
+    def __init__(self, root: Path, backend: Backend, settings: RunSettings, *, advice: str = "") -> None:
         self.name = backend.name
         self.advice = advice
         """Why commands cannot be run, and how to change that; empty when they can."""
-        self._views = Views(root, backend)
+        self.run_seconds = settings.timeout
+        self.guard_seconds = settings.guard_seconds
+        self._views = Views(root, backend, settings)
+        self._tools = Tools(self._views)
+        self._builds = Builds(self._views, self._tools, can_run=self.can_run)
 
     @property
     def can_run(self) -> bool:
         return not self.advice
 
-    def workspace(self, access: Access, tree: str | None = None) -> Workspace:
-        """A seat's access to a frozen tree, or to the live one. A WRITE seat always gets the live one."""
-        return Workspace(self._views, access, tree, refusal=self.advice)
+    def workspace(self, access: Access, tree: str | None = None, base: str | None = None) -> Workspace:
+        """A seat's access to a frozen tree, or to the live one. A WRITE seat always gets the live one.
+
+        With `base`, its commands and its program also find that tree at `$REBUT_BASE`.
+        """
+        return Workspace(self._views, self._builds, self._tools, access, tree, base, refusal=self.advice)
 
     def close(self) -> None:
-        self._views.close()
+        self._builds.clear()
+        self._views.scratch.close()
 
 
-async def find_sandbox(root: Path, *, unconfined: bool = False) -> Sandbox:
+async def find_sandbox(
+    root: Path, *, unconfined: bool = False, settings: RunSettings | None = None
+) -> Sandbox:
+    settings = settings or RunSettings()
     if unconfined:
-        return Sandbox(root, Plain("unconfined"))
-    failed = []
+        return Sandbox(root, Plain("unconfined"), settings)
+    failed: dict[str, str] = {}
     for backend in _candidates():
         probe = await _probe(backend, root.resolve())
         if probe.works:
-            return Sandbox(root, backend)
-        failed.append(f"{probe.name}: {probe.detail} {probe.fix}")
-    if not failed and os.environ.get("REBUT_SANDBOX"):
-        failed.append("REBUT_SANDBOX turns it off: unset that variable.")
-    advice = " ".join(["There is no sandbox, so no command is run.", *failed, _LAST_RESORT])
-    return Sandbox(root, Plain("none"), advice=advice)
+            return Sandbox(root, backend, settings)
+        failed.setdefault(probe.fix, f"{probe.name}: {probe.detail} {probe.fix}")
+    is_off = not failed and os.environ.get("REBUT_SANDBOX")
+    reasons = ["REBUT_SANDBOX turns it off: unset that variable."] if is_off else failed.values()
+    advice = " ".join(["There is no sandbox, so no command is run.", *reasons, _LAST_RESORT])
+    return Sandbox(root, Plain("none"), settings, advice=advice)
 
 
 async def survey(root: Path) -> list[Probe]:
@@ -80,7 +97,7 @@ def _candidates() -> list[Backend]:
         raise InputError(
             f"REBUT_SANDBOX is {forced!r}. Set it to {', '.join(_BACKENDS)} or none, or unset it."
         )
-    return [] if forced == "none" else [_BACKENDS[forced]]
+    return [backend for name, backend in _BACKENDS.items() if name.startswith(forced)]
 
 
 async def _probe(backend: Backend, root: Path) -> Probe:
@@ -92,7 +109,7 @@ async def _probe(backend: Backend, root: Path) -> Probe:
     finally:
         scratch.close()
     if fault:
-        return Probe(backend.name, False, fault.rstrip(".") + ".", backend.fix)
+        return Probe(backend.name, False, fault.rstrip(".") + ".", backend.fix(fault))
     return Probe(backend.name, True, "It stopped a write and a read.", "")
 
 
@@ -100,10 +117,10 @@ async def _fault(backend: Backend, root: Path, folder: Path) -> str | None:
     protected, secret = folder / "protected", folder / "secret"
     protected.write_text("intact")
     secret.write_text("secret")
-    policy = Policy(root, folder / "tmp", readable=[folder], hidden=[secret])
+    policy = Policy(root, folder / "tmp", readable=[folder, root], read_only=[folder], hidden=[secret])
     policy.temp.mkdir()
-    policy.env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": str(policy.temp)}
-    if backend.mounts:
+    policy.env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": backend.temp_folder(policy)}
+    if backend.overlays:
         # The project itself, since not every file system can be under an overlay.
         policy.overlays[root] = [root]
     argv = backend.wrap(policy, ["/bin/sh", "-c", _PROBE, "sh", str(protected), str(secret)])

@@ -2,11 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from rebut.errors import InputError, did_you_mean
+from rebut.sandbox.checkout import read_in_batches
 from rebut.sandbox.scan import scan
 from rebut.trees import disk
 from rebut.trees.frozen import Trees
@@ -40,7 +43,7 @@ class Files:
             paths = (path for path in self._trees.working_paths() if os.path.lexists(f"{self._root}/{path}"))
         else:
             paths = filter(disk.belongs, scan(self._root, MAX_LISTED).files)
-        return sorted(filterfalse(hidden_in(self._root), paths))
+        return sorted(filterfalse(self._is_hidden, paths))
 
     def read(self, path: str) -> str:
         real = self.locate(path)
@@ -51,6 +54,17 @@ class Files:
         if any(other.startswith(f"{real}/") for other in paths):
             raise InputError(f"{path} is a folder. Name a file in it.")
         raise InputError(f"{path} is not a file of the project.{did_you_mean(real, paths[:5_000])}")
+
+    def read_many(self, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The text of each of `paths` that `read` would not refuse."""
+        nodes = self._trees.nodes(self._tree) if self._tree else {}
+        plain = {p: None for p in paths if p in nodes and nodes[p].mode != LINK and not self._is_hidden(p)}
+        for path, data in read_in_batches(self._trees, self._tree, list(plain)) if self._tree else ():
+            with suppress(InputError):
+                yield path, as_text(data, path)
+        for path in filterfalse(plain.__contains__, paths):
+            with suppress(InputError):
+                yield path, self.read(path)
 
     def write(self, path: str, text: str) -> None:
         real = self.locate(path)
@@ -88,6 +102,10 @@ class Files:
         self._refuse_hidden("/".join(done), path)
         return "/".join(done)
 
+    @cached_property
+    def _is_hidden(self) -> Callable[[str], bool]:
+        return hidden_in(self._root)
+
     def _relative(self, path: str, asked: str | None = None) -> str:
         if "\0" in path or len(path) > _MAX_PATH or re.search("[\ud800-\udc7f\udd00-\udfff]", path):
             raise InputError(f"{path[:80]!r} cannot be the path of a file.")
@@ -108,7 +126,7 @@ class Files:
             return None
 
     def _refuse_hidden(self, path: str, asked: str) -> None:
-        if hidden_in(self._root)(path):
+        if self._is_hidden(path):
             raise InputError(f"{asked} is hidden from every seat: it is secret, or belongs to git or rebut.")
 
     def _read_live(self, path: str) -> bytes | None:

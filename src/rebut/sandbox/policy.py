@@ -16,6 +16,8 @@ class Policy:
     temp: Path
     """An empty folder that lasts as long as the process."""
     network: bool = False
+    localhost: bool = False
+    """Whether it may use this machine's own ports, where it can have no loopback of its own."""
     env: dict[str, str] = field(default_factory=dict)
     readable: list[Path] = field(default_factory=list)
     """To be read even inside a hidden folder, or one that the back end empties."""
@@ -27,23 +29,44 @@ class Policy:
     """Folders inside a writable one that cannot be renamed."""
     overlays: dict[Path, Sequence[Path]] = field(default_factory=dict)
     """Mount points and their layers, lowest first. Writes to them are thrown away."""
+    binds: dict[Path, Path] = field(default_factory=dict)
+    """Mount points and the folders that they show. Writes to them are kept."""
     home_files: list[Path] = field(default_factory=list)
     """Writable files right in the home folder, which a program may replace by a rename."""
+    shown_as: dict[Path, str] = field(default_factory=dict)
+    """Scratch folders, and the names that they get in output, so that two runs can be compared."""
+
+    def without_scratch_paths(self, output: str) -> str:
+        for path, name in self.shown_as.items():
+            output = output.replace(str(path), name)
+        return output
 
 
 class Backend:
     """One way to have the operating system enforce a policy."""
 
     name: str
-    fix: str = ""
-    """What to do when it does not work."""
     confines = True
-    mounts = False
+    has_namespaces = False
+    """Whether a process gets mounts, a `/tmp` and a loopback of its own."""
+    overlays = False
     """Whether it can show a view at the project's own path. If not, views are copies."""
     protects_subfolders = True
     """Whether it can keep `.git` read-only inside a writable project."""
     needs_private_home = False
     """Whether `home_files` can only be replaced inside a folder that takes the home folder's place."""
+
+    def fix(self, fault: str) -> str:
+        """What to do about the fault that kept it from working."""
+        return ""
+
+    def loopback_advice(self, policy: Policy) -> str:
+        """Why a process can open no port under this policy, and what to do; empty if it can."""
+        return ""
+
+    def temp_folder(self, policy: Policy) -> str:
+        """The temporary folder, as the process sees it."""
+        return "/tmp" if self.has_namespaces else str(policy.temp)
 
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` under `policy`, and ends all of its processes when it ends."""

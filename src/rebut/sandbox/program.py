@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rebut.sandbox import python
+
 _MAX_LINKS = 40
 
 
@@ -37,7 +39,8 @@ def installation(name: str, search_path: str) -> list[Path]:
     prefixes = list(
         dict.fromkeys(_prefix(step) for program in programs for step in link_chain(Path(program)))
     )
-    return [*prefixes, *(source for prefix in prefixes for source in _editable_sources(prefix))]
+    environments = filter(python.is_environment, prefixes)
+    return [*prefixes, *(source for prefix in environments for source in python.editable_sources(prefix))]
 
 
 def on_search_path(search_path: str) -> list[Path]:
@@ -62,15 +65,6 @@ def link_chain(path: Path) -> Iterator[Path]:
             return
         yield Path(os.path.normpath(link))
         path = link.parent / link.readlink() / path.relative_to(link)
-
-
-def _editable_sources(prefix: Path) -> Iterator[Path]:
-    """The folders that a virtual environment imports from elsewhere."""
-    if os.access(prefix / "pyvenv.cfg", os.F_OK):
-        for listing in prefix.glob("lib/*/site-packages/*.pth"):
-            with suppress(OSError):
-                lines = os.fsdecode(listing.read_bytes()).splitlines()
-                yield from (Path(line) for line in lines if line.startswith("/"))
 
 
 def _prefix(program: Path) -> Path:

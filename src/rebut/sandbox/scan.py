@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +23,7 @@ class Scan:
     git_dirs: list[str] = field(default_factory=list)
 
 
-def scan(root: Path, limit: int) -> Scan:
+def scan(root: Path, limit: int, decrypted: Container[str] = ()) -> Scan:
     """Shallow folders first, stopping after `limit` entries: a duel's root may be the home folder."""
     found, folders = Scan(), deque([""])
     while folders and limit > 0:
@@ -43,7 +43,8 @@ def scan(root: Path, limit: int) -> Scan:
             elif _is_dependency(entry):
                 found.dependencies.append(path)
             elif not entry.is_dir(follow_symlinks=False):
-                (found.hidden if entry.name == STATE_FOLDER or is_secret(path) else found.files).append(path)
+                is_hidden = entry.name == STATE_FOLDER or is_secret(path) or path in decrypted
+                (found.hidden if is_hidden else found.files).append(path)
             elif entry.name == STATE_FOLDER or holds_credentials(path):
                 found.hidden.append(path)
             elif entry.name not in CACHE_FOLDERS:

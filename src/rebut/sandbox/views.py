@@ -2,21 +2,25 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER
-from rebut.sandbox import changes, copies
+from rebut.sandbox import changes, copies, environment
 from rebut.sandbox.checkout import Checkout, check_out
 from rebut.sandbox.policy import Backend, Policy
-from rebut.sandbox.process import uninterrupted
-from rebut.sandbox.program import installation, link_chain
+from rebut.sandbox.process import in_thread
+from rebut.sandbox.program import installation, link_chain, on_search_path
 from rebut.sandbox.scan import Scan, scan
-from rebut.sandbox.scratch import Scratch
+from rebut.sandbox.scratch import Scratch, erase
+from rebut.sandbox.settings import RunSettings
 from rebut.trees import disk
+from rebut.trees.credentials import credentials, home
+from rebut.trees.filters import encrypted
 from rebut.trees.frozen import MAX_FILES, Trees
 from rebut.trees.objects import FILE, PROGRAM
 from rebut.trees.secrets import hidden_in, is_secret
@@ -28,17 +32,40 @@ _PROTECTED = (".git", STATE_FOLDER, ".ratchet")
 
 
 class Views:
-    def __init__(self, root: Path, backend: Backend) -> None:
+    def __init__(self, root: Path, backend: Backend, settings: RunSettings) -> None:
         self.trees = Trees(root)
         self.root = self.trees.root
         self.backend = backend
+        self.settings = settings
         self.scratch = Scratch()
-        self._checkouts: dict[str, tuple[Checkout, Scan]] = {}
-        self._checking_out = asyncio.Lock()
+        self.shared_ports = asyncio.Lock()
+        """Held by a run whose services listen on this machine's own loopback."""
 
-    def close(self) -> None:
-        self._checkouts.clear()
-        self.scratch.close()
+    @asynccontextmanager
+    async def policy(self, env: dict[str, str], *, network: bool = False) -> AsyncIterator[Policy]:
+        """What holds for every process, whatever its view."""
+        allowed = self.settings.allowed
+        try:
+            folder = self.scratch.new()
+            try:
+                policy = Policy(
+                    self.root, folder / "tmp", network or "network" in allowed, "localhost" in allowed, env
+                )
+                policy.temp.mkdir()
+                policy.env |= environment.temporary(self.backend.temp_folder(policy))
+                policy.shown_as[policy.temp] = "/tmp"
+                policy.hidden += [self.scratch.shared, *(path for path in credentials() if path != self.root)]
+                needs = [home(), *on_search_path(env["PATH"]), *environment.installations()]
+                policy.readable += [path for path in needs if not path.is_relative_to(self.root)]
+                yield policy
+            finally:
+                await in_thread(erase, folder)
+        except OSError as error:
+            raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
+
+    def folder_in(self, top: Path) -> Path:
+        """Where a checkout goes. It keeps the project's name, which some tools use."""
+        return top / "view" / (self.root.name or "project")
 
     @property
     def can_open_project(self) -> bool:
@@ -51,13 +78,16 @@ class Views:
         return self.backend.confines or not self.trees.is_repository
 
     async def scan(self, limit: int = MAX_FILES) -> Scan:
-        return await asyncio.to_thread(scan, self.root, limit)
+        return await asyncio.to_thread(self.scan_now, limit)
+
+    def scan_now(self, limit: int = MAX_FILES) -> Scan:
+        return scan(self.root, limit, encrypted(self.root))
 
     async def live(self, policy: Policy) -> None:
         """The project as it is, where writes are lost or refused."""
         found = await self.scan(MAX_SCANNED_FOR_READING)
         self._allow_reading(policy, found)
-        if self.backend.mounts:
+        if self.backend.overlays:
             policy.overlays[self.root] = [self.root]
         self._hide(policy, found.hidden)
 
@@ -66,7 +96,7 @@ class Views:
         """The project itself, to be changed."""
         # Only what exists can be mounted over, and a seat that made `.git` could have git run anything.
         made = [self.root / name for name in _PROTECTED if not os.path.lexists(self.root / name)]
-        made = made if self.backend.mounts else []
+        made = made if self.backend.has_namespaces else []
         for folder in made:
             folder.mkdir(exist_ok=True)
         self._allow_reading(policy, found)
@@ -83,43 +113,53 @@ class Views:
                 with suppress(OSError):
                     folder.rmdir()
 
-    async def mounted(self, policy: Policy, tree: str, files: Mapping[str, bytes]) -> None:
-        """A frozen tree at the project's path. It is written out once, and shared by all that use it."""
-        async with self._checking_out:
-            if tree not in self._checkouts:
-                self._checkouts[tree] = await self._check_out(tree, self.scratch.new())
-        checkout, found = self._checkouts[tree]
-        self._allow_reading(policy, found)
+    def mounted(self, policy: Policy, checkout: Checkout, files: Mapping[str, bytes]) -> None:
+        """A checkout at the project's path, where writes are lost."""
         top = policy.temp.with_name("files")
         top.mkdir()
         _add_files(files, top, checkout)
         policy.overlays[self.root] = [checkout.folder, top]
-        policy.overlays |= {
-            self.root / p: [s.resolve()] for p, s in checkout.live_folders.items() if s.is_dir()
-        }
-        inside = tuple(f"{path}/" for path in checkout.live_folders)
-        secrets = [path for path in found.hidden if path.startswith(inside)]
-        self._hide(policy, secrets)
-        # A dependency folder that is a link in the project is a second way to its files in the view.
-        linked = tuple(f"{path}/" for path, source in checkout.live_folders.items() if source.is_symlink())
-        policy.hidden += [self.root / path for path in secrets if path.startswith(linked)]
+        if checkout.toolchains:
+            policy.overlays[checkout.caches] = [checkout.caches]
+        self._mount_live_folders(policy, checkout)
+
+    async def for_building(self, policy: Policy, checkout: Checkout) -> None:
+        """A checkout where its commands will find it, with writes that are kept."""
+        if self.backend.overlays:
+            policy.binds[self.root] = checkout.folder
+            policy.writable.append(checkout.caches)
+            self._mount_live_folders(policy, checkout)
+        else:
+            self.copied(policy, checkout, await self.scan(), {})
 
     def copied(self, policy: Policy, copy: Checkout, found: Scan, files: Mapping[str, bytes]) -> None:
-        """A frozen tree at a path of its own."""
+        """A checkout at a path of its own."""
         _add_files(files, copy.folder, copy)
         self._allow_reading(policy, found)
         self._hide(policy, [*found.hidden, STATE_FOLDER])
         policy.cwd = copy.folder
-        policy.writable.append(copy.folder)
-        policy.readable += [source.resolve() for source in copy.live_folders.values()]
-        prefixes = [Path(entry).parent for entry in policy.env["PATH"].split(os.pathsep)]
-        inherited = filter(None, policy.env.get("PYTHONPATH", "").split(os.pathsep))
-        moved = [_moved(entry, self.root, copy.folder) for entry in inherited]
-        if sources := [*moved, *copies.import_path(copy, self.root, prefixes)]:
-            policy.env["PYTHONPATH"] = os.pathsep.join(sources)
+        policy.shown_as[copy.folder] = str(self.root)
+        policy.writable += [copy.folder, copy.caches]
+        self._allow_live_folders(policy, copy)
+
+    def beside(self, policy: Policy, checkout: Checkout) -> None:
+        """A second checkout, at its own path. Under overlays writes to it are lost."""
+        self._allow_live_folders(policy, checkout)
+        if not self.backend.overlays:
+            policy.writable.append(checkout.folder)
+            return
+        # Dependency folders are links into the first view, which hides the secret files in them.
+        mounted = {path: source for path, source in checkout.live_folders.items() if path.startswith(".git/")}
+        links = policy.temp.with_name("links")
+        links.mkdir()
+        copies.link_live_folders({p: s for p, s in checkout.live_folders.items() if p not in mounted}, links)
+        policy.overlays[checkout.folder] = [checkout.folder, links]
+        policy.overlays |= {checkout.folder / path: [source.resolve()] for path, source in mounted.items()}
 
     def blank(self, policy: Policy, globs: Sequence[str]) -> None:
         """Take the content out of some files of the view that is set up, and of the repository above it."""
+        if not globs:
+            return
         layers = policy.overlays.get(self.root, [policy.cwd])
         source, top = layers[0], layers[-1]
         repository = self.trees.repository
@@ -139,7 +179,7 @@ class Views:
     @asynccontextmanager
     async def changes_applied(self, policy: Policy, copy: Checkout) -> AsyncIterator[None]:
         """Changes to a copy reach the project afterwards, even when the process is cut short."""
-        before = await asyncio.to_thread(changes.stamp, copy)
+        before = await in_thread(changes.stamp, copy)
         policy.writable += [
             source for source in copy.live_folders.values() if source.name in disk.DEPENDENCY_FOLDERS
         ]
@@ -155,10 +195,13 @@ class Views:
                     "take what you need from there, and remove it."
                 ) from None
 
-    async def copy(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
-        checkout, found = await self._check_out(tree, folder)
-        copies.link_live_folders(checkout, self.root)
-        return checkout, found
+    async def unbuilt_copy(self, tree: str, top: Path) -> Checkout:
+        checkout = await in_thread(
+            check_out, self.trees, tree, self.folder_in(top), {self.root: await self.scan()}
+        )
+        checkout.caches.mkdir()
+        copies.link_live_folders(checkout.live_folders, checkout.folder)
+        return checkout
 
     def lacks(self, policy: Policy, path: Path) -> bool:
         """Whether a mounted view covers a live file that is not secret, and has nothing in its place."""
@@ -166,16 +209,38 @@ class Views:
         layers = policy.overlays.get(self.root)
         if (
             not layers
-            or hidden_in(self.root)(str(inside))
+            or self._is_hidden(str(inside))
             or any(up in policy.overlays for up in (path, *path.parents)[: len(inside.parts)])
         ):
             return False
         return not os.path.lexists(layers[0] / inside)
 
-    async def _check_out(self, tree: str, folder: Path) -> tuple[Checkout, Scan]:
-        found = await self.scan()
-        # A thread that outlived its cancelled task would write into scratch that is already cleared away.
-        return await uninterrupted(asyncio.to_thread(check_out, self.trees, tree, folder, found)), found
+    @cached_property
+    def _is_hidden(self) -> Callable[[str], bool]:
+        return hidden_in(self.root)
+
+    def _mount_live_folders(self, policy: Policy, checkout: Checkout) -> None:
+        found, folders = checkout.origins[self.root], checkout.live_folders
+        self._allow_reading(policy, found)
+        self._allow_install(policy, checkout)
+        policy.overlays |= {self.root / p: [s.resolve()] for p, s in folders.items() if s.is_dir()}
+        inside = tuple(f"{path}/" for path, source in folders.items() if source == self.root / path)
+        secrets = [path for path in found.hidden if path.startswith(inside)]
+        self._hide(policy, secrets)
+        # A dependency folder that is a link in the project is a second way to its files in the view.
+        linked = tuple(f"{path}/" for path, source in folders.items() if source.is_symlink())
+        policy.hidden += [self.root / path for path in secrets if path.startswith(linked)]
+
+    def _allow_live_folders(self, policy: Policy, checkout: Checkout) -> None:
+        self._allow_install(policy, checkout)
+        if self.root not in policy.overlays:
+            policy.readable += [
+                step for source in checkout.live_folders.values() for step in link_chain(source)
+            ]
+
+    def _allow_install(self, policy: Policy, checkout: Checkout) -> None:
+        if checkout.downloads:
+            policy.readable.append(checkout.downloads.parent)
 
     def _folders_that_mark_secrets(self, policy: Policy) -> list[Path]:
         """The folders above a file that is hidden for its place, such as `.docker/config.json`."""
@@ -225,7 +290,3 @@ def _add_files(files: Mapping[str, bytes], folder: Path, checkout: Checkout) -> 
             disk.put(folder, path, PROGRAM if os.access(below, os.X_OK) else FILE, data)
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror}. Choose another path.") from None
-
-
-def _moved(entry: str, root: Path, copy: Path) -> str:
-    return str(copy / Path(entry).relative_to(root)) if Path(entry).is_relative_to(root) else entry

@@ -11,41 +11,51 @@ from types import MappingProxyType
 
 from rebut.core.access import Access
 from rebut.errors import InputError, RebutError
-from rebut.sandbox import environment
+from rebut.sandbox import commands, dependencies, environment
+from rebut.sandbox.builds import Build, Builds
 from rebut.sandbox.checkout import Checkout
+from rebut.sandbox.commands import Command
+from rebut.sandbox.completed import Completed, Limits
 from rebut.sandbox.files import Files, encode
 from rebut.sandbox.home import private_home
 from rebut.sandbox.policy import Policy
-from rebut.sandbox.process import Completed, execute
-from rebut.sandbox.program import Program, installation, link_chain, on_search_path
-from rebut.sandbox.scan import Scan
+from rebut.sandbox.process import Connection, connect, execute, in_thread
+from rebut.sandbox.program import Program, installation, link_chain
 from rebut.sandbox.scratch import erase
+from rebut.sandbox.tools import BASE_VARIABLE, Tools
 from rebut.sandbox.views import Views
-from rebut.trees.credentials import credentials, home
+from rebut.trees.credentials import home
 
-MAX_COMMAND_BYTES = 100_000
-MAX_COMMAND_OUTPUT = 200_000
 MAX_AGENT_OUTPUT = 64_000_000
-MAX_MEMORY_BYTES = 4 * 2**30
-MAX_WRITTEN_FILE_BYTES = 2**30
 
-# The NUL shows that the sandbox came up, so that its failure is never taken for the command's.
+# The NUL shows that the sandbox came up, so that its failure is never taken for the program's.
 _START = r'printf "\0"; exec "$@"'
-# The data limit and not the address space, of which Node, Go and Java reserve far more than they use.
-_LIMITS = (
-    f"{{ ulimit -c 0; ulimit -d {MAX_MEMORY_BYTES // 1024}; ulimit -f {MAX_WRITTEN_FILE_BYTES // 512}; }}"
-)
+_NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
 class Workspace:
-    def __init__(self, views: Views, access: Access, tree: str | None, *, refusal: str = "") -> None:
+    def __init__(
+        self,
+        views: Views,
+        builds: Builds,
+        tools: Tools,
+        access: Access,
+        tree: str | None,
+        base: str | None,
+        *,
+        refusal: str = "",
+    ) -> None:
         self.root = views.root
         self.access = access
-        self._views = views
+        self.run_seconds = views.settings.timeout
+        self._views, self._builds, self._tools = views, builds, tools
         self._tree = None if access is Access.WRITE else tree
+        self._base = base
         self._files = Files(views.trees, self._tree)
+        self._sandbox_advice = refusal
         self._refusal = refusal or ("This seat may only read." if access is Access.READ else "")
-        self._seat_copy: Checkout | None = None
+        self._seat_copies: dict[str, Checkout] = {}
+        self._copying = asyncio.Lock()
         self._seat_lock = asyncio.Lock()
 
     @property
@@ -58,56 +68,62 @@ class Workspace:
     def read(self, path: str) -> str:
         return self._files.read(path)
 
+    def read_many(self, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The path and text of each file that `read` would not refuse."""
+        return self._files.read_many(paths)
+
     def write(self, path: str, text: str) -> None:
         if self.access is not Access.WRITE:
             raise InputError("This seat may not change files.")
         self._files.write(path, text)
 
     async def run(
-        self, command: str, *, files: Mapping[str, str] = MappingProxyType({}), timeout: float = 60
+        self,
+        command: str,
+        *,
+        files: Mapping[str, str] = _NOTHING,
+        timeout: float | None = None,
+        env: Mapping[str, str] = _NOTHING,
+        collect: Sequence[str] = (),
+        despite_setup: bool = False,
     ) -> Completed:
-        """Run bash in a fresh view with `files` laid over it; for a WRITE seat with none, in the project."""
+        """Run bash in a fresh view with `files` laid over it; for a WRITE seat with none, in the project.
+
+        If one of `files` replaces a file of the tree, the project's `build` runs again first. `timeout`
+        leaves out the setup steps. `collect` holds globs of files to read back, if the command wrote them.
+        """
         if self._refusal:
             raise RebutError(self._refusal)
-        script = command.encode(errors="replace")
-        if b"\0" in script or len(script) > MAX_COMMAND_BYTES:
-            raise InputError(
-                f"A command is text of at most {MAX_COMMAND_BYTES:,} bytes. Put the rest in a file."
-            )
+        views, settings = self._views, self._views.settings
+        line, seconds = commands.checked(command), self.run_seconds if timeout is None else timeout
+        todo = Command(line, seconds, "", settings.start, despite_setup, env, collect)
         laid = {self._files.locate(path): encode(text, path) for path, text in files.items()}
-        async with self._policy(environment.for_command(), network=False) as (policy, stack):
-            await self._enter_view(policy, stack, files=laid)
-            if policy.cwd != self.root:
-                # Code that still names the original must fail, not pass for the copy's.
-                policy.hidden.append(self.root)
-            fallback = environment.fallback_programs(self._views.scratch.folder / "bin")
-            policy.readable.append(fallback)
-            first = environment.project_programs(self.root, policy.cwd)
-            policy.env["PATH"] = os.pathsep.join([*first, policy.env["PATH"], str(fallback)])
-            shell = ["/bin/sh", "-c", f"{_LIMITS} 2>/dev/null; {_START}", "sh", "bash", "-c", script.decode()]
-            argv = self._wrap(policy, shell)
-            policy.env |= environment.caches(policy.env["TMPDIR"])
-            done = await execute(
-                argv,
-                cwd=policy.cwd,
-                env=policy.env,
-                max_output=MAX_COMMAND_OUTPUT,
-                interleave=True,
-                timeout=timeout,
-            )
-        output = _started(done).stdout
-        for path, name in ((policy.cwd, self.root), (policy.temp, "/tmp"), (fallback, "/tmp/bin")):
-            output = output.replace(str(path), str(name))
-        return replace(done, stdout=output)
+        async with views.policy(environment.for_command(settings)) as policy, AsyncExitStack() as stack:
+            build, failure = None, None
+            if self.access is Access.WRITE and not laid:
+                checkout, folders = await self._enter_project(policy, stack)
+            else:
+                build = await self._builds.of(tree := await self._frozen())
+                failure, folders = build.failure, list(build.checkout.live_folders)
+                replaces = not views.trees.nodes(tree).keys().isdisjoint(laid)
+                if settings.build and replaces and not (failure and failure.failed_step == "install"):
+                    await build.let_a_second_pass()
+                    todo, failure = replace(todo, build=settings.build), None
+                if failure and not despite_setup:
+                    return replace(failure, limits=self._limits(policy, build, env))
+                checkout = await self._enter_build(policy, stack, build, laid)
+            self._tools.for_command(policy, checkout, folders, line)
+            if any(BASE_VARIABLE in text for text in (line, *files.values())):
+                await self._add_base(policy)
+            if settings.start and (policy.network or not views.backend.has_namespaces):
+                await stack.enter_async_context(views.shared_ports)
+            done = await commands.run(todo, policy, views.backend, settings)
+        output = commands.as_note(failure) + done.stdout if failure else done.stdout
+        return replace(done, stdout=output, limits=self._limits(policy, build, env))
 
     async def launch(self, program: Program) -> Completed:
         """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
-        async with self._policy(environment.for_agent(program.env), network=True) as (policy, stack):
-            await self._enter_view(policy, stack, program=program)
-            self._allow_program(program, policy)
-            if policy.home_files and self._views.backend.needs_private_home:
-                stack.enter_context(private_home(policy))
-            argv = self._wrap(policy, ["/bin/sh", "-c", _START, "sh", *program.argv])
+        async with self._prepared(program) as (argv, policy):
             done = await execute(
                 argv,
                 cwd=policy.cwd,
@@ -116,7 +132,23 @@ class Workspace:
                 stdin=program.stdin,
                 may_overflow=False,
             )
-        return _started(done)
+        before, mark, after = done.stdout.partition("\0")
+        if not mark:
+            raise commands.could_not_start(done)
+        return replace(done, stdout=before + after)
+
+    @asynccontextmanager
+    async def connect(self, program: Program) -> AsyncIterator[Connection]:
+        """Like `launch`, for a program that is talked to. All its processes end with the block."""
+        if self._sandbox_advice:
+            raise InputError(f"This agent's shell cannot be turned off. {self._sandbox_advice}")
+        async with (
+            self._prepared(program) as (argv, policy),
+            connect(argv, cwd=policy.cwd, env=policy.env, max_line=MAX_AGENT_OUTPUT) as connection,
+        ):
+            if await connection.stdout.read(1) != b"\0":
+                raise commands.could_not_start(Completed(1, "", await connection.stderr()))
+            yield connection
 
     @contextmanager
     def private_folder(self) -> Iterator[Path]:
@@ -128,67 +160,86 @@ class Workspace:
             erase(folder)
 
     @asynccontextmanager
-    async def _policy(
-        self, env: dict[str, str], *, network: bool
-    ) -> AsyncIterator[tuple[Policy, AsyncExitStack]]:
-        scratch = self._views.scratch
-        try:
-            async with AsyncExitStack() as stack:
-                folder = scratch.new()
-                stack.push_async_callback(asyncio.to_thread, erase, folder)
-                policy = Policy(self.root, folder / "tmp", network, env)
-                policy.temp.mkdir()
-                policy.env["TMPDIR"] = str(policy.temp)
-                policy.hidden += [scratch.shared, *(path for path in credentials() if path != self.root)]
-                needs = [home(), *on_search_path(env["PATH"])]
-                policy.readable += [path for path in needs if not path.is_relative_to(self.root)]
-                yield policy, stack
-        except OSError as error:
-            raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
+    async def _prepared(self, program: Program) -> AsyncIterator[tuple[list[str], Policy]]:
+        views, env = self._views, environment.for_agent(program.env)
+        async with views.policy(env, network=True) as policy, AsyncExitStack() as stack:
+            if self.access is Access.WRITE:
+                checkout, _ = await self._enter_project(policy, stack, program.blanked)
+            else:
+                checkout = await self._enter_seat_view(policy, stack)
+                views.blank(policy, program.blanked)
+            policy.env["GOCACHE"] = environment.caches(policy.env["TMPDIR"])["GOCACHE"]
+            if checkout:
+                self._tools.for_view(policy, checkout)
+            await self._add_base(policy)
+            self._allow_program(program, policy)
+            if policy.home_files and views.backend.needs_private_home:
+                stack.enter_context(private_home(policy))
+            policy.env["PWD"] = str(policy.cwd)
+            yield views.backend.wrap(policy, ["/bin/sh", "-c", _START, "sh", *program.argv]), policy
 
-    async def _enter_view(
-        self,
-        policy: Policy,
-        stack: AsyncExitStack,
-        *,
-        files: Mapping[str, bytes] = MappingProxyType({}),
-        program: Program | None = None,
-    ) -> None:
-        views, backend = self._views, self._views.backend
-        writes = self.access is Access.WRITE and not files
-        copy = None
-        if writes and views.can_open_project:
+    async def _enter_project(
+        self, policy: Policy, stack: AsyncExitStack, blanked: Sequence[str] = ()
+    ) -> tuple[Checkout | None, list[str]]:
+        """The project, to be changed: the copy that stands for it, if any, and its dependency folders."""
+        views = self._views
+        if views.can_open_project:
             await stack.enter_async_context(self._seat_lock)
-            stack.enter_context(views.real(policy, await views.scan()))
-        elif self.access is Access.READ and self._tree is None and views.can_show_project:
-            await views.live(policy)
-        elif backend.mounts and not writes:
-            await views.mounted(policy, await self._frozen(), files)
-        else:
-            if program:
-                copy, found = await self._copy_for_seat(stack)
-            else:
-                copy, found = await views.copy(
-                    await self._frozen(), policy.temp.with_name("view") / self.root.name
-                )
-            views.copied(policy, copy, found, files)
-        if program and program.blanked:
-            views.blank(policy, program.blanked)
-        if copy and writes:
-            await stack.enter_async_context(views.changes_applied(policy, copy))
+            stack.enter_context(views.real(policy, found := await views.scan()))
+            views.blank(policy, blanked)
+            return None, found.dependencies
+        copy = await self._enter_live_copy(policy, stack)
+        views.blank(policy, blanked)
+        await stack.enter_async_context(views.changes_applied(policy, copy))
+        return copy, list(copy.live_folders)
 
-    async def _copy_for_seat(self, stack: AsyncExitStack) -> tuple[Checkout, Scan]:
-        """Always at one path, by which agents find their sessions. A live tree is copied anew each time."""
-        async with AsyncExitStack() as turn:
-            await turn.enter_async_context(self._seat_lock)
-            if self._seat_copy is None or self._tree is None:
-                await asyncio.to_thread(erase, self._seat_folder)
-                self._seat_copy, found = await self._views.copy(await self._frozen(), self._seat_folder)
-            else:
-                found = await self._views.scan()
-            if self._tree is None:
-                stack.push_async_exit(turn.pop_all())
-            return self._seat_copy, found
+    async def _enter_build(
+        self, policy: Policy, stack: AsyncExitStack, build: Build, files: Mapping[str, bytes]
+    ) -> Checkout:
+        if self._views.backend.overlays:
+            self._views.mounted(policy, build.checkout, files)
+            return build.checkout
+        copy = await stack.enter_async_context(self._builds.copy_for_command(build))
+        self._views.copied(policy, copy, await self._views.scan(), files)
+        return copy
+
+    async def _enter_seat_view(self, policy: Policy, stack: AsyncExitStack) -> Checkout | None:
+        views = self._views
+        if self.access is Access.READ and self._tree is None and views.can_show_project:
+            await views.live(policy)
+            return None
+        if views.backend.overlays:
+            return await self._enter_build(policy, stack, await self._builds.of(await self._frozen()), {})
+        if self._tree is None:
+            return await self._enter_live_copy(policy, stack)
+        copy = await self._seat_copy(self._tree)
+        views.copied(policy, copy, await views.scan(), {})
+        return copy
+
+    async def _enter_live_copy(self, policy: Policy, stack: AsyncExitStack) -> Checkout:
+        """Made anew each time, but always at one path, by which agents find their sessions."""
+        await stack.enter_async_context(self._seat_lock)
+        await in_thread(erase, self._seat_folder)
+        copy = await self._views.unbuilt_copy(await self._frozen(), self._seat_folder)
+        self._views.copied(policy, copy, copy.origins[self.root], {})
+        return copy
+
+    async def _seat_copy(self, tree: str) -> Checkout:
+        async with self._copying:
+            if tree not in self._seat_copies:
+                self._seat_copies[tree] = await self._builds.copy_for_seat(await self._builds.of(tree))
+        return self._seat_copies[tree]
+
+    async def _add_base(self, policy: Policy) -> None:
+        if self._base:
+            overlays = self._views.backend.overlays
+            base = (
+                (await self._builds.of(self._base)).checkout
+                if overlays
+                else await self._seat_copy(self._base)
+            )
+            self._views.beside(policy, base)
+            self._tools.for_base(policy, base)
 
     def _allow_program(self, program: Program, policy: Policy) -> None:
         """Let the program read its installation and write its own state."""
@@ -207,20 +258,21 @@ class Workspace:
                 real
             )
 
-    def _wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
-        policy.env["PWD"] = str(policy.cwd)
-        return self._views.backend.wrap(policy, argv)
+    def _limits(self, policy: Policy, build: Build | None, env: Mapping[str, str]) -> Limits:
+        backend, settings = self._views.backend, self._views.settings
+        no_loopback, stale = backend.loopback_advice(policy), build.stale_dependencies if build else ()
+        return Limits(
+            network=policy.network or not backend.confines,
+            loopback=not no_loopback,
+            loopback_advice=no_loopback,
+            dropped_variables=frozenset(os.environ).difference(policy.env, settings.env, env),
+            stale_dependencies=stale,
+            stale_advice=dependencies.advice(stale, settings),
+        )
 
     async def _frozen(self) -> str:
         return self._tree or await asyncio.to_thread(self._views.trees.freeze)
 
     @cached_property
     def _seat_folder(self) -> Path:
-        return self._views.scratch.new() / (self.root.name or "project")
-
-
-def _started(done: Completed) -> Completed:
-    before, mark, after = done.stdout.partition("\0")
-    if not mark and not done.timed_out:
-        raise RebutError(f"The sandbox could not start: {done.output.strip()} Run `rebut doctor`.")
-    return replace(done, stdout=before + after)
+        return self._views.scratch.new() / "tree"

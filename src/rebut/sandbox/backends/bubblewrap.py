@@ -1,4 +1,4 @@
-"""Linux namespaces: a view is an overlay at the project's own path."""
+"""Linux namespaces: a view is an overlay at the project's own path, or else a copy."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rebut.errors import RebutError
+from rebut.sandbox.backends import namespaces
 from rebut.sandbox.home import private_home_folder
 from rebut.sandbox.policy import Backend, Policy
 from rebut.trees.credentials import home
@@ -22,19 +23,25 @@ Mount = tuple[Path, Sequence[str | Path]]
 
 
 class Bubblewrap(Backend):
-    name = "bubblewrap"
-    fix = (
-        "Install bubblewrap 0.11 or later (`apt install bubblewrap`, or from conda-forge), "
-        "and let it make user namespaces."
-    )
-    mounts = True
+    has_namespaces = True
     needs_private_home = True
+
+    def __init__(self, *, overlays: bool) -> None:
+        """Overlays need bubblewrap 0.11. Without them, no option is used that 0.6 lacks."""
+        self.name = "bubblewrap" if overlays else "bubblewrap-copy"
+        self.overlays = overlays
+
+    def fix(self, fault: str) -> str:
+        if self.overlays and re.search("overlay|--size", fault):
+            return "Install bubblewrap 0.11 or later (conda-forge has it). Until then, views are copies."
+        if re.search("PATH|namespace|permi|uid map", fault, re.IGNORECASE):
+            return namespaces.advice()
+        return "Install bubblewrap 0.6 or later from your system's own packages."
 
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise RebutError("bwrap is not on the PATH.")
-        policy.env["TMPDIR"] = "/tmp"
         # No --new-session: the process already has its own, and must stay in the group that is signalled.
         command: list[str | Path] = [
             *(bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent"),
@@ -42,15 +49,17 @@ class Bubblewrap(Backend):
             *("--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
         ]
         # A later mount covers an earlier one, and the sort is stable.
-        for path, options in sorted(_mounts(policy), key=lambda mount: len(mount[0].parts)):
+        for path, options in sorted(
+            _mounts(policy, sized=self.overlays), key=lambda mount: len(mount[0].parts)
+        ):
             command += [*options, path]
         return [*map(str, command), "--chdir", str(policy.cwd), "--", *argv]
 
 
-def _mounts(policy: Policy) -> Iterator[Mount]:
+def _mounts(policy: Policy, *, sized: bool) -> Iterator[Mount]:
     emptied = list(dict.fromkeys(path.resolve() for path in _EMPTIED if path.is_dir()))
     private_home = bool(policy.home_files) and policy.cwd != home()
-    covered = {*emptied, *policy.hidden, *policy.overlays}
+    covered = {*emptied, *policy.hidden, *policy.overlays, *policy.binds}
     system = [*_SYSTEM, *(path.resolve() for path in _RESOLVER if policy.network)]
     for path in dict.fromkeys([*system, *policy.readable]):
         nearest = next((up for up in path.parents if up in covered or up in policy.writable), None)
@@ -58,12 +67,14 @@ def _mounts(policy: Policy) -> Iterator[Mount]:
         if nearest in covered and nearest not in policy.writable:
             yield path, _as_it_is(path)
     for path in emptied:
-        yield path, ("--size", str(MAX_TEMP_BYTES), "--tmpfs")
+        yield path, ("--size", str(MAX_TEMP_BYTES), "--tmpfs") if sized else ("--tmpfs",)
     if private_home:
         yield from _home(policy)
     for path in policy.read_only:
         if any(up in policy.writable for up in path.parents):
             yield path, ("--ro-bind-try", path)
+    for path, folder in policy.binds.items():
+        yield path, ("--bind", folder)
     for path, layers in policy.overlays.items():
         if path == path.parent:
             continue

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rebut.sandbox.backends import namespaces
 from rebut.sandbox.backends.plain import supervised
 from rebut.sandbox.home import private_home_folder
 from rebut.sandbox.policy import Backend, Policy
@@ -15,9 +16,20 @@ _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx
 
 class Landlock(Backend):
     name = "landlock"
-    fix = "Use Linux 6.2 or later on x86-64 or Arm64, with Landlock among its security modules."
     protects_subfolders = False
     needs_private_home = True
+
+    def fix(self, fault: str) -> str:
+        return "Use Linux 6.2 or later on x86-64 or Arm64, with Landlock among its security modules."
+
+    def loopback_advice(self, policy: Policy) -> str:
+        if policy.network:
+            return ""
+        return (
+            "Under Landlock a command can open no port, nor before Landlock 9 a Unix socket, so tests that "
+            f"start a server fail. bubblewrap gives each run a loopback of its own. {namespaces.advice()} "
+            "Or pass `--allow network`: commands then have the network, and your files stay protected."
+        )
 
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
         if policy.home_files:
