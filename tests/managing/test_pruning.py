@@ -93,6 +93,17 @@ def test_pruning_during_and_after_a_pair_keeps_its_undo_and_redo(shop, monkeypat
     assert (shop / "shop.py").read_text() == reviews.CORRECT
 
 
+def test_growth_is_bounded_and_old_debates_keep_their_code(shop, monkeypatch):
+    monkeypatch.setattr(pruning, "KEPT_WHOLE", 2)
+    monkeypatch.setattr(pruning, "USUAL_BYTES", 3 * IMAGE_BYTES)
+    ids = [review(shop, seed) for seed in range(7)]
+    assert size(shop) < 4 * IMAGE_BYTES
+    assert Trees(shop).read(tree_of(shop, ids[-2]), "logo.png") == image(5)
+    assert Trees(shop).read(tree_of(shop, ids[0]), "shop.py") == pairs.BEFORE.encode()
+    assert rebut.show(ids[0]).outcome == "SAFE"
+    assert command.rebut("show", ids[0], "--html", shop / "old.html").status == 0
+
+
 def test_prune_deletes_debates_only_when_told_and_never_one_that_waits(shop):
     waiting = pairs.debate([pairs.BUILD], [pairs.REJECT], max_rounds=1).id
     ended = review(shop, 1)

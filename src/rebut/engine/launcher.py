@@ -20,6 +20,7 @@ from rebut.core.debate import Debate
 from rebut.core.events import Event, Joined, Resumed, Seat
 from rebut.engine.budget import Budget
 from rebut.engine.project import Project, Root
+from rebut.engine.pruning import keep_small
 from rebut.engine.result import Result
 from rebut.engine.runner import Runner
 from rebut.engine.watcher import Watcher
@@ -155,6 +156,7 @@ class Launcher:
         else:
             self.watcher.begin(self.project.mailbox.look(id), self.project.root)
             self._loop.run(Runner(self.project.mailbox, id, self._agents, self._budget, self.watcher).run())
+            keep_small(self.project.root)
         return self.project.result(id)
 
     def _detach(self, id: str) -> None:
