@@ -11,6 +11,7 @@ def main() -> None:
         os._exit(0)
 
     from rebut.core.events import Interrupted
+    from rebut.engine.crashes import crash_message
     from rebut.engine.format import format_named
     from rebut.engine.launcher import Launcher, Options
     from rebut.engine.project import Project
@@ -28,9 +29,10 @@ def main() -> None:
                 launcher.prepare()
                 project.mailbox.change(id, launcher.joins)
                 format_named(debate.format).run(launcher, id)
-        except RebutError as error:
+        except Exception as error:
             # Nobody reads this process's output, so the log must carry the cause.
-            project.mailbox.add(id, Interrupted(reason=str(error)))
+            reason = str(error) if isinstance(error, RebutError) else crash_message(error)
+            project.mailbox.add(id, Interrupted(reason=reason))
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ class Journal:
         self._remembering = threading.Lock()
         # One thread, so that turns are stored in the order in which they came.
         self._writer = ThreadPoolExecutor(1, "journal")
+        self._pending: set[asyncio.Future[Debate]] = set()
         self._subscribers: list[Subscriber] = []
 
     def subscribe(self, subscriber: Subscriber) -> None:
@@ -73,7 +74,17 @@ class Journal:
 
     async def change_soon(self, id: str, decide: Callable[[Debate], Sequence[Event]]) -> Debate:
         """`change`, off the event loop. Once asked for, it is made even if the caller is cancelled."""
-        return await asyncio.shield(asyncio.wrap_future(self._writer.submit(self.change, id, decide)))
+        self._pending.add(changed := asyncio.wrap_future(self._writer.submit(self.change, id, decide)))
+        changed.add_done_callback(self._pending.discard)
+        # Again from the loop, for a waiter that had looked but was not yet waiting when the thread told it.
+        changed.add_done_callback(lambda _: self.notifier.notify(id))
+        return await asyncio.shield(changed)
+
+    async def written(self) -> None:
+        """Return once the subscribers have had all that this process has stored."""
+        loop = asyncio.get_running_loop()
+        if pending := [change for change in self._pending if change.get_loop() is loop]:
+            await asyncio.wait(pending)
 
     def close(self) -> None:
         self._writer.shutdown()

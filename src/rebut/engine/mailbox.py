@@ -69,6 +69,7 @@ class Mailbox:
             if deadline := debate.deadline:
                 left = min(left, (deadline - now()).total_seconds())
             await self._journal.notifier.wait(id, min(left, _LONGEST_SLEEP))
+        await self._journal.written()
         return debate
 
     async def wait(

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -103,6 +103,10 @@ class Log:
         with self._transaction() as db:
             db.execute("DELETE FROM events WHERE debate = ?", (debate,))
             db.execute("DELETE FROM debates WHERE id = ?", (debate,))
+        # So that its text is gone from the disk too. That needs free space, and no reader in the way.
+        with self._one_thread, suppress(sqlite3.OperationalError):
+            db.execute("VACUUM")
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def version(self) -> int:
         """Changes whenever another connection has written."""
