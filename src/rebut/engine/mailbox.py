@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rebut.agents import config
 from rebut.checks.citations import Citations
 from rebut.checks.runs import RunChecker
 from rebut.core.answers import Answer, Refusal, digest, parse
@@ -43,7 +44,7 @@ class Mailbox:
     def __init__(self, root: Path, journal: Journal) -> None:
         self.root = root
         self._journal = journal
-        self._sandboxes: dict[bool, asyncio.Task[Sandbox]] = {}
+        self._sandboxes: dict[tuple[bool, str], asyncio.Task[Sandbox]] = {}
 
     def open(self, empty: D, *events: Event) -> D:
         return self._journal.begin(empty, events)
@@ -121,10 +122,10 @@ class Mailbox:
 
     async def sandbox(self, debate: Debate) -> Sandbox:
         """Found once, when first needed."""
-        unconfined = debate.unconfined
-        if unconfined not in self._sandboxes or self._sandboxes[unconfined].cancelled():
-            self._sandboxes[unconfined] = asyncio.create_task(find_sandbox(self.root, unconfined=unconfined))
-        return await asyncio.shield(self._sandboxes[unconfined])
+        key = (debate.unconfined, debate.config_tree or debate.id)
+        if key not in self._sandboxes or self._sandboxes[key].cancelled():
+            self._sandboxes[key] = asyncio.create_task(self._find_sandbox(debate))
+        return await asyncio.shield(self._sandboxes[key])
 
     def close(self) -> None:
         self._journal.close()
@@ -132,6 +133,10 @@ class Mailbox:
             _, search = self._sandboxes.popitem()
             if search.done() and not search.cancelled() and not search.exception():
                 search.result().close()
+
+    async def _find_sandbox(self, debate: Debate) -> Sandbox:
+        settings = (await asyncio.to_thread(config.load, self.root, debate.config_tree)).run
+        return await find_sandbox(self.root, unconfined=debate.unconfined, settings=settings)
 
     async def _checked(self, debate: Debate, due: Due, answer: Answer) -> tuple[Turn, Sequence[Event]]:
         citations = Citations(self.root, debate)
