@@ -1,4 +1,4 @@
-"""Guilty until proven innocent."""
+"""What a guard's result means for a pair."""
 
 import sys
 
@@ -124,6 +124,28 @@ def test_with_no_sandbox_a_guard_stops_the_debate_and_runs_once_there_is_one(sho
     assert ending(go_on(stopped, "resume", [DONE], [ACCEPT])) == ("consensus", "ACCEPT", 0)
 
 
+def test_a_mistyped_guard_can_be_replaced_and_the_builders_turn_is_kept(shop):
+    stopped = debate([FIX], [ACCEPT], guards=["gerp -q max shop.py"])
+    assert f"rebut continue {stopped.id} --resume --guard CMD" in stopped.reason
+    builder = Scripted(DONE)
+    result = go_on(stopped, "resume", builder, [ACCEPT], guards=[CLAMPED])
+    assert (ending(result), builder.briefs) == (("consensus", "ACCEPT", 0), [])
+    assert [run["guard"]["name"] for run in result.details["guards"]] == [CLAMPED]
+
+
+def test_changed_code_that_no_guard_needs_is_named_to_the_adversary_and_the_user(shop):
+    adversary = Scripted(ACCEPT)
+    result = debate([writes({"shop.py": CORRECT, "fast.c": "int rate = 1;\n"})], adversary, guards=[CLAMPED])
+    assert result.details["untouched"] == ["fast.c"]
+    assert "say nothing of them: fast.c" in adversary.briefs[0].prompt
+    assert "never ran the change to fast.c" in result.conclusion
+
+
+def test_conflict_markers_bar_an_acceptance(shop):
+    merging = writes({"notes.py": "<<<<<<< ours\na = 1\n=======\na = 2\n>>>>>>> theirs\n"})
+    assert debate([merging], [ACCEPT, REJECT], max_rounds=1).details["escalation_reason"] == "max_rounds"
+
+
 def test_a_guard_leaves_the_users_files_alone(shop):
     assert not is_barred(guard="rm shop.py && touch litter")
     assert sorted(path.name for path in shop.glob("[!.]*")) == ["shop.py"]
@@ -136,6 +158,7 @@ SPEC = "it('sums', () => {\n  expect(total([1])).toBe(1)\n})\n"
 @pytest.mark.parametrize(
     ("change", "sign"),
     [
+        ({"test_shop.py": None, "old_shop.py": TESTS}, "renamed from test_shop.py"),
         ({"test_shop.py": None}, "test_shop.py: the file is deleted"),
         ({"test_shop.py": TESTS.partition("    def test_empty")[0]}, "removed or renamed: `test_empty`"),
         (

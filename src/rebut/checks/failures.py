@@ -17,13 +17,18 @@ _WRAPPER = re.compile(
     r"\s*$|g?make(\[\d+\])?: |npm (ERR!|error)|\s*ELIFECYCLE|error Command failed|info Visit "
 )
 
+# Of pytest, Cargo, Jest and Vitest.
+_SUMMARY = (
+    r"^(?:=+ )?(?:\d+ [a-z]+, )*(?:\d+ (?:passed|failed|skipped|deselected|xfailed|errors?)|no tests ran)"
+    r"(?:, \d+ [a-z ]+)* in [\d.]+s.*|^test result: .*|^Tests: +\d.*|^ +Tests +\d.*"
+)
+
 
 @dataclass(frozen=True)
 class _Report:
     failures: list[tuple[str, str]]
     """Each test's name, and what it said."""
     failed: int
-    passed: int
     rest: str
     """What was printed after the report."""
 
@@ -33,13 +38,31 @@ def named_failures(output: str) -> dict[str, str]:
     report = _report(output)
     if not report or not all(map(_WRAPPER.match, report.rest.split("\n"))):
         return {}
-    failures = {name.strip(): " ".join(_NOISE.sub("", said).split()) for name, said in report.failures}
+    failures = {name.strip(): steady(said) for name, said in report.failures}
     return failures if len(failures) == report.failed else {}
 
 
-def any_passed(output: str) -> bool:
-    report = _report(output)
-    return bool(report and report.passed)
+def counted(output: str) -> tuple[int, int] | None:
+    """How many tests passed and how many were skipped, in every report that the output holds."""
+    plain = _COLOUR.sub("", output)
+    counts = [
+        (_count("passed", line), _count("skipped|ignored|todo", line)) for line in _find(_SUMMARY, plain)
+    ]
+    for ran, end in _find(r"^Ran (\d+) tests? in .*\n\n(.*)", plain):
+        skipped = sum(map(int, _find(r"skipped=(\d+)", end)))
+        counts.append((max(0, int(ran) - sum(map(int, _find(r"=(\d+)", end)))), skipped))
+    node = _find(r"^. pass (\d+)\n. fail \d+\n. cancelled \d+(?:\n. skipped (\d+))?", plain)
+    counts += [(int(passed), int(skipped or 0)) for passed, skipped in node]
+    # Go counts nothing, and names no passing test unless asked to.
+    if _find(r"^(?:ok  |FAIL|\?   )\t", plain):
+        passed = _find(r"^ok  \t(?!.*\[no tests to run\])|^ *--- PASS", plain)
+        counts.append((len(passed), len(_find(r"^ *--- SKIP", plain))))
+    return (sum(passed for passed, _ in counts), sum(skipped for _, skipped in counts)) if counts else None
+
+
+def steady(message: str) -> str:
+    """Without what differs between two runs."""
+    return " ".join(_NOISE.sub("", message).split())
 
 
 def _report(output: str) -> _Report | None:
@@ -59,7 +82,7 @@ def _pytest(output: str) -> _Report | None:
         title = name.partition("::")[2].replace("::", ".")
         errors = [line for head, body in sections if head == title for line in _find(r"^E (.*)", body)]
         failures.append((name, "\n".join(errors) or said))
-    return _Report(failures, _count("failed|errors?", end[1]), _count("passed", end[1]), output[end.end() :])
+    return _Report(failures, _count("failed|errors?", end[1]), output[end.end() :])
 
 
 def _unittest(output: str) -> _Report | None:
@@ -69,7 +92,7 @@ def _unittest(output: str) -> _Report | None:
     blocks = _blocks(r"^={70}\n(?:FAIL|ERROR): (.+)$", output[: end.start()])
     failures = [(name, "\n".join(_find(r"^(?!Traceback)\w.*", body))) for name, body in blocks]
     failed = sum(map(int, _find(r"(?:^|, )(?:failures|errors|unexpected successes)=(\d+)", end[2])))
-    return _Report(failures, failed, int(end[1]) - failed, output[end.end() :])
+    return _Report(failures, failed, output[end.end() :])
 
 
 def _go(output: str) -> _Report | None:
@@ -83,8 +106,7 @@ def _go(output: str) -> _Report | None:
             return None
         failures += [(f"{package[2]} {name}", said) for name, said in found]
         start = package.end()
-    # It counts nothing, and names no passing test unless asked to.
-    return _Report(failures, len(failures), len(_find(r"^ok  \t|^ *--- PASS", output)), output[start:])
+    return _Report(failures, len(failures), output[start:])
 
 
 def _cargo(output: str) -> _Report | None:
@@ -96,7 +118,7 @@ def _cargo(output: str) -> _Report | None:
     blocks = _blocks(r"^---- (.+) stdout ----$", output)
     failures = [(name, re.split(r"\nnote: run with|\nfailures:", body)[0]) for name, body in blocks]
     counts = "\n".join(results)
-    return _Report(failures, _count("failed", counts), _count("passed", counts), output[end.end() :])
+    return _Report(failures, _count("failed", counts), output[end.end() :])
 
 
 def _jest(output: str) -> _Report | None:
@@ -108,7 +130,7 @@ def _jest(output: str) -> _Report | None:
         for file, body in _blocks(r"^ ?FAIL +(\S+).*$", output[: end.start()])
         for name, said in _blocks(r"^  ● (?!Console$)(.+)$", body)
     ]
-    return _Report(failures, _count("failed", end[2]), _count("passed", end[2]), output[end.end() :])
+    return _Report(failures, _count("failed", end[2]), output[end.end() :])
 
 
 def _vitest(output: str) -> _Report | None:
@@ -117,7 +139,7 @@ def _vitest(output: str) -> _Report | None:
         return None
     blocks = _blocks(r"^ FAIL +(.+ > .+)$", output[: end.start()])
     failures = [(name, body.partition("\n ❯")[0]) for name, body in blocks]
-    return _Report(failures, _count("failed", end[1]), _count("passed", end[1]), output[end.end() :])
+    return _Report(failures, _count("failed", end[1]), output[end.end() :])
 
 
 def _node(output: str) -> _Report | None:
@@ -131,7 +153,7 @@ def _node(output: str) -> _Report | None:
     for name, body in _find(r"^ *not ok \d+ - (.+)\n *---\n((?:.*\n)*?) *\.\.\.$", output):
         if "'subtestsFailed'" not in body:
             failures.append((name, body.partition("error:")[2].partition(" stack:")[0]))
-    return _Report(failures, int(end[2]), int(end[1]), rest)
+    return _Report(failures, int(end[2]), rest)
 
 
 _RUNNERS: Iterable[Callable[[str], _Report | None]] = (_pytest, _unittest, _go, _cargo, _jest, _vitest, _node)

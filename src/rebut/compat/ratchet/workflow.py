@@ -19,7 +19,7 @@ from rebut.core.code import Guard
 from rebut.core.model import Lower, Model, Text
 from rebut.core.validation import explain
 from rebut.errors import InputError, did_you_mean
-from rebut.trees.secrets import is_hidden
+from rebut.trees.secrets import hidden_in
 from rebut.trees.text import read_text
 
 WORKFLOW = ".ratchet/workflow.yaml"
@@ -226,7 +226,7 @@ def _issue() -> str:
 def _read(root: Path, path: str) -> str:
     # Its text goes to a model, and a checkout can aim a link at anything.
     real = (root / path).resolve()
-    if not real.is_relative_to(root) or is_hidden(real.relative_to(root).as_posix()):
+    if not real.is_relative_to(root) or hidden_in(root)(real.relative_to(root).as_posix()):
         raise InputError(f"{root / path} leads to {real}, which seats may not read. Put a copy in its place.")
     return read_text(root / path, limit=MAX_FILE_BYTES)
 

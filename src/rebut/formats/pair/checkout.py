@@ -15,7 +15,7 @@ from rebut.formats.pair.rules.events import FilesCompared, Moved, PairOpened
 from rebut.sandbox.scan import scan
 from rebut.trees import disk
 from rebut.trees.frozen import MAX_FILES, Base, Trees
-from rebut.trees.secrets import is_hidden
+from rebut.trees.secrets import hidden_in
 
 _MOST_LISTED = 200
 _LARGEST_IGNORED = 1_000_000
@@ -33,6 +33,7 @@ class Checkout(Trees):
 
     def opening(self, launcher: Launcher, task: str, terms: Terms, fork: Base) -> PairOpened:
         start = self.freeze()
+        is_hidden = hidden_in(self.root)
         in_scope = globs.matching(terms.scope, self.nodes(start)) if terms.scope else []
         return PairOpened(
             task=task,

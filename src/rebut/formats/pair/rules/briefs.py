@@ -98,13 +98,13 @@ def _is_edited(file: ScopeFile) -> bool:
 def _excerpt(file: ScopeFile) -> str:
     """Numbered lines: all of a short file, and of a long one those around its changes."""
     lines = numbered(file.text).split("\n")
-    if len(lines) <= _SHORT_FILE:
-        return "\n".join(lines)
     near = {
         place
         for hunk in hunks(file.diff)
         for place in range(hunk.first - 1 - _MARGIN_LINES, hunk.first - 1 + hunk.count + _MARGIN_LINES)
     }
+    readable = {place for first, last in file.stretches for place in range(first - 1, last)}
+    near = readable if len(readable) <= _SHORT_FILE else readable & near
     stretches = groupby(enumerate(lines), key=lambda line: line[0] in near)
     return "\n".join("\n".join(text for _, text in part) if is_near else "..." for is_near, part in stretches)
 

@@ -32,7 +32,7 @@ def _of_verdict(pair: PairState, attack: Attack) -> Iterator[str]:
             f"{verdict} cannot stand beside a critical or major finding. Say REJECT; or, if the fault is "
             "slight or none of this change's business, call the finding minor."
         )
-    if verdict == "REJECT" and not (attack.is_grave or pair.failing or pair.is_untouched):
+    if verdict == "REJECT" and not (attack.is_grave or pair.failing or pair.conflicts or pair.is_untouched):
         yield (
             "REJECT needs a critical or major finding, or a failing guard. Minor findings block nothing: "
             "say ACCEPT, or CONDITIONAL_ACCEPT with conditions."
@@ -58,6 +58,8 @@ def _of_conditions(pair: PairState, attack: Attack) -> Iterator[str]:
 def _of_accepting(pair: PairState, word: str, *, instead: str) -> Iterator[str]:
     if barring := [failing.run.guard.name for failing in pair.failing if failing.bars]:
         yield f"{word} is barred while these guards fail: {', '.join(barring)}. Say {instead}."
+    if pair.conflicts:
+        yield f"{word} is barred while conflict markers stand in {', '.join(pair.conflicts)}. Say {instead}."
 
 
 def _listed(numbers: list[int]) -> str:

@@ -91,6 +91,7 @@ def details(pair: PairState) -> dict[str, Any]:
             for run in round.guards
         ],
         "not_judged": [*on_disk.edited, *on_disk.ignored] if (on_disk := pair.round.on_disk) else [],
+        "untouched": pair.unguarded,
         "undone": pair.is_undone,
         "weakened_tests": pair.weakenings,
         "cautions": cautions(pair),

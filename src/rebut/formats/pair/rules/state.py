@@ -94,7 +94,7 @@ class PairState(Debate):
 
     def _guards(self) -> EngineTask | None:
         if self.terms.guards and self.round.guarded_tree != self.tree:
-            return RunGuards(self.terms.guards, self.tree, self.base)
+            return RunGuards(self.terms.guards, self.tree, self.base, self._sources)
         runs = list(filter(could_not_run, self.round.guards))
         return self._stop(runs) if runs else None
 
@@ -151,6 +151,22 @@ class PairState(Debate):
     def is_untouched(self) -> bool:
         scope = self.attempt.scope
         return bool(scope and not scope.files and not scope.omitted)
+
+    @property
+    def conflicts(self) -> list[str]:
+        return self.attempt.scope.conflicts if self.attempt.scope else []
+
+    @property
+    def _sources(self) -> tuple[str, ...]:
+        return tuple(file.path for file in self.changed if file.kind == "source" and file.added)
+
+    @property
+    def unguarded(self) -> list[str]:
+        """The changed source files that the guards pass without."""
+        runs = [run for run in self.round.guards if run.guard.blocking]
+        if not runs or any(run.result != "passed" or (run.exercises and not run.depends_on) for run in runs):
+            return []
+        return [p for p in self._sources if not any(p in (*run.depends_on, *run.untried) for run in runs)]
 
     @cached_property
     def weakenings(self) -> list[str]:

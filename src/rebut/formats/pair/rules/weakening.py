@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rebut.core.diffs import hunks
+from rebut.core.kinds import kind_of
 from rebut.core.scope import ScopeFile
 
-_TEST_FILE = re.compile(
-    r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)/"
-    r"|(^|/)(test[^/]*|[^/]*([._-](tests?|spec)|[a-z]Tests?))\.\w+$"
-)
 _SETTINGS_FILE = re.compile(
-    r"(^|/)(conftest\.py|rebut\.toml|pytest\.ini|tox\.ini|(jest|vitest|playwright|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+)$"
+    r"(^|/)(conftest\.py|rebut\.toml|pytest\.ini|tox\.ini"
+    r"|(jest|vitest|playwright|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+)$"
 )
 _BUILD_FILE = re.compile(
     r"(^|/)(pyproject\.toml|setup\.cfg|package\.json|Cargo\.toml|Makefile|justfile|[^/]+\.sh)$"
@@ -40,7 +38,9 @@ def _signs(file: ScopeFile) -> Iterator[str]:
     gone, added = _lines(file.diff, "removed"), _lines(file.diff, "added")
     # A line that only moved is neither.
     gone, added = gone - added, added - gone
-    holds_tests = bool(_TEST_FILE.search(file.path)) or "#[cfg(test)]" in file.text + file.diff
+    holds_tests = file.kind == "test" or "#[cfg(test)]" in file.text + file.diff
+    if file.renamed_from and kind_of(file.renamed_from) == "test":
+        yield f"renamed from {file.renamed_from}, so the test runner may no longer find it"
     if _SETTINGS_FILE.search(file.path) and (gone or added):
         yield "the test runner's settings changed"
     elif holds_tests and file.deleted:
