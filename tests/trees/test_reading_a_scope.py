@@ -165,6 +165,8 @@ def test_excluded_files_are_listed_unless_they_are_named(root):
         ("合計", "shift_jis"),
         ("テスト", "cp932"),
         ("税込みの金額", "euc_jp"),
+        ("проверка ошибок", "cp1251"),
+        ("返回所有订单的列表", "gbk"),
         ("coding: gbk 计算总额", "gbk"),
         ("it\u2019s the user\u2019s total", "cp1252"),
         ("Déjà payé", "utf-16"),

@@ -18,11 +18,11 @@ _OUTPUTS = re.compile(
     r"(?P<body>(?:(?P=indent)[ \t].*\n)++)",
     re.MULTILINE,
 )
+_IN_NUMBERS = r"[0-9a-fA-Fx.,+ \\\[\]-]"
 # Base 64, hexadecimal, or a list of numbers.
 _DATA = re.compile(
     rf"(?<![\w+/=])[A-Za-z0-9+/=_-]{{{_LEAST_DATA_CHARS},}}+"
-    rf"|(?<![\w.,+ \\-])[0-9a-fA-Fx.,+ \\-]{{{_LEAST_DATA_CHARS},}}+"
-    rf"|(?<=[\[({{])[0-9eE.,+ \[\]-]{{{_LEAST_DATA_CHARS},}}+"
+    rf"|(?<!{_IN_NUMBERS}){_IN_NUMBERS}{{{_LEAST_DATA_CHARS},}}+"
 )
 _DATA_LINE = re.compile(
     r"""\s*+(?:b?["']?(?:[A-Za-z0-9+/=]{60,}+|(?:\\x[0-9a-fA-F]{2})++)["']?[\s,+\\]*"""

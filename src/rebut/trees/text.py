@@ -22,6 +22,21 @@ _MARKS = (
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
 _DECLARATION = re.compile(rb"""(?:coding|charset)[:=]\s*["']?([\w.-]+)""")
 _SAMPLE = 64_000
+_ENOUGH_BYTES = 400
+_OTHER_SCRIPTS = [
+    "cp932",
+    "euc_jp",
+    "gbk",
+    "big5",
+    "cp949",
+    "cp1251",
+    "koi8_r",
+    "cp866",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "cp874",
+]
 _JSON = json.JSONDecoder(strict=False)
 
 
@@ -129,6 +144,11 @@ def _legacy(data: bytes) -> str | None:
     from charset_normalizer import from_bytes
 
     high = re.findall(rb"[\x80-\xff]+", data[:_SAMPLE])
+    # Whole words of another script. A few of them are lost among code, so they are judged by themselves.
+    if 2.5 * len(high) <= sum(map(len, high)) < _ENOUGH_BYTES:
+        words = b" ".join(re.findall(rb"(?:[\x80-\xff][\x40-\x7e]?)+", data[:_SAMPLE])) + b" "
+        if alone := from_bytes(words * (_ENOUGH_BYTES // len(words) + 1), cp_isolation=_OTHER_SCRIPTS).best():
+            return alone.encoding
     guesses = from_bytes(data, threshold=0.5)
     best = guesses.best()
     # Detectors confuse the Latin code pages. Lone accents in ASCII are Western unless another reads better.
