@@ -65,8 +65,17 @@ def test_names_that_are_not_utf8_give_a_result(shop, verify):
     commit(shop, {f"{LATIN_1}.py": "x = 1\n"})
     status, output = in_shell('"$@"', verify)
     assert (status, "caf\\xe9.py" in output) == (3, True)
-    status, output = in_shell('"$@"', [*verify, f"{LATIN_1}.py"])
-    assert (status in (2, 3), "UTF-8" in output) == (True, True)
+    status, output = in_shell('"$@"', [*verify, "--guard", f"cat {LATIN_1}.py"])
+    assert (status, "UTF-8" in output) == (2, True)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+def test_a_file_larger_than_the_memory_is_frozen_and_left_out(shop, verify):
+    with (shop / "film.mkv").open("wb") as file:
+        file.truncate(450_000_000)
+    status, output = in_shell('ulimit -d 400000; "$@" --guard "test -s film.mkv"', verify)
+    assert (status, "film.mkv" in output) == (0, True)
 
 
 def test_a_runs_file_may_have_the_name_of_a_record(shop):

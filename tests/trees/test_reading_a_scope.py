@@ -61,6 +61,14 @@ def test_encrypted_files_are_secrets_and_encrypted_code_is_never_safe(root, name
     assert hidden_in(root)("private/new.yaml")
 
 
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_a_file_that_git_is_told_to_overlook_is_no_change(root, flag):
+    git(root, "update-index", flag, "pay.py")
+    write(root, {"pay.py": "PASSWORD = 'hunter2'\n"})
+    assert listed(scope(root)) == ([], {})
+    assert "overlook your edits of pay.py" in resolve(Trees(root)).notes[0]
+
+
 def test_an_edit_under_a_harmless_filter_is_judged(root):
     filtered(root, "tidy", "sed s/value_0/zero/", {"private/a.py": CODE})
     write(root, {"private/a.py": CODE + "more()\n"})

@@ -1,14 +1,20 @@
 """Files whose working copy differs from what git stores. No filter program is ever run to find out how."""
 
+import hashlib
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from rebut.errors import RebutError
 from rebut.trees import disk
 from rebut.trees.git import GitError, git, records
 from rebut.trees.index import read_index
+from rebut.trees.objects import Node
+from rebut.trees.repository import Repository
+
+Conversion = Literal["crlf", "lfs"]
 
 # In a filter's name or command.
 _KEEPS_SECRETS = re.compile(
@@ -27,10 +33,47 @@ def attributes(folder: Path, paths: Sequence[str], *names: str) -> dict[str, lis
     return {path: values[at * len(names) : (at + 1) * len(names)] for at, path in enumerate(paths)}
 
 
-def rewritten(root: Path, paths: Sequence[str]) -> list[str]:
-    """Those of `paths` that git rewrites on checkout, apart from line ends and LFS."""
-    found = attributes(root, paths, "filter", "ident", "working-tree-encoding")
-    return [path for path, values in found.items() if set(values) - {"unspecified", "unset", "lfs"}]
+def conversions(repository: Repository, paths: Sequence[str]) -> dict[str, Conversion]:
+    """The files that a checkout changes in a way that can be checked without a program."""
+    always = repository.setting("core.autocrlf") == "true"
+    found: dict[str, Conversion] = {}
+    for path, (driver, eol, text) in attributes(repository.root, paths, "filter", "eol", "text").items():
+        if driver == "lfs":
+            found[path] = "lfs"
+        elif text != "unset" and (eol == "crlf" or (always and eol != "lf")):
+            found[path] = "crlf"
+    return found
+
+
+def is_checkout_of(committed: bytes, working: Iterable[bytes], conversion: Conversion) -> bool:
+    if conversion == "crlf":
+        return committed == b"".join(working).replace(b"\r\n", b"\n")
+    checksum = hashlib.sha256()
+    for piece in working:
+        checksum.update(piece)
+    return f"\noid sha256:{checksum.hexdigest()}\n".encode() in committed[:1024]
+
+
+def overlooked(repository: Repository) -> set[str]:
+    """People tell git to overlook a file in order to keep their own settings, or a password, in it."""
+    paths = {row[2:] for row in records(git(repository.root, "ls-files", "-z", "-v")) if row[0] in "hSs"}
+    # This setting marks every file so, and tells nothing.
+    return set() if paths and repository.setting("core.ignoreStat") == "true" else paths
+
+
+def unchanged_for_git(repository: Repository, committed: Mapping[str, Node]) -> list[str]:
+    """The committed files that git takes for unchanged, although their bytes on disk may differ."""
+    root = repository.root
+    found = attributes(root, list(committed), "filter", "ident", "working-tree-encoding")
+    rewritten = {path for path, values in found.items() if set(values) - {"unspecified", "unset", "lfs"}}
+    kept_local = overlooked(repository)
+    index = read_index(root) if rewritten or kept_local else {}
+    return [
+        path
+        for path, entry in index.items()
+        if entry.node == committed.get(path)
+        if path in kept_local or (path in rewritten and entry.is_untouched(f"{root}/{path}"))
+    ]
 
 
 def encrypted(root: Path) -> frozenset[str]:

@@ -16,12 +16,12 @@ from typing import Literal
 from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER
 from rebut.trees import disk, submodules
-from rebut.trees.filters import rewritten
+from rebut.trees.filters import Conversion, conversions, is_checkout_of, unchanged_for_git
 from rebut.trees.git import GitError, git, records
 from rebut.trees.index import read_index
 from rebut.trees.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
 from rebut.trees.partial import fetch_missing
-from rebut.trees.repository import Conversion, Repository, is_checkout_of
+from rebut.trees.repository import Repository
 from rebut.trees.secrets import hidden_in
 from rebut.trees.text import decode
 
@@ -157,13 +157,10 @@ class Trees:
         fetch_missing(repository, commit)
         nodes = {path: node for path, node in repository.nodes(commit).items() if disk.belongs(path)}
         pack = Pack(self.objects)
-        if as_checked_out and (paths := rewritten(self.root, list(nodes))):
-            index, files = read_index(self.root), disk.Folder(self.root)
-            for path in paths:
-                entry = index.get(path)
-                if entry and entry.node == nodes[path] and entry.is_untouched(f"{self.root}/{path}"):
-                    working = files.freeze(path, pack) or entry.node
-                    nodes[path] = Node(entry.node.mode, working.digest)
+        files = disk.Folder(self.root)
+        for path in unchanged_for_git(repository, nodes) if as_checked_out else ():
+            if working := files.freeze(path, pack):
+                nodes[path] = Node(nodes[path].mode, working.digest)
         return pack.save(nodes)
 
     def empty(self) -> str:
@@ -213,9 +210,12 @@ class Trees:
         before, after = self.nodes(old), self.nodes(new)
         differing = {path for path, _ in before.items() ^ after.items()}
         edited = [p for p in differing if p in before and p in after and before[p].mode == after[p].mode]
-        conversions = self._conversions(edited)
-        was, now = self.read_many(old, conversions), self.read_many(new, conversions)
-        converted = {path for path in was if is_checkout_of(was[path], now[path], conversions[path])}
+        how = self._conversions(edited)
+        was = self.read_many(old, how)
+        now = self.objects.stream([after[path].digest for path in was])
+        converted = {
+            p for p, (_, pieces) in zip(was, now, strict=True) if is_checkout_of(was[p], pieces, how[p])
+        }
         return [
             Change(path, "added" if path not in before else "deleted" if path not in after else "modified")
             for path in sorted(differing - converted)
@@ -276,7 +276,7 @@ class Trees:
         return paths
 
     def _conversions(self, paths: list[str]) -> dict[str, Conversion]:
-        return self.repository.conversions(paths) if self.repository and paths else {}
+        return conversions(self.repository, paths) if self.repository and paths else {}
 
     def _committed(self) -> set[str]:
         """The ids of the files in HEAD."""

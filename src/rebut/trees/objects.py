@@ -83,6 +83,8 @@ class Objects:
 
     def stream(self, digests: Sequence[str]) -> Generator[tuple[str, Iterator[bytes]], None, None]:
         """Each object's content in pieces, which are passed over once the next object is taken."""
+        if not digests:
+            return
         self.create()
         env = {"GIT_DIR": str(self.folder), **self._borrowing}
         wanted = "\n".join(digests).encode()

@@ -9,7 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rebut.errors import RebutError
 from rebut.files import writing
+
+_FORGOTTEN_SECONDS = 600.0
+_PATIENCE_SECONDS = 20.0
 
 
 class Lock:
@@ -38,6 +42,7 @@ class Pins:
         with writing(self._folder):
             if not self._own:
                 self._folder.mkdir(exist_ok=True)
+                self.pinned(_FORGOTTEN_SECONDS)
                 self._own = Lock(tempfile.mkstemp(dir=self._folder)[0], fcntl.LOCK_EX)
             os.write(self._own.handle, f"{tree}\n".encode())
 
@@ -46,7 +51,11 @@ class Pins:
         """Waits for those who are writing, and keeps others out."""
         handle = os.open(self._store, os.O_RDONLY)
         try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
+            end = time.monotonic() + _PATIENCE_SECONDS
+            while not _takes(handle, fcntl.LOCK_EX):
+                if time.monotonic() > end:
+                    raise RebutError("Frozen code is in use, so none was freed. Run `rebut prune` later.")
+                time.sleep(0.02)
             yield
         finally:
             os.close(handle)
@@ -55,17 +64,17 @@ class Pins:
         """The trees of writers that live, or wrote in the last `grace` seconds. Others are forgotten."""
         trees: set[str] = set()
         for path in self._folder.glob("*"):
-            with path.open() as file:
-                if _is_locked(file.fileno()) or time.time() - path.stat().st_mtime < grace:
+            with suppress(FileNotFoundError), path.open() as file:
+                if time.time() - path.stat().st_mtime < grace or not _takes(file.fileno(), fcntl.LOCK_SH):
                     trees.update(file.read().split())
                 else:
                     path.unlink()
         return trees
 
 
-def _is_locked(handle: int) -> bool:
+def _takes(handle: int, kind: int) -> bool:
     try:
-        fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(handle, kind | fcntl.LOCK_NB)
     except OSError:
-        return True
-    return False
+        return False
+    return True

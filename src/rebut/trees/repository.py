@@ -1,21 +1,17 @@
 """The user's git repository. Everything here only reads."""
 
-import hashlib
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 from rebut.errors import InputError, did_you_mean
-from rebut.trees.filters import attributes
 from rebut.trees.git import GitError, git, records
 from rebut.trees.objects import Node, listed_nodes
 
 _USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
-
-Conversion = Literal["crlf", "lfs"]
 
 
 @dataclass(frozen=True)
@@ -120,20 +116,9 @@ class Repository:
         return bool(git(self.root, "ls-files", "--", *pathspecs))
 
     def trusts_modes(self) -> bool:
-        return self._setting("core.fileMode") != "false"
+        return self.setting("core.fileMode") != "false"
 
-    def conversions(self, paths: list[str]) -> dict[str, Conversion]:
-        """How a checkout makes each file differ from its commit, where it does."""
-        always = self._setting("core.autocrlf") == "true"
-        found: dict[str, Conversion] = {}
-        for path, (driver, eol, text) in attributes(self.root, paths, "filter", "eol", "text").items():
-            if driver == "lfs":
-                found[path] = "lfs"
-            elif text != "unset" and (eol == "crlf" or (always and eol != "lf")):
-                found[path] = "crlf"
-        return found
-
-    def _setting(self, name: str) -> str | None:
+    def setting(self, name: str) -> str | None:
         return self.ask("config", "--type=bool-or-str", "--get", name)
 
     def _refs(self) -> list[str]:
@@ -149,12 +134,6 @@ class Repository:
             return os.fsdecode(git(self.root, *args)).removesuffix("\n")
         except GitError:
             return None
-
-
-def is_checkout_of(committed: bytes, working: bytes, conversion: Conversion) -> bool:
-    if conversion == "crlf":
-        return committed == working.replace(b"\r\n", b"\n")
-    return f"\noid sha256:{hashlib.sha256(working).hexdigest()}\n".encode() in committed[:1024]
 
 
 def _no_repository(root: Path, cause: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rebut.core.quoting import one_line, printable
 from rebut.errors import InputError
 from rebut.trees import disk
+from rebut.trees.filters import overlooked
 from rebut.trees.frozen import Trees
 from rebut.trees.git import GitError, git, records
 from rebut.trees.index import read_index
@@ -70,10 +71,15 @@ def resolve(
     tree = trees.of_commit(head_commit) if head_commit else trees.staged() if staged else trees.freeze()
     if not fork:
         return Revision(tree, head_commit=head_commit, checked_out=checked_out, branch=branch)
-    notes = (fork.note, _left_outside(repository, fork.commit, tip, staged=staged, working=is_working))
+    base_tree = trees.of_commit(fork.commit, as_checked_out=is_working)
+    notes = (
+        fork.note,
+        _left_outside(repository, fork.commit, tip, staged=staged, working=is_working),
+        _left_overlooked(trees, repository, fork.commit, base_tree) if is_working else "",
+    )
     return Revision(
         tree=tree,
-        base_tree=trees.of_commit(fork.commit, as_checked_out=is_working),
+        base_tree=base_tree,
         base_name=printable(fork.name),
         base_commit=fork.commit,
         head_commit=head_commit,
@@ -167,11 +173,21 @@ def _left_outside(repository: Repository, base: str, tip: str, *, staged: bool, 
         changed.update(_edited(repository), disk.without_venvs(records(git(top, *disk.UNTRACKED))))
     if not (outside := sorted(path for path in changed if not path.startswith(f"{folder}/"))):
         return ""
-    more = f" and {len(outside) - _MOST_NAMED:,} more" if outside[_MOST_NAMED:] else ""
-    return (
-        f"Only {folder}/ is judged. Changes outside it are left out: "
-        f"{', '.join(outside[:_MOST_NAMED])}{more}. To judge them too, give -C {top}."
-    )
+    left_out = f"Changes outside it are left out: {_some(outside)}."
+    return f"Only {folder}/ is judged. {left_out} To judge them too, give -C {top}."
+
+
+def _left_overlooked(trees: Trees, repository: Repository, base: str, base_tree: str) -> str:
+    if not (paths := overlooked(repository)):
+        return ""
+    committed, taken = repository.nodes(base), trees.nodes(base_tree)
+    edited = sorted(path for path in paths if taken.get(path) != committed.get(path))
+    return f"git is told to overlook your edits of {_some(edited)}, so they are not judged." if edited else ""
+
+
+def _some(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED:,} more" if paths[_MOST_NAMED:] else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
 
 
 def _edited(repository: Repository) -> Iterator[str]:

@@ -1,7 +1,10 @@
 """The `rebut` command. A command imports the engine only once it runs, so that the others start fast."""
 
+import os
+import re
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import click
 
@@ -71,8 +74,24 @@ def rebut(context: click.Context, root: str | None) -> int:
     return menus.run(menus.browse)
 
 
+def _leave_hook_environment() -> None:
+    """pre-commit puts the Python that it made for rebut first, and guards need the project's."""
+    own = Path(sys.prefix)
+    if os.environ.get("PRE_COMMIT") and own.name.startswith("py_env"):
+        entries = os.environ.get("PATH", "").split(os.pathsep)
+        os.environ["PATH"] = os.pathsep.join(
+            e for e in entries if Path(e).resolve() != (own / "bin").resolve()
+        )
+        os.environ.pop("VIRTUAL_ENV", None)
+
+
+def _not_text(words: list[str]) -> bytes | None:
+    return next((os.fsencode(word) for word in words if re.search(r"[\udc80-\udcff]", word)), None)
+
+
 def main() -> None:
     prepare_streams()
+    _leave_hook_environment()
     try:
         sys.exit(rebut.main(prog_name="rebut", standalone_mode=False))
     except click.UsageError as error:
@@ -91,4 +110,6 @@ def main() -> None:
     except BaseException as error:  # Python would exit with 1, which means that the code is risky.
         from rebut.engine.crashes import crash_message
 
+        if "surrogates not allowed" in str(error) and (word := _not_text(sys.argv[1:])):
+            fail(f"{word!r} is not valid UTF-8, so it cannot be stored. Rename or retype it.", 2)
         fail(crash_message(error), RebutError.exit_status)
