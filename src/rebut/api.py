@@ -28,8 +28,12 @@ if TYPE_CHECKING:
     from rebut.formats.duel.start import join as join
     from rebut.formats.pair.start import pair as pair
     from rebut.formats.roundtable.start import roundtable as roundtable
+    from rebut.formats.verify.answering import dispute as dispute
+    from rebut.formats.verify.answering import waive as waive
+    from rebut.formats.verify.post import post as post
+    from rebut.formats.verify.rechecking import recheck as recheck
+    from rebut.formats.verify.start import estimate as estimate
     from rebut.formats.verify.start import verify as verify
-    from rebut.formats.verify.start import waive as waive
 
 _NAMES = {
     "agents.base": ("Agent", "Reply"),
@@ -45,7 +49,10 @@ _NAMES = {
     "formats.duel.start": ("duel", "join"),
     "formats.pair.start": ("pair",),
     "formats.roundtable.start": ("roundtable",),
-    "formats.verify.start": ("verify", "waive"),
+    "formats.verify.answering": ("dispute", "waive"),
+    "formats.verify.post": ("post",),
+    "formats.verify.rechecking": ("recheck",),
+    "formats.verify.start": ("estimate", "verify"),
 }
 
 if not TYPE_CHECKING:

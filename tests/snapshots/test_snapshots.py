@@ -44,7 +44,7 @@ def proving(brief, workspace):
         case "scope", _:
             return reviews.FRAMING
         case "evaluate", "con":
-            return reviews.raises(reviews.finding(reviews.REPRODUCTION))
+            return reviews.raises(reviews.finding(reviews.REPRODUCTION, fix=reviews.CLAMP))
         case "evaluate", _:
             return {"checks": [reviews.CHECK]}
     return reviews.responds("agree")

@@ -1,5 +1,6 @@
 """A small project with one bug, and valid turns about it."""
 
+import re
 import shlex
 import sys
 
@@ -32,6 +33,7 @@ def run(source, shows=""):
 PROMISE = quote("It is never below zero.", 2)
 REPRODUCTION = run("from shop import total\nassert total([1], 5) == 0, f'got {total([1], 5)}'\n", "got -4")
 CHECK = run("from shop import total\nassert total([2, 3], 1) == 4\n")
+CLAMP = [{"path": "shop.py", "old": "sum(prices) - discount", "new": "max(0, sum(prices) - discount)"}]
 
 
 def finding(*evidence, **fields):
@@ -65,7 +67,40 @@ def seats(pro=(), con=(), advocate=(), explorer=(), synthesizer=(), **facts):
 
 
 def review(agents=None, paths=("shop.py",), question=None, **options):
-    return rebut.verify(question, paths, agents=agents or seats(), **options)
+    """With no effort, the course in which every seat answers, as the scripts of `seats` expect."""
+    course = {} if "effort" in options else {"rounds": 2}
+    return rebut.verify(question, paths, agents=agents or seats(), **course | options)
+
+
+def by_phase(evaluate=NOTHING, challenge=SIGN_OFF, synthesize=None, **facts):
+    """An agent for any seat and any effort. An answer may be a function of the brief."""
+
+    def answer(brief):
+        turns = {"scope": FRAMING, "evaluate": evaluate, "challenge": challenge}
+        turn = turns.get(brief.phase, synthesize or {"rulings": []})
+        return turn(brief) if callable(turn) else turn
+
+    return Scripted(answer, **facts)
+
+
+def to_all(stance, *evidence, **fields):
+    """A challenge that answers every finding that is put to the seat in the same way."""
+
+    def answer(brief):
+        asked = re.search(r"\*\*(F.*?)\*\*|dispute of (F\d+)", brief.task)
+        ids = (asked[1] or asked[2]).split(", ") if asked else []
+        responses = [responds(stance, *evidence, finding=id, **fields)["responses"][0] for id in ids]
+        return {"responses": responses, "signoff": True}
+
+    return answer
+
+
+def calls(*agents):
+    return sorted((brief.phase, brief.seat) for agent in agents for brief in agent.briefs)
+
+
+def found(result, *fields):
+    return [tuple(finding[field] for field in fields) for finding in result.details["findings"]]
 
 
 def standings(result):

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import tomlkit
 from support.checkouts import commit, git, write
 from support.reviews import (
     BUGGY,
@@ -59,7 +60,7 @@ def test_a_waiver_outlives_a_move_of_its_code_but_not_a_change(shop):
 def test_a_waiver_covers_only_the_fault_that_was_waived(shop, raised, standing):
     waived()
     write(shop, {"shop.py": BUGGY + "\n" + BUGGY.replace("total", "refund")})
-    assert standings(accused(raised)) == {"F1": standing}
+    assert standings(accused(raised, paths=["."])) == {"F1": standing}
 
 
 def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):
@@ -74,6 +75,26 @@ def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):
     commit(shop, {})
     write(shop, {"shop.py": BUGGY})
     assert standings(accused(base="main")) == {"F1": "waived"}
+
+
+def test_deleting_a_waiver_revokes_it_although_the_log_remembers_it(shop):
+    commit(shop, {"shop.py": CORRECT})
+    write(shop, {"shop.py": BUGGY})
+    waived(base="main")
+    (shop / WAIVERS).unlink()
+    assert accused(base="main").outcome == "RISKY"
+
+
+def test_a_waiver_of_release_0_1_still_holds(shop):
+    old = {
+        "path": "shop.py",
+        "code": "return sum(prices) - discount",
+        "claim": "Refunds.",
+        "reason": "Known.",
+    }
+    old |= {"violates": "It is never below zero.", "inside": ["def total(prices, discount):"]}
+    write(shop, {WAIVERS: tomlkit.dumps({"waivers": [old]})})
+    assert standings(accused()) == {"F1": "waived"}
 
 
 def test_a_change_cannot_bring_its_own_log(shop):

@@ -12,8 +12,8 @@ from rebut.core.evidence import Finding, Principle, Quote, Run
 from rebut.core.model import within
 from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.formats.verify.rules.debate import Verify
+from rebut.formats.verify.rules.effort import debater_names
 from rebut.formats.verify.rules.events import VerifyOpened
-from rebut.formats.verify.rules.state import debater_names
 from rebut.formats.verify.rules.turns import Challenge, Evaluation, Framing, Response, Ruling, Synthesis
 
 QUOTE = Quote(path="a.py", text="x", result="verified")
@@ -52,14 +52,14 @@ def any_turn(verify, due, pick):
         case "scope":
             return Framing(question="Is it right?")
         case "evaluate":
-            return Evaluation(findings=findings(), checks=(pick(RUNS),))
+            return Evaluation(findings=findings(), checks=(pick([*RUNS[2:4] * 5, *RUNS]),))
         case "challenge":
             responses = [response(case) for case in verify.cases.values() if pick([True, True, False])]
             return Challenge(responses=responses, findings=findings(), signoff=pick([True, False]))
     return Synthesis(rulings=[ruling(id) for id in verify.to_rule_on])
 
 
-class AnyCourse(RuleBasedStateMachine):
+class AnyDebate(RuleBasedStateMachine):
     @initialize(random=st.randoms(use_true_random=True))
     def open(self, random):
         pick = self.pick = random.choice
@@ -68,7 +68,8 @@ class AnyCourse(RuleBasedStateMachine):
             goal="",
             tree="t",
             debaters=self.debaters,
-            rounds=pick([1, 2]),
+            rounds=pick([1, 2, 3]),
+            effort=pick([None, "quick", "standard", "thorough"]),
             room=99,
             record="r",
             turn_timeout=1,
@@ -102,8 +103,8 @@ class AnyCourse(RuleBasedStateMachine):
         if verify.due or verify.next.outcome != "SAFE":
             return
         assert not {event.seat for event in verify.every(Forfeited)} & set(self.debaters)
-        for phase in ("evaluate", "challenge"):
-            assert {said.seat for said in verify.turns if said.phase == phase} == set(self.debaters)
+        for phase in ("evaluate", "challenge") if verify.is_thorough else ("evaluate",):
+            assert {said.seat for said in verify.turns if said.phase == phase} == set(verify.finders)
         raised = [found for said in verify.turns for found in within(said.turn, Finding)]
         assert len(raised) == len(verify.cases)
         assert all(self.was_laid_to_rest(case) for case in verify.cases.values() if case.finding.counts)
@@ -114,6 +115,11 @@ class AnyCourse(RuleBasedStateMachine):
             for turn in self.verify.turns
             for word in (*within(turn.turn, Response), *within(turn.turn, Ruling))
             if word.finding == case.id
+            or (
+                isinstance(word, Ruling)
+                and not self.verify.is_thorough
+                and self.verify.cases[word.finding] in case.same
+            )
         ]
         own = [word for seat, word in said if seat == case.seat]
         results = {run.result for holder in (case.finding, *own) for run in within(holder, Run)}
@@ -132,5 +138,5 @@ class AnyCourse(RuleBasedStateMachine):
             assert not (self.small and wanted == "passed")
 
 
-TestAnyCourse = AnyCourse.TestCase
-TestAnyCourse.settings = settings(max_examples=400, stateful_step_count=16)
+TestAnyDebate = AnyDebate.TestCase
+TestAnyDebate.settings = settings(max_examples=400, stateful_step_count=16)

@@ -83,12 +83,12 @@ def test_an_open_seat_can_try_its_runs_without_using_its_turn():
 
 def test_a_flaky_test_is_never_reproduced(monkeypatch):
     # Runs share no state, so the coin is tossed outside them.
-    tosses, real = iter([True, False]), runs.Bench._try
+    tosses, real = iter([True, False]), runs.RunChecker.attempt
 
-    async def tossed(bench, offered, *place):
-        return await real(bench, offered if next(tosses) else offered.model_validate(CHECK), *place)
+    async def tossed(checker, offered, *place):
+        return await real(checker, offered if next(tosses) else offered.model_validate(CHECK), *place)
 
-    monkeypatch.setattr(runs.Bench, "_try", tossed)
+    monkeypatch.setattr(runs.RunChecker, "attempt", tossed)
     assert checked(REPRODUCTION)[0]["result"] == "flaky"
 
 
@@ -106,7 +106,7 @@ def test_an_endless_loop_is_reproduced_where_the_turn_says_so(shop, monkeypatch)
 
 
 def test_the_same_failure_on_the_base_is_preexisting(shop):
-    write(shop, {"shop.py": BUGGY + "# A remark.\n"})
+    write(shop, {"shop.py": BUGGY + "\n\n# A remark.\n"})
     evidence, result = checked(REPRODUCTION, base="main", paths=())
     assert (evidence["result"], standings(result), result.outcome) == (
         "preexisting",
@@ -163,7 +163,8 @@ def test_a_guard_is_shown_to_the_seats_and_counts_only_if_it_needs_the_code():
     agents = seats()
     guard = f"{PYTHON} -c 'from shop import total; print(\"sum:\", total([4], 1))'"
     assert verdict(review(agents, guards=[guard], require_runs=True)) == ("SAFE", "HIGH", 0)
-    assert "sum: 3" in agents[0].briefs[0].prompt
+    assert "total([4], 1))': passed." in agents[0].briefs[0].prompt
+    assert "sum: 3" not in agents[0].briefs[0].prompt
     assert verdict(review(guards=["true"])) == ("SAFE", "MEDIUM", 0)
 
 

@@ -136,7 +136,7 @@ def test_a_folder_with_no_commit_can_be_verified_but_has_no_base(shop, has_git):
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
-        ({"paths": ()}, "nothing to verify"),
+        ({"paths": ()}, "no change to judge"),
         ({"paths": (), "base": "main"}, "Nothing differs from main"),
         ({"base": "mian"}, "Did you mean main"),
         ({"base": "--output=x"}, "--output=x"),

@@ -3,6 +3,7 @@
 import pytest
 from support.reviews import (
     CHECK,
+    CLAMP,
     NOTHING,
     PROMISE,
     REPRODUCTION,
@@ -20,6 +21,7 @@ from support.reviews import (
 AGREE, DOUBT, REFUTE = responds("agree"), responds("doubt"), responds("refute", PROMISE)
 STANDS, FALLS = rules("stands"), rules("falls", PROMISE)
 SHOWN, TOLD = finding(REPRODUCTION), finding()
+FIXED = finding(REPRODUCTION, fix=CLAMP)
 
 
 def argued(claim, *, pro=AGREE, advocate=AGREE, author=SIGN_OFF, rulings=(), **facts):
@@ -34,12 +36,14 @@ def argued(claim, *, pro=AGREE, advocate=AGREE, author=SIGN_OFF, rulings=(), **f
 
 
 @pytest.mark.parametrize(
-    ("claim", "course", "standing"),
+    ("claim", "debate", "standing"),
     [
         (SHOWN, {}, "proven"),
-        (SHOWN, {"pro": DOUBT, "advocate": responds("refute")}, "proven"),
+        (FIXED, {"pro": DOUBT, "advocate": responds("refute")}, "proven"),
+        (SHOWN, {"pro": DOUBT, "advocate": responds("refute")}, "unresolved"),
         (SHOWN, {"pro": REFUTE}, "unresolved"),
-        (SHOWN, {"pro": REFUTE, "rulings": [STANDS]}, "proven"),
+        (FIXED, {"pro": REFUTE, "rulings": [STANDS]}, "proven"),
+        (SHOWN, {"pro": REFUTE, "rulings": [STANDS]}, "upheld"),
         (SHOWN, {"pro": REFUTE, "rulings": [FALLS]}, "dismissed"),
         (SHOWN, {"pro": REFUTE, "rulings": [rules("falls")]}, "unresolved"),
         (SHOWN, {"pro": REFUTE, "rulings": [STANDS, FALLS]}, "unresolved"),
@@ -56,9 +60,11 @@ def argued(claim, *, pro=AGREE, advocate=AGREE, author=SIGN_OFF, rulings=(), **f
     ],
     ids=[
         "reproduced",
-        "words do not contest a run",
+        "words do not contest a run that has a control",
+        "words contest one that has none",
         "contested",
         "contested and ruled to stand",
+        "no ruling proves a run that has no control",
         "ruled to fall",
         "a fall needs evidence",
         "a flip is no ruling",
@@ -74,8 +80,8 @@ def argued(claim, *, pro=AGREE, advocate=AGREE, author=SIGN_OFF, rulings=(), **f
         "its run passed",
     ],
 )
-def test_a_findings_standing_decides_the_verdict(claim, course, standing):
-    result, _ = argued(claim, **course)
+def test_a_findings_standing_decides_the_verdict(claim, debate, standing):
+    result, _ = argued(claim, **debate)
     assert standings(result) == {"F1": standing}
     assert (
         verdict(result)

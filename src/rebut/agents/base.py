@@ -44,6 +44,7 @@ class Agent(ABC):
     """The program or provider that runs the model, as records and `--json` name it."""
     model: str = UNKNOWN_MODEL
     small: bool = False
+    has_tools: bool = False
     room: int | None = None
     """How many tokens of the subject fit in one brief; None for any number."""
     _unreported = Usage()

@@ -4,6 +4,7 @@ import posixpath
 from functools import cached_property
 from pathlib import Path
 
+from rebut.checks.change import Change
 from rebut.checks.quotes import locate, nearest_line
 from rebut.core.debate import Debate
 from rebut.core.events import FileFrozen, Turn
@@ -26,7 +27,7 @@ class Citations:
         self._root = root
         self._is_hidden = hidden_in(root.resolve())
         self._debate = debate
-        self._texts = dict(debate.frozen)
+        self._texts = dict(debate.quotable)
         self.faults: list[str] = []
         self.frozen: list[FileFrozen] = []
 
@@ -48,6 +49,9 @@ class Citations:
             return quote
         if line := locate(quote.text, text, quote.line):
             return Quote(path=path, line=line, text=quote.text, result="verified")
+        if self._change and (line := locate(quote.text, self._change.base_text(path) or "", quote.line)):
+            line = self._change.line_now(path, line)
+            return Quote(path=path, line=line, text=quote.text, result="verified", removed=True)
         number, real = nearest_line(quote.text, text, quote.line)
         self.faults.append(
             f'The quote "{one_line(quote.text)[:120]}" is not in {path}. '
@@ -105,6 +109,10 @@ class Citations:
         text = read_text(real)
         self.frozen.append(FileFrozen(path=path, text=text))
         return text
+
+    @cached_property
+    def _change(self) -> Change | None:
+        return Change(self._trees, self._debate.tree, self._debate.base) if self._debate.tree else None
 
     @cached_property
     def _trees(self) -> Trees:

@@ -1,122 +1,169 @@
 """Running what a seat offers as proof.
 
-A failure counts only if it shows what the seat said it would, does so every time, and goes away when the
-accused code is blanked. That stops accidents and lazy fakes, not a determined liar.
+A failure counts only if it shows what the seat said it would, does so every time, and depends on the accused
+code. A control, a tree on which the run passes, shows that it fails because of that code. All this stops
+accidents and lazy fakes, not a determined liar.
 """
 
-import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from rebut.checks.change import Change, disabled, is_program
+from rebut.checks.failure import failure, kept_output, why_broken, without_local_paths
+from rebut.checks.guards import run_guard
 from rebut.core.access import Access
-from rebut.core.evidence import HANGS, Run, RunResult
-from rebut.core.quoting import clipped
-from rebut.errors import RebutError
-from rebut.sandbox import Completed, Sandbox, Workspace
+from rebut.core.code import GuardRun, RunGuards
+from rebut.core.evidence import HANGS, Finding, FixTrial, Run, RunResult
+from rebut.errors import InputError, RebutError
+from rebut.sandbox import Completed, Sandbox
 
-RUN_SECONDS = 60
 HANG_SECONDS = 15
-OUTPUT_CHARS = 4_000
 
 # Twice at least; a quick run is repeated further, since a coin comes up the same way twice quite often.
 _MOST_REPEATS = 12
 _REPEAT_SECONDS = 1.5
+# For learning, file by file, what one passing run depends on.
+_DEPENDENCE_SECONDS = 30
 
-_NOISE = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)? ?(?:ms|s)\b|(?<=line )\d+|(?<=\w:)\d+|/tmp/\S+")
-_MARGIN = re.compile(r"^\s*(?:>|\d+ \|)?\s*")
 
-
-@dataclass(frozen=True)
+@dataclass
 class RunChecker:
-    """Where runs are tried: the frozen code, and the base that it is compared with."""
-
     sandbox: Sandbox
-    tree: str
-    base: str | None
+    change: Change
+    guards: Sequence[GuardRun] = ()
+    """As they came out on the tree. A fix must not make one worse."""
+    _broken_by: dict[str, str] = field(default_factory=dict)
 
-    async def check(self, offered: Run, accused: Sequence[str]) -> Run:
+    async def check(self, offered: Run, finding: Finding | None, scope: Sequence[str] = ()) -> Run:
+        """A run about a finding or, with none, a check in favour of the files in `scope`."""
         run = Run(command=offered.command, files=offered.files, shows=offered.shows.strip())
         if not self.sandbox.can_run:
-            return _judged(run, "not_run", self.sandbox.advice)
+            return self.judged(run, "not_run", self.sandbox.advice)
         try:
-            run = await self._check(run, accused)
+            first = await self.attempt(run)
+            if first.status == 0:
+                return await self.passed(run, first, [finding.accused.path] if finding else scope)
+            if not finding:
+                return self.judged(run, "broken", "A check must pass, and this one failed.", first)
+            return await self.failed(run, first, finding)
         except RebutError as error:
-            return _judged(run, "broken", str(error))
-        # A view stands at the project's own path, which would read as if the run had written there.
-        return run.model_copy(update={"output": run.output.replace(f"{self._view(self.tree).root}/", "")})
+            return self.judged(run, "broken", str(error))
 
-    async def _check(self, run: Run, accused: Sequence[str]) -> Run:
-        began = time.monotonic()
-        first = await self._try(run, self.tree)
-        if first.status == 0:
-            exercises = bool(accused) and (await self._try(run, self.tree, accused)).status != 0
-            why = "" if exercises else "It passes with the code in question blanked, too."
-            return _judged(run, "passed", why, first, exercises=exercises)
-        failure = _failure(run, first)
-        if why := _why_broken(run, first, failure):
-            return _judged(run, "broken", why, first)
-        for repeat in range(_MOST_REPEATS):
-            if repeat and time.monotonic() - began > _REPEAT_SECONDS:
-                break
-            if not _failure(run, await self._try(run, self.tree)):
-                return _judged(run, "flaky", "It did not fail in that way every time.", first)
-        if not accused or _failure(run, await self._try(run, self.tree, accused)):
-            why = "It fails in that way with the accused code blanked too, so it says nothing of that code."
-            return _judged(run, "broken", why, first)
-        if self.base and failure <= _failure(run, await self._try(run, self.base)):
-            return _judged(run, "preexisting", "It fails in the same way on the base.", first, exercises=True)
-        return _judged(run, "reproduced", "", first, exercises=True)
+    async def passed(self, run: Run, done: Completed, paths: Sequence[str]) -> Run:
+        texts = {path: self.change.text(self.change.tree, path) or "" for path in paths}
+        if not texts or await self._passes(run, self.change.tree, disabled(texts)):
+            return self.judged(run, "passed", "It passes with the code in question disabled, too.", done)
+        needed, end = list(texts) if len(texts) == 1 else [], time.monotonic() + _DEPENDENCE_SECONDS
+        for path in texts if len(texts) > 1 else ():
+            one = disabled({path: texts[path]})
+            if time.monotonic() < end and not await self._passes(run, self.change.tree, one):
+                needed.append(path)
+        return self.judged(run, "passed", "", done, exercises=True, depends_on=tuple(needed))
 
-    async def _try(self, run: Run, tree: str, blanked: Sequence[str] = ()) -> Completed:
-        return await self._view(tree).run(
+    async def failed(self, run: Run, first: Completed, finding: Finding) -> Run:
+        if why := why_broken(run, first, self.sandbox.run_seconds):
+            return self.judged(run, "broken", why, first)
+        if not await self._fails_every_time(run):
+            return self.judged(run, "flaky", "It did not fail in that way every time.", first)
+        run = await self.with_controls(run, failure(run, first), finding)
+        if not (run.control or (run.with_fix and run.with_fix.result == "breaks_guards")) and (
+            why := await self._why_unrelated(run, finding.accused.path)
+        ):
+            return self.judged(run, "broken", why, first, failure=())
+        if run.on_base != "same":
+            return self.judged(run, "reproduced", "", first, exercises=True)
+        if self.change.is_to_blame(finding):
+            why = "It fails alike on the base, but the change brought the accused lines or the requirement."
+            return self.judged(run, "reproduced", why, first, exercises=True)
+        return self.judged(run, "preexisting", "It fails in the same way on the base.", first, exercises=True)
+
+    async def with_controls(self, run: Run, shown: frozenset[str], finding: Finding) -> Run:
+        found: dict[str, Any] = {"failure": tuple(sorted(shown)), "control": None, "with_fix": None}
+        if finding.fix:
+            found["with_fix"] = trial = await self._try_fix(run, finding)
+            found["control"] = "fix" if trial.result == "verified" else None
+        if base := self.change.base:
+            done = await self.attempt(run, base)
+            on_base = "passes" if done.status == 0 else "same" if shown <= failure(run, done) else "differs"
+            found |= {"on_base": on_base, "base_output": self._kept(done)}
+            stand_ins = self.change.on_base(finding.accused.path)
+            if on_base == "passes" and await self._runs(run, base, stand_ins):
+                found["control"] = "base"
+        return run.model_copy(update=found)
+
+    async def attempt(self, run: Run, tree: str | None = None, files: Mapping[str, str] = {}) -> Completed:
+        return await self.sandbox.workspace(Access.RUN, tree or self.change.tree).run(
             run.command,
-            files=run.files | dict.fromkeys(blanked, ""),
-            timeout=HANG_SECONDS if run.shows == HANGS else RUN_SECONDS,
+            files={**run.files, **files},
+            timeout=HANG_SECONDS if run.shows == HANGS else self.sandbox.run_seconds,
         )
 
-    def _view(self, tree: str) -> Workspace:
-        return self.sandbox.workspace(Access.RUN, tree)
+    def judged(
+        self, run: Run, result: RunResult, why: str, done: Completed | None = None, **more: Any
+    ) -> Run:
+        return run.model_copy(update={"result": result, "why": why, "output": self._kept(done), **more})
 
+    async def _fails_every_time(self, run: Run) -> bool:
+        end = time.monotonic() + _REPEAT_SECONDS
+        for repeat in range(_MOST_REPEATS):
+            if repeat and time.monotonic() > end:
+                break
+            if not failure(run, await self.attempt(run)):
+                return False
+        return True
 
-def kept_output(output: str) -> str:
-    return clipped(output, OUTPUT_CHARS, head=0.25)
-
-
-def _failure(run: Run, completed: Completed) -> frozenset[str]:
-    """The lines that show the promised failure, without what differs between two runs; empty if none do."""
-    if run.shows == HANGS:
-        return frozenset([HANGS] if completed.timed_out else [])
-    if completed.timed_out or completed.status == 0 or not run.shows or run.shows not in completed.output:
-        return frozenset()
-    telling = max(run.shows.splitlines(), key=len).strip()
-    lines = {line for line in completed.output.splitlines() if telling in line}
-    # A traceback repeats the test's source, message and all, whatever it was that went wrong.
-    source = {line.strip() for text in (run.command, *run.files.values()) for line in text.splitlines()}
-    printed = {line for line in lines if line == telling or _MARGIN.sub("", line).strip() not in source}
-    if not printed and "AssertionError" in completed.output:
-        printed = lines
-    return frozenset(_NOISE.sub("", line).strip() for line in printed)
-
-
-def _why_broken(run: Run, completed: Completed, failure: frozenset[str]) -> str:
-    if completed.status in (126, 127):
-        return "Its command could not be started."
-    for path in run.files:
-        place = rf'{re.escape(path)}(?:", line |:)\d+\n(?:.*\n){{0,4}}?.*(?:Syntax|Indentation|Tab)Error'
-        if re.search(place, completed.output):
-            return f"{path} has a syntax error."
-    if failure:
+    async def _why_unrelated(self, run: Run, accused: str) -> str:
+        if failure(run, await self.attempt(run, files={accused: ""})):
+            return "It fails in that way with the accused code blanked too, so it says nothing of that code."
+        text = self.change.text(self.change.tree, accused)
+        if not text or not is_program(accused, text):
+            return ""
+        if set(run.failure) <= failure(run, await self.attempt(run, files=disabled({accused: text}))):
+            return "It only reads the accused file's text, and never runs it. Call the code."
         return ""
-    if completed.timed_out:
-        return f"It did not end within {RUN_SECONDS} s."
-    if not run.shows:
-        return f"It exited with status {completed.status}, and names no failure under `shows`."
-    return "It did not hang." if run.shows == HANGS else "It failed, but its output does not hold `shows`."
 
+    async def _try_fix(self, run: Run, finding: Finding) -> FixTrial:
+        try:
+            fixed = self.change.with_fix(finding, kept=run.files)
+        except InputError as error:
+            return FixTrial(result="fails", why=f"It cannot be applied: {error}")
+        done, accused = await self.attempt(run, files=fixed), finding.accused.path
+        seen = {"diff": self.change.diff_to(fixed), "output": self._kept(done)}
+        if done.status != 0:
+            return FixTrial(result="fails", why="The run still fails with it.", **seen)
+        text = fixed.get(accused, self.change.text(self.change.tree, accused))
+        if not await self._runs(run, self.change.tree, fixed if text is None else {accused: text}, fixed):
+            return FixTrial(
+                result="fails", why="The run passes with it, but never runs the accused code.", **seen
+            )
+        if seen["diff"] not in self._broken_by:
+            self._broken_by[seen["diff"]] = await self._broken_guards(fixed)
+        why = self._broken_by[seen["diff"]]
+        return FixTrial(result="breaks_guards" if why else "verified", why=why, **seen)
 
-def _judged(
-    run: Run, result: RunResult, why: str, completed: Completed | None = None, *, exercises: bool = False
-) -> Run:
-    output = kept_output(completed.output) if completed else ""
-    return run.model_copy(update={"result": result, "why": why, "output": output, "exercises": exercises})
+    async def _broken_guards(self, fixed: Mapping[str, str]) -> str:
+        # A guard that failed with no list of tests cannot show that it got worse.
+        usable = [
+            run.guard for run in self.guards if run.guard.blocking and (run.allows_pass or run.failures)
+        ]
+        task = RunGuards(tuple(usable), self.change.tree, base=self.change.tree, files=fixed)
+        for guard in usable:
+            if not (ran := await run_guard(guard, task, self.sandbox)).allows_pass:
+                tests = ", ".join([name for name in ran.failures if name not in ran.preexisting][:5])
+                return f"With it, the guard {guard.name} fails{tests and f' ({tests})'}."
+        return ""
+
+    async def _runs(
+        self, run: Run, tree: str, code: Mapping[str, str], under: Mapping[str, str] = {}
+    ) -> bool:
+        """Whether a passing run needs this code to work. A search of its text passes all the same."""
+        programs = {path: text for path, text in code.items() if is_program(path, text)}
+        return not programs or not await self._passes(run, tree, {**under, **disabled(programs)})
+
+    async def _passes(self, run: Run, tree: str, files: Mapping[str, str]) -> bool:
+        return (await self.attempt(run, tree, files)).status == 0
+
+    def _kept(self, done: Completed | None) -> str:
+        return kept_output(without_local_paths(done.output, self.change.trees.root)) if done else ""

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from rebut.core.brief import Brief
+from rebut.core.code import GuardRun
 from rebut.core.events import (
     COMMON_EVENTS,
     Closed,
@@ -26,7 +27,7 @@ from rebut.core.events import (
     TurnRefused,
     Usage,
 )
-from rebut.core.evidence import Run
+from rebut.core.evidence import Finding, Run
 from rebut.core.model import Model, within
 from rebut.core.steps import Ask, Due, EngineTask, Step
 from rebut.core.templates import precompile, render
@@ -127,9 +128,24 @@ class Debate(ABC):
         """Whether a turn belongs to a blind phase that is not over."""
         return False
 
-    def accused_by(self, holder: Model) -> tuple[str, ...]:
-        """The files that a run must depend on, given the part of a turn that holds it."""
+    def finding_of(self, holder: Model) -> Finding | None:
+        """The finding that a run is about, given the part of a turn that holds the run."""
+        return holder if isinstance(holder, Finding) else None
+
+    @property
+    def checked_paths(self) -> Sequence[str]:
+        """The files that a run about no finding should depend on."""
         return ()
+
+    @property
+    def guard_runs(self) -> Sequence[GuardRun]:
+        """Of the present tree. A fix must not break these."""
+        return ()
+
+    @property
+    def quotable(self) -> Mapping[str, str]:
+        """Texts that seats may quote and that are not in the tree, by the path to give."""
+        return self.frozen
 
     def lapse(self, seats: Sequence[str]) -> Event:
         """What follows when these seats do not answer in time."""

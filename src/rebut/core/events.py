@@ -30,6 +30,8 @@ class Seat(Model):
     """A small local model, whose opinion carries no weight."""
     room: int | None = None
     """How many tokens of the subject fit in one brief; None for any number."""
+    has_tools: bool = False
+    """It can read the project and run commands itself."""
     instructions: str = ""
 
     @property

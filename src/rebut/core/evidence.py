@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from rebut.core.model import Lower, Model, Text
+from rebut.core.replacements import Replacement
 
 RunResult = Literal["reproduced", "preexisting", "passed", "flaky", "broken", "not_run"]
 Severity = Literal["critical", "major", "minor"]
@@ -26,10 +27,21 @@ class Quote(Model):
     line: int = 1
     text: Text
     result: SkipJsonSchema[Literal["verified", "unchecked"]] = "unchecked"
+    removed: SkipJsonSchema[bool] = Field(default=False, exclude_if=lambda removed: not removed)
+    """The change removed these words. `line` is where they were."""
 
     @property
     def place(self) -> str:
         return f"{self.path}:{self.line}"
+
+
+class FixTrial(Model):
+    """What a failing run did with its finding's fix applied."""
+
+    result: Literal["verified", "fails", "breaks_guards"]
+    why: str = ""
+    diff: str = ""
+    output: str = ""
 
 
 class Run(Model):
@@ -43,7 +55,20 @@ class Run(Model):
     output: SkipJsonSchema[str] = ""
     why: SkipJsonSchema[str] = ""
     exercises: SkipJsonSchema[bool] = False
-    """Whether the result changed once the code in question was blanked."""
+    """Whether the result depends on the code in question."""
+    depends_on: SkipJsonSchema[tuple[str, ...]] = ()
+    """For a run that passed: the files without which it fails."""
+    failure: SkipJsonSchema[tuple[str, ...]] = ()
+    """For one that failed as promised: the lines that show it, without what differs from run to run."""
+    on_base: SkipJsonSchema[Literal["passes", "same", "differs"] | None] = None
+    base_output: SkipJsonSchema[str] = ""
+    with_fix: SkipJsonSchema[FixTrial | None] = None
+    control: SkipJsonSchema[Literal["base", "fix"] | None] = None
+    """A tree on which it runs the accused code and passes."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return bool(self.with_fix and self.with_fix.result == "verified")
 
 
 class EarlierTurn(Model):
@@ -99,8 +124,9 @@ class Finding(Model):
     claim: Text
     severity: Annotated[Severity, Lower]
     accused: Quote
-    violates: Quote | Literal["question"] | None = None
+    violates: Quote | Literal["question", "base"] | None = None
     evidence: tuple[Evidence, ...] = ()
+    fix: Annotated[tuple[Replacement, ...], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)] = ()
 
     @property
     def counts(self) -> bool:

@@ -131,6 +131,10 @@ class Format(ABC):
         """Whether a record's file that rebut did not write is broken, and not merely edited."""
         return False
 
+    def recheck(self, id: str, options: Any) -> "Result":
+        """Rerun a debate's proofs on the code as it is now."""
+        raise InputError(f"{id} is a {self.name}, which has no proofs to rerun.")
+
     # Continuing.
 
     def require_way(self, result: "Result") -> None:  # noqa: B027

@@ -63,7 +63,7 @@ class Launcher:
         self.config = load(project.root, config_tree)
         self.watcher = options.get("watcher") or Watcher()
         self.seats: dict[str, Seat] = {}
-        self._agents: dict[str, Agent] = {}
+        self.agents: dict[str, Agent] = {}
         self._budget = Budget(options.get("max_cost"), options.get("max_tokens"))
         self._leases: list[object] = []
         self._stack = ExitStack()
@@ -110,12 +110,12 @@ class Launcher:
 
     def fill(self, seat: Seat, value: str | Agent) -> None:
         if isinstance(value, Agent):
-            self._agents[seat.name] = value
+            self.agents[seat.name] = value
             self.seats[seat.name] = seat.model_copy(update={"agent": IN_PROCESS})
             return
         binding = choosing.bind(value, self.config)
         if agent := choosing.build(binding, self.config):
-            self._agents[seat.name] = agent
+            self.agents[seat.name] = agent
             self._stack.callback(agent.close)
         self.seats[seat.name] = seat.model_copy(
             update={
@@ -127,10 +127,12 @@ class Launcher:
 
     def prepare(self) -> None:
         """Get the agents ready, and learn what they are. A detached process does the slow part itself."""
-        for name, agent in self._agents.items():
+        for name, agent in self.agents.items():
             if not self.options.get("detach"):
                 self._loop.run(agent.prepare(self.watcher.note))
-            facts = {"harness": agent.harness, "model": agent.model, "small": agent.small, "room": agent.room}
+            facts = {
+                fact: getattr(agent, fact) for fact in ("harness", "model", "small", "room", "has_tools")
+            }
             known = {fact: value for fact, value in facts.items() if value != getattr(Seat(name=name), fact)}
             self.seats[name] = self.seats[name].model_copy(update=known)
 
@@ -141,7 +143,7 @@ class Launcher:
 
     def claim(self, id: str, *, whole: bool = True) -> None:
         """Take the leases on this launcher's seats and, if `whole`, on the debate itself."""
-        for name in (*([ENGINE] if whole else []), *self._agents):
+        for name in (*([ENGINE] if whole else []), *self.agents):
             lease = self.project.locks.lease(id, name)
             if lease is None:
                 raise InputError(
@@ -155,17 +157,17 @@ class Launcher:
             self._detach(id)
         else:
             self.watcher.begin(self.project.mailbox.look(id), self.project.root)
-            self._loop.run(Runner(self.project.mailbox, id, self._agents, self._budget, self.watcher).run())
+            self._loop.run(Runner(self.project.mailbox, id, self.agents, self._budget, self.watcher).run())
             keep_small(self.project.root)
         return self.project.result(id)
 
     def _detach(self, id: str) -> None:
         import subprocess
 
-        if any(self.seats[name].agent == IN_PROCESS for name in self._agents):
+        if any(self.seats[name].agent == IN_PROCESS for name in self.agents):
             raise InputError("An Agent object cannot be detached from its process. Name the agent instead.")
         budget = {name: self.options.get(name) for name in ("max_cost", "max_tokens")}
-        orders = json.dumps({"root": str(self.project.root), "id": id, "seats": [*self._agents], **budget})
+        orders = json.dumps({"root": str(self.project.root), "id": id, "seats": [*self.agents], **budget})
         # The child inherits the leases, so the debate is never seen without a runner.
         subprocess.run(
             [sys.executable, "-P", "-m", "rebut.engine.detached", orders],

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rebut.agents import config
+from rebut.checks.change import Change
 from rebut.checks.citations import Citations
 from rebut.checks.runs import RunChecker
 from rebut.core.answers import Answer, Refusal, digest, parse
@@ -19,6 +20,7 @@ from rebut.engine.journal import D, Journal, now
 from rebut.engine.records import write_record
 from rebut.errors import InputError
 from rebut.sandbox import Sandbox, find_sandbox
+from rebut.trees.frozen import Trees
 
 # The wall clock can jump, and a timer would not notice.
 _LONGEST_SLEEP = 5.0
@@ -144,8 +146,9 @@ class Mailbox:
         if faults := [*citations.faults, *debate.faults(due, turn)]:
             raise Refusal(*faults)
         if debate.tree and any(within(turn, Run)):
+            change = Change(Trees(self.root), debate.tree, debate.base)
             turn = await _with_runs(
-                turn, debate, RunChecker(await self.sandbox(debate), debate.tree, debate.base)
+                turn, debate, RunChecker(await self.sandbox(debate), change, debate.guard_runs)
             )
         return turn, citations.frozen
 
@@ -173,7 +176,9 @@ async def _with_runs(turn: Turn, debate: Debate, checker: RunChecker) -> Turn:
 
     replaced(turn, Run, note)
     # One at a time: runs that compete for the processor can look like hangs.
-    results = iter([await checker.check(run, debate.accused_by(holder)) for run, holder in offered])
+    results = iter(
+        [await checker.check(run, debate.finding_of(holder), debate.checked_paths) for run, holder in offered]
+    )
     return replaced(turn, Run, lambda *_: next(results))
 
 

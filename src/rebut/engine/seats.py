@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from rebut.core.answers import Answer, Refusal
+from rebut.core.answers import Answer, Refusal, parse
 from rebut.core.brief import Brief
 from rebut.core.debate import Debate
 from rebut.core.events import TurnAccepted
-from rebut.core.evidence import Run
+from rebut.core.evidence import Quote, Run
 from rebut.core.model import within
 from rebut.core.steps import Due
 from rebut.engine.mailbox import Receipt
@@ -89,13 +89,23 @@ class Said:
 class Rehearsed:
     rejected: tuple[str, ...] = ()
     runs: tuple[Run, ...] = ()
+    corrected: tuple[tuple[Quote, Quote], ...] = ()
+    """Each quote whose line was wrong, as it was sent and as it was found."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"valid": not self.rejected, "rejected": list(self.rejected), "runs": _reported(self.runs)}
+        return {
+            "valid": not self.rejected,
+            "rejected": list(self.rejected),
+            "runs": _reported(self.runs),
+            "corrected": [
+                {"path": real.path, "cited": sent.line, "line": real.line} for sent, real in self.corrected
+            ],
+        }
 
 
 def _reported(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    return [run.model_dump(include={"command", "result", "why", "output"}) for run in runs]
+    fields = {"command", "result", "why", "output", "control", "on_base", "base_output", "with_fix"}
+    return [run.model_dump(include=fields) for run in runs]
 
 
 def wait(
@@ -133,9 +143,12 @@ def rehearse(id: str, seat: str, answer: Answer, *, root: Root = None) -> Rehear
     with Project(root) as project:
         id = _with_open_seat(project, project.find(id).id, seat).id
         try:
-            return Rehearsed(runs=tuple(within(asyncio.run(project.mailbox.rehearse(id, seat, answer)), Run)))
+            turn = asyncio.run(project.mailbox.rehearse(id, seat, answer))
         except Refusal as refusal:
             return Rehearsed(refusal.reasons)
+    quotes = zip(within(parse(answer, type(turn)), Quote), within(turn, Quote), strict=True)
+    corrected = tuple((sent, real) for sent, real in quotes if sent.line != real.line)
+    return Rehearsed(runs=tuple(within(turn, Run)), corrected=corrected)
 
 
 async def attend(project: Project, id: str, seat: str, *, timeout: float, new: bool = False) -> Waited:

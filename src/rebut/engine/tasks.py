@@ -3,8 +3,11 @@
 import asyncio
 from pathlib import Path
 
+from rebut.checks.change import Change
+from rebut.checks.runs import RunChecker
 from rebut.core.code import GuardsRan, RunGuards, SaveTree, TreeSaved
 from rebut.core.events import Event, Interrupted
+from rebut.core.reruns import ProofsRerun, RerunProofs, TryFixes
 from rebut.core.scope import ReadScope
 from rebut.core.steps import EngineTask, FormatTask, Stop
 from rebut.engine.format import format_named
@@ -29,4 +32,13 @@ async def perform(task: EngineTask, root: Path, sandbox: Sandbox) -> Event:
         case FormatTask() if tasks := format_named(task.format).module("tasks"):
             event: Event = await tasks.perform(task, root, sandbox)
             return event
+        case RerunProofs():
+            from rebut.checks.reruns import rerun
+
+            checker = RunChecker(sandbox, Change(Trees(root), task.tree, task.base), task.guards)
+            return ProofsRerun(reruns=tuple([await rerun(finding, checker) for finding in task.findings]))
+        case TryFixes():
+            from rebut.checks.reruns import try_fixes
+
+            return await try_fixes(task, RunChecker(sandbox, Change(Trees(root), task.tree, None)))
     raise TypeError(f"The runner has no way to do {task!r}.")

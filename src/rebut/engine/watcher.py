@@ -10,6 +10,12 @@ if TYPE_CHECKING:
 class Watcher:
     """Override what you want to hear of."""
 
+    can_ask = False
+    """Whether a person is there to `confirm`."""
+
+    def confirm(self, question: str) -> bool:
+        return True
+
     def note(self, text: str) -> None:
         """Something that is no event: the agents chosen, a download, a retry."""
 

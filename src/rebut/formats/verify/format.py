@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from rebut.core.debate import Debate
     from rebut.core.interview import Interview
     from rebut.core.steps import Due
+    from rebut.engine.launcher import Options
+    from rebut.engine.result import Result
 
 
 class VerifyFormat(Format):
@@ -39,6 +41,11 @@ class VerifyFormat(Format):
 
     def awaits_decision(self, outcome: str | None, headline: Mapping[str, Any]) -> bool:
         return outcome in self.takes_verdict and headline.get("decided_by") != "human"
+
+    def recheck(self, id: str, options: "Options") -> "Result":
+        from rebut.formats.verify.rechecking import recheck
+
+        return recheck(id, **options)
 
 
 FORMAT = VerifyFormat()

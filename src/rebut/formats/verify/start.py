@@ -1,35 +1,30 @@
-"""Starting a verify, and waiving what it found."""
+"""Starting a verify."""
 
-import os
-import re
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Unpack
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, Unpack, cast
 
-from rebut.checks.scope import read_scope
 from rebut.core.code import Guard
-from rebut.core.quoting import printable
-from rebut.core.scope import ReadScope, ScopeRead
+from rebut.core.scope import ReadScope
 from rebut.engine.launcher import Launcher, Options, archive_folder, checked_id, new_id
-from rebut.engine.project import Project, Root
+from rebut.engine.project import Project
 from rebut.engine.result import Result
-from rebut.engine.steering import require_reason
 from rebut.errors import InputError
-from rebut.formats.verify import waiver_file
-from rebut.formats.verify.rules.cases import faults_found
+from rebut.formats.verify import following, waiver_file
+from rebut.formats.verify.code import Code, find_code, fixed_scope, listing, team_rules
+from rebut.formats.verify.estimating import Estimate, estimate_of
+from rebut.formats.verify.request import PathLike, Request, listed
 from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.events import VerifyOpened
-from rebut.formats.verify.rules.state import EXPLORER, SYNTHESIZER, debater_names, subject_key
+from rebut.formats.verify.rules.effort import USUAL_ROUNDS, debater_names
+from rebut.formats.verify.rules.events import Effort, VerifyOpened
+from rebut.formats.verify.rules.state import EXPLORER, SYNTHESIZER
+from rebut.formats.verify.rules.subject import subject_key
 from rebut.trees.frozen import Trees
-from rebut.trees.secrets import is_hidden
 
-MAX_ROUNDS = 20
-MAX_DEBATERS = 15
-MAX_GOAL_CHARS = 50_000
 MOST_ROOM = 60_000
 """Tokens of code in one brief, for any model: a reviewer's care thins out long before its context does."""
-
-PathLike = str | os.PathLike[str]
+ASK_ABOVE_TOKENS = 500_000
 
 
 def verify(
@@ -37,141 +32,124 @@ def verify(
     paths: Sequence[PathLike] = (),
     *,
     base: str | None = None,
+    head: str | None = None,
+    staged: bool = False,
     committed: bool = False,
-    rounds: int = 2,
+    pr: str | int | None = None,
+    effort: Effort | None = None,
+    rounds: int | None = None,
     debaters: int = 3,
     guards: Sequence[str] = (),
+    exclude: Sequence[str] = (),
     require_runs: bool = False,
     id: str | None = None,
     again: bool = False,
+    follows: PathLike | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Debate a question about the code. `paths` or `base` fix the scope; with neither, an explorer does."""
-    goal = printable(question or "").strip()
-    _check_settings(goal, bool(paths) or base is not None, rounds, debaters, guards)
-    id = new_id(Verify.format) if id is None else checked_id(id)
+    """Debate a question about the code, or a change. With neither, judge the branch against the main one."""
+    request = Request(
+        *(question, paths, base, head, staged, committed, pr, effort, rounds, debaters),
+        *(guards, exclude, require_runs, id, again, follows),
+    )
+    with _launching(request, options) as (launcher, trees, code):
+        project = launcher.project
+        key = subject_key(code.tree, code.base, request.goal, request.paths_in(project.root))
+        if not again and (
+            settled := project.log.find(format=Verify.format, key=key, flag="decided_by", limit=1)
+        ):
+            launcher.watcher.note(
+                f"A person settled this very code in {settled[0].id}. --again debates it anew."
+            )
+            return project.result(settled[0].id)
+        debate = _opening(request, launcher, trees, code, prepare=True)
+        if launcher.watcher.can_ask:
+            _confirm_size(debate, launcher)
+        launcher.claim(debate.id)
+        project.mailbox.open(Verify(debate.id), *debate.events)
+        return launcher.run(debate.id)
+
+
+def estimate(question: str | None = None, paths: Sequence[PathLike] = (), **settings: Any) -> Estimate:
+    """What `verify` would cost with the same arguments. It calls nobody, and opens no debate."""
+    own = {field.name: settings.pop(field.name) for field in fields(Request) if field.name in settings}
+    request = Request(question, paths, **own)
+    with _launching(request, cast(Options, settings)) as (launcher, trees, code):
+        return estimate_of(_opening(request, launcher, trees, code, prepare=False), launcher.agents)
+
+
+@contextmanager
+def _launching(request: Request, options: Options) -> Iterator[tuple[Launcher, Trees, Code]]:
     with Project(options.get("root")) as project:
         trees = Trees(project.root)
         trees.refuse_tracked_state()
-        named = tuple(dict.fromkeys(_in_project(path, project.root) for path in _listed(paths)))
-        fork = None if base is None else trees.base(base)
-        base_tree = fork.tree if fork else None
-        with Launcher(project, options, config_tree=base_tree) as launcher:
-            names = debater_names(debaters)
-            launcher.assign([*names, EXPLORER, SYNTHESIZER])
-            tree = trees.head() if committed else trees.freeze()
-            if not again and (settled := _settled(project, subject_key(tree, base_tree, goal, named))):
-                launcher.watcher.note(
-                    f"A person settled this very code in {settled}. --again debates it anew."
-                )
-                return project.result(settled)
-            scope = [_fixed_scope(trees, ReadScope(tree, base_tree, named), base)] if named or fork else []
-            listing = () if scope else _listing(trees, tree)
-            in_force = waiver_file.in_force(project, base_tree)
-            launcher.prepare()
-            opened = VerifyOpened(
-                goal=goal,
-                tree=tree,
-                base=base_tree,
-                base_name=base or "",
-                paths=named,
-                listing=listing,
-                debaters=names,
-                rounds=rounds,
-                room=min(MOST_ROOM, *(seat.room or MOST_ROOM for seat in launcher.seats.values())),
-                guards=tuple(Guard(name=command, commands=(command,)) for command in _listed(guards)),
-                require_runs=require_runs,
-                waivers=tuple(in_force),
-                record=archive_folder(id),
-                turn_timeout=launcher.turn_timeout,
-                unconfined=launcher.unconfined,
-            )
-            launcher.claim(id)
-            project.mailbox.open(Verify(id), opened, *launcher.joins(), *scope)
-            return launcher.run(id)
+        request.paths_in(project.root)
+        code = find_code(trees, request)
+        with Launcher(project, options, config_tree=code.base) as launcher:
+            yield launcher, trees, code
 
 
-def waive(id: str, finding: str, *, reason: str, root: Root = None) -> Result:
-    """Accept a finding, here and in later debates, until its code changes."""
-    reason = require_reason(reason)
-    with Project(root) as project:
-        debate = project.mailbox.look(project.find(id).id)
-        if not isinstance(debate, Verify):
-            raise InputError(f"{debate.id} is a {debate.format}. Only a verify's findings can be waived.")
-        granted = [debate.waiver(finding, reason)]
-        # The report shows a fault once, so its waiver covers each seat's wording of it.
-        for lead, *others in faults_found(list(debate.cases.values())):
-            if lead.id == finding.upper():
-                granted += [debate.waiver(case.id, reason) for case in others if case.standing != "dismissed"]
-        waiver_file.add(project, granted)
-        project.mailbox.change(debate.id, lambda latest: Verify(latest.id, latest.events).waive(granted))
-        return project.result(debate.id)
+def _opening(request: Request, launcher: Launcher, trees: Trees, code: Code, *, prepare: bool) -> Verify:
+    """The debate with its first events. Nothing is logged yet."""
+    project, config, goal = launcher.project, launcher.config, request.goal
+    id = new_id(Verify.format) if request.id is None else checked_id(request.id)
+    paths, exclude = request.paths_in(project.root), (*config.exclude, *listed(request.exclude))
+    for note in code.notes:
+        launcher.watcher.note(note)
+    task = ReadScope(code.tree, code.base, paths, exclude=exclude)
+    scope = fixed_scope(trees, task, code.base_name, staged=request.staged) if paths or code.base else None
+    waivers = waiver_file.in_force(project, trees, code.tree, code.base)
+    lineage = following.lineage_of(code, goal, paths)
+    earlier, imported = following.followed(project, lineage, code, request.follows)
+    memory = following.remembered(project, earlier, imported, trees, code.tree)
 
+    effort = request.effort or (None if request.rounds else config.effort)
+    debaters = debater_names(request.debaters, effort)
+    if not scope or scope.files or memory.findings:
+        launcher.assign([*debaters, EXPLORER, SYNTHESIZER])
+    if prepare:
+        launcher.prepare()
+    seats = launcher.seats.values()
+    has_open_seat = any(seat.is_open for seat in seats)
+    # Programs that fill a seat, or that give --rounds, were written for the course of release 0.1.
+    effort = effort or (None if request.rounds or has_open_seat else "standard")
+    if effort and scope and not request.again:
+        small = any(seat.small for seat in seats)
+        spared = following.spared(project, memory, trees, code, scope, goal, effort, small)
+        # Whoever fills an open seat waits for a turn.
+        memory = memory if has_open_seat and not spared.unread else spared
 
-def is_path(word: str, root: Root = None) -> bool:
-    """Whether the command's first word is a PATH and not the QUESTION. A mistyped path is still one."""
-    looks_like_one = re.fullmatch(r"[\w.~-]*(/[\w.-]*)+|[\w.-]+\.[A-Za-z]\w{0,5}", word, re.ASCII)
-    return bool(looks_like_one) or any(
-        os.path.lexists(Path(folder, word)) for folder in (".", root or ".") if word
+    opened = VerifyOpened(
+        goal=goal,
+        tree=code.tree,
+        base=code.base,
+        base_name=code.base_name,
+        paths=paths,
+        listing=() if scope else listing(trees, code.tree),
+        debaters=debaters,
+        rounds=request.rounds or USUAL_ROUNDS[effort],
+        room=min([MOST_ROOM, *(seat.room or MOST_ROOM for seat in seats)]),
+        guards=Guard.each_of(request.guards or config.guards),
+        require_runs=request.require_runs,
+        waivers=tuple(waivers),
+        record=archive_folder(id),
+        turn_timeout=launcher.turn_timeout,
+        unconfined=launcher.unconfined,
+        effort=effort,
+        revision=code.revision,
+        lineage=lineage,
+        exclude=exclude,
+        intent=code.intent,
+        team_rules=team_rules(trees, code, scope),
+        notes=code.notes,
+        run_seconds=config.run.timeout,
+        memory=memory,
     )
+    return Verify(id, (opened, *launcher.joins(), *([scope] if scope else [])))
 
 
-def _check_settings(goal: str, has_scope: bool, rounds: int, debaters: int, guards: Sequence[str]) -> None:
-    if not goal and not has_scope:
-        raise InputError("There is nothing to verify. Give a QUESTION, a PATH, or --base REF for a change.")
-    if len(goal) > MAX_GOAL_CHARS:
-        raise InputError(f"The question is over {MAX_GOAL_CHARS:,} characters. Shorten it.")
-    if not 1 <= rounds <= MAX_ROUNDS:
-        raise InputError(f"--rounds is {rounds}. Give 1 to {MAX_ROUNDS}: every finding must be answerable.")
-    if not 2 <= debaters <= MAX_DEBATERS:
-        raise InputError(f"--debaters is {debaters}. Give 2 to {MAX_DEBATERS}.")
-    if not all(guard.strip() for guard in _listed(guards)):
-        raise InputError("A --guard is empty. Give the command that runs the project's tests.")
-
-
-def _listed(values: Sequence[PathLike] | PathLike) -> list[str]:
-    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
-
-
-def _in_project(given: str, root: Path) -> str:
-    """Relative to the root. A path is taken from the working directory, if that lies in the project."""
-    here = Path.cwd()
-    only_here = os.path.lexists(here / given) and not os.path.lexists(root / given)
-    start = here if here.is_relative_to(root) or only_here else root
-    place = Path(os.path.realpath(start / given))
-    if not place.is_relative_to(root):
-        raise InputError(f"{given} is outside the project {root}. Run rebut there, or give -C.")
-    return place.relative_to(root).as_posix()
-
-
-def _fixed_scope(trees: Trees, task: ReadScope, base: str | None) -> ScopeRead:
-    known = {path for tree in filter(None, (task.tree, task.base)) for path in trees.nodes(tree)}
-    for path in task.paths:
-        if path != "." and path not in known and not any(other.startswith(f"{path}/") for other in known):
-            why = (
-                "is ignored by git, empty or not committed"
-                if (trees.root / path).exists()
-                else "does not exist"
-            )
-            raise InputError(f"{path} {why}, so it cannot be judged. Check the path.")
-    scope = read_scope(trees, task)
-    if scope.files:
-        return scope
-    if scope.omitted:
-        left_out = ", ".join(f"{omission.path} ({omission.why})" for omission in scope.omitted[:20])
-        raise InputError(f"Nothing in scope can be judged: {left_out}. Name source files.")
-    if base is None:
-        raise InputError(f"{trees.root} holds no files to judge. Run rebut in a project, or give -C.")
-    raise InputError(f"Nothing differs from {base}, so there is no change to judge. Name an earlier --base.")
-
-
-def _listing(trees: Trees, tree: str) -> tuple[str, ...]:
-    paths = tuple(path for path in trees.nodes(tree) if not is_hidden(path) and printable(path) == path)
-    if not paths:
-        raise InputError(f"{trees.root} holds no files to judge. Run rebut in a project, or give -C.")
-    return paths
-
-
-def _settled(project: Project, key: str) -> str | None:
-    decided = [s.id for s in project.log.summaries() if s.key == key and s.headline.get("decided_by")]
-    return decided[-1] if decided else None
+def _confirm_size(debate: Verify, launcher: Launcher) -> None:
+    size = estimate_of(debate, launcher.agents)
+    is_large = size.input_tokens[0] > (launcher.config.ask_above_tokens or ASK_ABOVE_TOKENS)
+    if is_large and not launcher.watcher.confirm(f"This is a large review: {size} Go on?"):
+        raise InputError("Nothing was started. For less, name PATHs, or give --exclude or --effort quick.")

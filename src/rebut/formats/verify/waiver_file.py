@@ -20,13 +20,18 @@ _HEADER = (
 )
 
 
-def in_force(project: Project, base: str | None) -> list[Waiver]:
-    """With a base, the file comes from there: a change cannot excuse itself."""
+def in_force(project: Project, trees: Trees, tree: str, base: str | None) -> list[Waiver]:
+    """A change cannot excuse itself: a waiver is the base's, or granted here. Deleting one revokes it."""
+    on_disk = _parse(_on_disk(project))
     if base is None:
-        return _parse(_on_disk(project))
-    committed = as_text(Trees(project.root).read(base, FILE_NAME) or b"", FILE_NAME)
-    local = (project.mailbox.look(s.id) for s in project.log.summaries() if s.headline.get("waived"))
-    return [*_parse(committed), *(event.waiver for debate in local for event in debate.every(Waived))]
+        return on_disk
+    then, now = (_parse(as_text(trees.read(side, FILE_NAME) or b"", FILE_NAME)) for side in (base, tree))
+    local = (project.mailbox.look(summary.id) for summary in project.log.find(format="verify", flag="waived"))
+    granted = [event.waiver for debate in local for event in debate.every(Waived)] if on_disk else []
+    return [
+        *(waiver for waiver in then if waiver in now),
+        *(waiver for waiver in granted if waiver in on_disk),
+    ]
 
 
 def add(project: Project, waivers: list[Waiver]) -> None:
@@ -35,7 +40,11 @@ def add(project: Project, waivers: list[Waiver]) -> None:
     with project.locks.exclusive(FILE_NAME):
         text = _on_disk(project)
         known = _parse(text)
-        if new := [waiver.model_dump() for waiver in dict.fromkeys(waivers) if waiver not in known]:
+        if new := [
+            waiver.model_dump(exclude_defaults=True) | {"severity": waiver.severity}
+            for waiver in dict.fromkeys(waivers)
+            if waiver not in known
+        ]:
             before = text.rstrip("\n") + "\n" if text.strip() else _HEADER
             write_atomically(project.root / FILE_NAME, f"{before}\n{tomlkit.dumps({'waivers': new})}")
 

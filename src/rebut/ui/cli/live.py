@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class LiveView(Watcher):
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty()
+        self.can_ask = self._on_terminal and sys.stdin.isatty()
         self._stack = ExitStack()
         self._page: Page | None = None
         self._began = time.monotonic()
@@ -44,6 +45,9 @@ class LiveView(Watcher):
 
     def note(self, text: str) -> None:
         self._print(one_line(text))
+
+    def confirm(self, question: str) -> bool:
+        return click.confirm(one_line(question), err=True)
 
     def begin(self, debate: Debate, root: Path) -> None:
         """One command may run several debates, one after another."""

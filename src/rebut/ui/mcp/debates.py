@@ -32,6 +32,7 @@ Word = Annotated[str, AfterValidator(_without_nul)]
 Words = Annotated[Sequence[Word], BeforeValidator(lambda words: [words] if isinstance(words, str) else words)]
 Seconds = Annotated[float | None, Field(ge=0)]
 
+RELAYED = "(Written by the user's agent.)"
 _TOPIC_CHARS = 200
 _LISTED = 50
 _UNDER_WAY = ("running", "waiting")
@@ -46,7 +47,7 @@ async def continue_debate(
 ) -> Json:
     """Go on with an interrupted debate; a pair can also restart, or get another round. The seats read note.
     Returns at once."""
-    relayed = f"(Written by the user's agent.) {note}" if note.strip() else ""
+    relayed = f"{RELAYED} {note}" if note.strip() else ""
     return await start_detached(context, resume, id, how=how, note=relayed, agents=agents)
 
 

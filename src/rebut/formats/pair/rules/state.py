@@ -23,8 +23,6 @@ from rebut.core.access import Access
 from rebut.core.code import CODE_EVENTS, GuardRun, RunGuards, SaveTree
 from rebut.core.debate import Debate
 from rebut.core.events import Closed, Decided
-from rebut.core.evidence import Finding
-from rebut.core.model import Model
 from rebut.core.scope import ReadScope, ScopeFile
 from rebut.core.steps import Ask, Due, EngineTask, Step, Stop
 from rebut.core.templates import render
@@ -112,9 +110,6 @@ class PairState(Debate):
         if differs and self.terms.guards and not round.guards_on_disk:
             return RunGuards(self.terms.guards, round.on_disk.tree, self.base)
         return None
-
-    def accused_by(self, holder: Model) -> tuple[str, ...]:
-        return (holder.accused.path,) if isinstance(holder, Finding) else ()
 
     # The subject.
 

@@ -18,7 +18,9 @@ from rebut.formats.verify.interview.expectations import Expectation, Ground, exp
 from rebut.formats.verify.interview.functions import Function, functions
 from rebut.formats.verify.interview.trials import Failure, Module, asserts_in
 from rebut.formats.verify.rules.cases import Case
-from rebut.formats.verify.rules.parts import Part, Piece, around
+from rebut.formats.verify.rules.effort import side_of
+from rebut.formats.verify.rules.excerpts import Piece, around
+from rebut.formats.verify.rules.parts import Part
 from rebut.formats.verify.rules.state import VerifyState
 from rebut.formats.verify.rules.turns import Challenge, Evaluation, Response
 
@@ -55,26 +57,26 @@ class _Debater:
 
     @property
     def side(self) -> str:
-        return self.verify.side_of(self.seat)
+        return side_of(self.seat)
 
     async def evaluate(self, number: int) -> Evaluation:
-        part = self.verify.parts[number - 1]
+        part = self.verify.parts[self.verify.part_numbers.index(number)]
         defined = self._functions_in(part)
         # A second seat on one side would only repeat the first.
         temperature = 0 if self.seat == self.side else _FREELY
         for function in defined:
             await self._test(function, _CALLS[self.side], temperature)
-            if self.seat == "pro" and function not in self.tested:
+            if self.seat == self.verify.finders[0] and function not in self.tested:
                 await self._test(function, _CALLS[self.side], _FREELY)
         if self.seat == "con":
             await self._read(part, defined)
-        unread = list(self._uncleared(part, defined)) if self.seat == "pro" else []
+        unread = list(self._uncleared(part, defined)) if self.seat == self.verify.finders[0] else []
         return Evaluation(findings=self._findings(), checks=self._checks(), unread=tuple(unread))
 
     async def challenge(self, number: int) -> Challenge:
         cases = self.verify.cases
         responses = [await self._respond(cases[id]) for id in self.verify.owed_by(self.seat)]
-        if self.seat == "con" and number == 1 and not any(case.finding.counts for case in cases.values()):
+        if self.seat == "con" and number == 1 and not any(case.counts for case in cases.values()):
             await self._attack()
         return Challenge(
             responses=tuple(responses), findings=self._findings(), checks=self._checks(), signoff=True
@@ -151,7 +153,7 @@ class _Debater:
             own = [function for function in defined if function.path == piece.path]
             is_called = self.modules.get(piece.path) and all(function.requirements for function in own)
             is_accused = any(finding.accused.path == piece.path for finding in self.findings)
-            if not piece.is_diff and not is_accused and (goal or not is_called):
+            if piece.lines and not is_accused and (goal or not is_called):
                 await self._suspect(piece)
 
     async def _suspect(self, piece: Piece) -> None:
@@ -178,14 +180,14 @@ class _Debater:
             return
         for path in dict.fromkeys(piece.path for piece in part):
             own = {function for function in defined if function.path == path}
-            if self.verify.files[path].text.strip() and not (own and own <= self.tested):
+            if self.verify.to_read[path].text.strip() and not (own and own <= self.tested):
                 yield path
 
     # Answering.
 
     async def _respond(self, case: Case) -> Response:
         if case.seat == self.seat:
-            if case.contested:
+            if case.hearing.contested:
                 return Response(finding=case.id, stance="withdraw", reason="Checked evidence refutes it.")
             return Response(finding=case.id, stance="agree", reason="No checked evidence refutes it.")
         if case.reproduction and case.seat in case.panel.small:
@@ -197,8 +199,8 @@ class _Debater:
                 reason="The engine reproduced it, and the requirement states the expected result.",
                 duplicate_of=None if first is case else first.id,
             )
-        accused = case.finding.accused
-        code = around(self.verify.files[accused.path], accused.line, _MARGIN_LINES).text
+        accused, file = case.finding.accused, self.verify.files.get(case.finding.accused.path)
+        code = around(file, accused.line, _MARGIN_LINES).text if file else accused.text
         matter = {"code": code, "claim": case.finding.claim}
         doubts = await self._choose("claim", [" right", " wrong"], said="", **matter)
         prompt, opening = _question("claim", said="wrong" if doubts else "right", **matter)
@@ -210,16 +212,16 @@ class _Debater:
         return await self.respondent.choose(prompt, options, opening=opening)
 
     def _functions_in(self, part: Part) -> list[Function]:
-        shown = [piece for piece in part if not piece.is_diff]
+        shown = [piece for piece in part if piece.lines]
         return [
             function
             for path in dict.fromkeys(piece.path for piece in shown)
-            for function in functions(self.verify.files[path], self.verify.opened.goal)
+            for function in functions(self.verify.to_read[path], self.verify.opened.goal)
             if any(p.path == path and p.first <= function.last and function.first <= p.last for p in shown)
         ]
 
     def _quote(self, path: str, line: int, count: int = 1) -> Quote:
-        lines = self.verify.files[path].text.split("\n")[line - 1 : line - 1 + count]
+        lines = self.verify.to_read[path].text.split("\n")[line - 1 : line - 1 + count]
         return Quote(path=path, line=line, text="\n".join(lines).strip()[:_REQUIREMENT_CHARS])
 
 

@@ -1,15 +1,21 @@
 """What each seat may see."""
 
+from rebut.core.events import Seat
+from rebut.core.quoting import clipped
 from rebut.core.steps import Due
 from rebut.core.templates import render
 from rebut.core.tokens import estimate_tokens
 from rebut.formats.verify.rules.cases import Case
-from rebut.formats.verify.rules.parts import Piece, around
+from rebut.formats.verify.rules.effort import side_of
+from rebut.formats.verify.rules.events import Disputed
+from rebut.formats.verify.rules.excerpts import Piece, around
 from rebut.formats.verify.rules.state import VerifyState
 
 _MARGIN_LINES = 20
 _LISTING_TOKENS = 20_000
 _CHANGE_CHARS = 6_000
+_INTENT_CHARS = 4_000
+_TEAM_RULES_CHARS = 6_000
 
 
 def briefing(verify: VerifyState, due: Due) -> list[str]:
@@ -22,27 +28,52 @@ def briefing(verify: VerifyState, due: Due) -> list[str]:
         ]
     parts = verify.parts
     # Of a scope in several parts, the later stages get the code around each finding.
-    part = parts[due.round - 1] if due.phase == "evaluate" else parts[0] if len(parts) == 1 else ()
+    number = verify.part_numbers.index(due.round) if due.phase == "evaluate" else 0
+    part = parts[number] if due.phase == "evaluate" or len(parts) == 1 else ()
     opening = [
-        render("verify/rules.md", verify=verify),
+        render(
+            "verify/rules.md", verify=verify, intent=_intent(verify), team_rules=_team_rules(verify, seat)
+        ),
         render("verify/code.md", verify=verify, part=part),
-        render("verify/side.md", seat=seat, side=verify.side_of(due.seat)),
+        render("verify/side.md", verify=verify, seat=seat, side=side_of(due.seat)),
     ]
 
     def context(case: Case) -> Piece | None:
-        accused = case.finding.accused
-        return None if part else around(verify.files[accused.path], accused.line, _MARGIN_LINES)
+        accused, file = case.finding.accused, verify.files.get(case.finding.accused.path)
+        is_shown = any(p.path == accused.path and p.first <= accused.line <= p.last for p in part)
+        return around(file, accused.line, _MARGIN_LINES) if file and file.text and not is_shown else None
 
+    values = {"verify": verify, "reader": due.seat, "context": context}
     if due.phase == "synthesize":
-        return [
-            *opening,
-            render("verify/contested.md", verify=verify, swapped=due.round == 2, context=context),
-        ]
-    rounds = (
-        render("verify/round.md", verify=verify, round=round, reader=due.seat, context=context)
-        for round in verify.rounds
+        return [*opening, render("verify/contested.md", swapped=due.round == 2, **values)]
+    if verify.is_thorough and not verify.latest(Disputed):
+        return [*opening, *(render("verify/round.md", round=round, **values) for round in verify.rounds)]
+    if due.phase == "evaluate":
+        return opening
+    # Each round's findings as they stood then, so that a seat's later briefs only append.
+    asked = [
+        (verify.rounds[:place], round.asked[due.seat])
+        for place, round in enumerate(verify.rounds)
+        if round.asked and due.seat in round.asked
+    ]
+    for rounds, ids in [*asked, (verify.rounds, tuple(verify.owed_by(due.seat)))]:
+        cases = verify.cases_after(rounds)
+        opening.append(render("verify/asked.md", cases=cases, asked=[cases[id] for id in ids], **values))
+    return opening
+
+
+def _intent(verify: VerifyState) -> str:
+    unseen = (text for text in verify.opened.intent if text not in verify.opened.memory.seen_intent)
+    return clipped("\n\n".join(unseen), _INTENT_CHARS)
+
+
+def _team_rules(verify: VerifyState, seat: Seat) -> dict[str, str]:
+    """A seat with tools can read the rest."""
+    rules = verify.opened.team_rules
+    room = (_TEAM_RULES_CHARS if seat.has_tools or seat.is_open else 5 * _TEAM_RULES_CHARS) // max(
+        len(rules), 1
     )
-    return [*opening, *rounds]
+    return {path: clipped(text, room) for path, text in rules.items()}
 
 
 def _listing(verify: VerifyState) -> list[str]:

@@ -1,24 +1,16 @@
-"""A case is a finding with all that was said about it. Its standing follows from that, and from no model."""
+"""A case is one seat's finding with all that was said about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from rebut.core.events import TurnAccepted
-from rebut.core.evidence import Finding, Run, is_checked
+from rebut.core.evidence import Finding, Run, Severity, is_checked
+from rebut.core.reruns import Rerun, Since
+from rebut.core.standings import LIVE, Hearing, Standing, fingerprint, gravest, standing
+from rebut.formats.verify.rules.events import Disputed, Earlier
 from rebut.formats.verify.rules.turns import Challenge, Evaluation, Response, Ruling
 from rebut.formats.verify.rules.waivers import Waiver
-
-Standing = Literal["proven", "upheld", "unresolved", "preexisting", "waived", "dismissed"]
-
-STRONGEST_FIRST: tuple[Standing, ...] = (
-    "proven",
-    "upheld",
-    "unresolved",
-    "preexisting",
-    "waived",
-    "dismissed",
-)
 
 Said = TurnAccepted[Evaluation] | TurnAccepted[Challenge]
 
@@ -29,6 +21,9 @@ class Round:
 
     number: int
     turns: tuple[Said, ...]
+    asked: dict[str, tuple[str, ...]] | None = None
+    """The findings that were put to each seat. None where every seat saw them all."""
+    dispute: Disputed | None = None
 
 
 @dataclass(frozen=True)
@@ -42,56 +37,140 @@ class Answer:
 class Panel:
     debaters: tuple[str, ...]
     small: frozenset[str]
-    last_heard: dict[str, int]
-    """The last round in which each debater took a turn."""
+    quorum: int
+    """How many seats must hold a finding that no run proves."""
 
 
 @dataclass(eq=False)
 class Case:
     id: str
-    said: Said
-    round: int
     finding: Finding
     panel: Panel
+    said: Said | None = None
+    """None for a finding of an earlier verify, which has `earlier` and `rerun`."""
+    round: int = -1
+    earlier: Earlier | None = None
+    rerun: Rerun | None = None
+    same: list["Case"] = field(default_factory=list)
+    """The cases that the engine knows to be this fault, itself included. They share what is said."""
     answers: list[Answer] = field(default_factory=list)
+    """Those that name this very case."""
+    put_to: dict[str, int] = field(default_factory=dict)
+    """The last round in which each seat had it before them."""
     rulings: list[Ruling] = field(default_factory=list)
-    twins: list["Case"] = field(default_factory=list)
-    """The very same claim about the very same line, from other seats."""
     original: "Case | None" = None
     """An earlier case that this one repeats, by its own author's word."""
+    dispute: Disputed | None = None
     waiver: Waiver | None = None
 
     @property
     def seat(self) -> str:
-        return self.said.seat
+        return self.said.seat if self.said else ""
+
+    @property
+    def since(self) -> Since:
+        if not (self.earlier and self.rerun):
+            return "new"
+        has_run = any(isinstance(item, Run) for item in self.earlier.finding.evidence)
+        return "stale" if self.earlier.code_changed and not has_run else self.rerun.since
+
+    @property
+    def keeps_standing(self) -> bool:
+        """It is open from an earlier verify, so no seat's word counts until a person disputes it."""
+        return bool(self.earlier and not self.earlier.is_pending) and self.since == "open"
 
     @property
     def standing(self) -> Standing:
-        """The first row that fits."""
-        results = {run.result for run in self.runs}
-        if self.waiver:
-            return "waived"
-        if not self.reproduction and any(run.result == "preexisting" for run in self._own_runs):
-            return "preexisting"
-        if self._falls or (self.withdrawn and not self.reproduction):
+        if self.waiver and self.since != "fixed":
+            return "dismissed" if self.waiver.false_alarm else "waived"
+        return self.unwaived_standing
+
+    @property
+    def unwaived_standing(self) -> Standing:
+        if self.since == "fixed":
+            return "settled"
+        if self._is_overturned or (self.since == "stale" and self._is_shown_gone):
             return "dismissed"
-        if (
-            self.reproduction
-            and self.finding.violates
-            and self._heard
-            and (self._stands or not self.contested)
-        ):
-            return "proven"
-        if "passed" not in results and (self._stands or self._all_agree):
-            return "upheld"
-        if self.original and not self.reproduction and self.original.standing == "dismissed":
-            return "dismissed"
-        return "unresolved"
+        hearing = self.hearing
+        if self.earlier and self.keeps_standing:
+            if not self.dispute:
+                return self.earlier.standing
+            return (
+                "unresolved"
+                if hearing.contested
+                else "upheld"
+                if self._is_confirmed
+                else self.earlier.standing
+            )
+        found = standing(self.finding, hearing)
+        is_moot = self.original and not hearing.reproduction and self.original.standing == "dismissed"
+        return "dismissed" if found == "unresolved" and is_moot else found
+
+    @property
+    def is_live(self) -> bool:
+        return self.standing in LIVE
+
+    @property
+    def ratings(self) -> dict[str, Severity]:
+        """Each seat's latest word on how grave it is."""
+        rated = (
+            (a.seat, a.response.severity) for a in self.answers if a.response.stance in ("agree", "doubt")
+        )
+        return {self.seat or "earlier": self.finding.severity} | {seat: word for seat, word in rated if word}
+
+    @property
+    def severity(self) -> Severity:
+        """The gravest rating. It takes a second seat to lower what the engine has reproduced."""
+        ratings = self.ratings
+        if self.dispute and self.earlier and len(ratings) > 2:
+            del ratings["earlier"]
+        is_alone = len(ratings) == 1 and self.reproduction
+        return gravest([*ratings.values(), *([self.finding.severity] if is_alone else [])])
+
+    @property
+    def counts(self) -> bool:
+        return self.severity != "minor"
+
+    @property
+    def claim(self) -> str:
+        corrections = [a.response.claim for a in self.answers if a.seat == self.seat and a.response.claim]
+        return corrections[-1] if corrections else self.finding.claim
+
+    @property
+    def fingerprint(self) -> str:
+        return self.earlier.fingerprint if self.earlier else fingerprint(self.finding, self.failing_run)
+
+    @property
+    def hearing(self) -> Hearing:
+        stances = self.stances
+        refutations = [
+            answer.response
+            for answer in self._shared_answers
+            if answer.response.stance == "refute" and stances[answer.seat].stance != "agree"
+        ]
+        is_shown = any(is_checked(item) for refutation in refutations for item in refutation.evidence)
+        labels = {seat: said.preexisting for seat, said in stances.items() if said.preexisting is not None}
+        is_old = sum(labels.values())
+        holders = self._holders
+        refuted_before = self.earlier.refuted if self.earlier and self.earlier.is_pending else None
+        return Hearing(
+            runs=self.runs,
+            answered=self._was_answered,
+            seconded=len(holders - {""}) > 1,
+            agreed=len(holders) >= self.panel.quorum
+            and len(holders - self.panel.small) > 1
+            and not self.objections,
+            refuted="with evidence" if is_shown or is_old else "in words" if refutations else refuted_before,
+            withdrawn=self.withdrawn,
+            ruling=self._ruling,
+            # One seat can blame the change for an old failure. It takes two to excuse it.
+            preexisting=False if False in labels.values() else True if is_old > 1 else None,
+        )
 
     @property
     def stances(self) -> dict[str, Response]:
         """Each seat's latest word on it."""
-        return {answer.seat: answer.response for answer in self.answers}
+        return {answer.seat: answer.response for answer in self._shared_answers}
 
     @property
     def runs(self) -> list[Run]:
@@ -100,25 +179,22 @@ class Case:
 
     @property
     def reproduction(self) -> Run | None:
-        return next((run for run in self.runs if run.result == "reproduced"), None)
+        return self.hearing.reproduction
+
+    @property
+    def failing_run(self) -> Run | None:
+        """Its reproduction or, for a fault that the base has too, the run that shows that."""
+        return self.reproduction or next((run for run in self.runs if run.result == "preexisting"), None)
 
     @property
     def reproduced_in(self) -> int | None:
-        return next((round for round, run in self._runs_by_round() if run.result == "reproduced"), None)
+        shown = (round for round, run in self._runs_by_round() if run.result in ("reproduced", "preexisting"))
+        return next(shown, None)
 
     @property
     def withdrawn(self) -> bool:
-        own = self.stances.get(self.seat)
-        return bool(own and own.stance == "withdraw" and not own.duplicate_of)
-
-    @property
-    def contested(self) -> bool:
-        """Refuted with checked evidence by a seat that has not come round since, or withdrawn."""
-        refutations = (answer for answer in self.answers if answer.response.stance == "refute")
-        return self.withdrawn or any(
-            self.stances[answer.seat].stance != "agree" and any(map(is_checked, answer.response.evidence))
-            for answer in refutations
-        )
+        own = [answer.response for answer in self.answers if answer.seat == self.seat]
+        return bool(own and own[-1].stance == "withdraw" and not own[-1].duplicate_of)
 
     @property
     def support(self) -> list[Answer]:
@@ -126,100 +202,80 @@ class Case:
 
     @property
     def objections(self) -> list[Answer]:
-        return [answer for answer in self.answers if answer.response.stance != "agree"]
+        """The answers of the seats that are still against it."""
+        against = {seat for seat, said in self.stances.items() if said.stance in ("refute", "doubt")}
+        return [a for a in self._shared_answers if a.seat in against and a.response.stance != "agree"]
 
     def awaits(self, seat: str) -> bool:
-        """Whether the seat owes an answer: to another's finding, or to an objection to its own."""
-        if not self.finding.counts or self.standing in ("waived", "preexisting", "dismissed"):
+        """Where every seat answers every finding: whether this one owes an answer."""
+        if not (self.counts and self.is_live) or self.keeps_standing:
             return False
         spoke = max((answer.round for answer in self.answers if answer.seat == seat), default=-1)
         if seat != self.seat:
-            return spoke <= (self.reproduced_in or 0)
+            return spoke <= max(self.reproduced_in or 0, 0)
         return any(answer.seat != seat and answer.round >= spoke for answer in self.objections)
 
     @property
-    def _own_runs(self) -> list[Run]:
-        later = (
-            item for answer in self.support if answer.seat == self.seat for item in answer.response.evidence
-        )
-        return [item for item in (*self.finding.evidence, *later) if isinstance(item, Run)]
+    def _shared_answers(self) -> list[Answer]:
+        """Oldest first, and within a round those that name this case last. Only an author withdraws."""
+        others = (a for case in self.same if case is not self for a in case.answers)
+        shared = [answer for answer in others if answer.response.stance != "withdraw"]
+        return sorted([*shared, *self.answers], key=lambda answer: answer.round)
+
+    @property
+    def _holders(self) -> set[str]:
+        raised = {case.seat for case in self.same if not case.withdrawn}
+        stances = self.stances
+        agreeing = {seat for seat, said in stances.items() if said.stance == "agree"}
+        return (raised | agreeing) - {
+            seat for seat, said in stances.items() if said.stance in ("refute", "doubt")
+        }
 
     def _runs_by_round(self) -> Iterator[tuple[int, Run]]:
-        offers = [
-            (self.round, self.finding.evidence),
-            *((a.round, a.response.evidence) for a in self.support),
-        ]
-        return ((round, item) for round, evidence in offers for item in evidence if isinstance(item, Run))
+        # A stale finding's own runs show nothing any more.
+        own = () if self.since == "stale" else self.finding.evidence
+        yield from ((self.round, item) for item in own if isinstance(item, Run))
+        for answer in self.support:
+            for item in answer.response.evidence:
+                # Or any seat could excuse a finding with a run of its own that the base fails too.
+                if isinstance(item, Run) and (answer.seat == self.seat or item.result != "preexisting"):
+                    yield answer.round, item
 
     @property
-    def _heard(self) -> bool:
-        """Another debater had a turn after the reproduction was there to see."""
-        others = (round for seat, round in self.panel.last_heard.items() if seat != self.seat)
-        return self.reproduced_in is not None and max(others, default=-1) > self.reproduced_in
+    def _was_answered(self) -> bool:
+        shown = self.reproduced_in
+        turns = (round for case in self.same for seat, round in case.put_to.items() if seat != self.seat)
+        return shown is not None and max(turns, default=-1) > max(shown, 0)
 
     @property
-    def _all_agree(self) -> bool:
-        holders = {case.seat for case in (self, *self.twins) if not case.withdrawn}
-        against = {seat for seat, said in self.stances.items() if said.stance in ("refute", "doubt")}
-        agreeing = (
-            holders | {seat for seat, said in self.stances.items() if said.stance == "agree"}
-        ) - against
-        return agreeing >= set(self.panel.debaters) and len(agreeing - self.panel.small) >= 2
+    def _ruling(self) -> Literal["stands", "falls"] | None:
+        if [ruling.ruling for ruling in self.rulings] == ["stands", "stands"]:
+            return "stands"
+        grounded = [ruling.ruling for ruling in self.rulings if any(map(is_checked, ruling.evidence))]
+        return "falls" if grounded == ["falls", "falls"] else None
 
     @property
-    def _stands(self) -> bool:
-        return [ruling.ruling for ruling in self.rulings] == ["stands", "stands"]
+    def _is_shown_gone(self) -> bool:
+        words = [said for seat, said in self.stances.items() if seat not in self.panel.small]
+        return bool(words) and all(w.stance == "refute" and any(map(is_checked, w.evidence)) for w in words)
 
     @property
-    def _falls(self) -> bool:
-        grounded = [r.ruling for r in self.rulings if any(map(is_checked, r.evidence))]
-        return grounded == ["falls", "falls"]
+    def _answers_to_dispute(self) -> list[str]:
+        """Empty unless every seat that was asked has answered, and two of them are no small model."""
+        if not (dispute := self.dispute):
+            return []
+        said = {
+            a.seat: a.response.stance for case in self.same for a in case.answers if a.round == dispute.round
+        }
+        is_whole = said.keys() >= set(dispute.seats) and len(said.keys() - self.panel.small) > 1
+        return list(said.values()) if is_whole else []
 
+    @property
+    def _is_overturned(self) -> bool:
+        return bool(said := self._answers_to_dispute) and set(said) <= {"refute", "withdraw"}
 
-def gather(rounds: Sequence[Round], debaters: tuple[str, ...], small: frozenset[str]) -> dict[str, Case]:
-    """The cases of these rounds, numbered in the order of the seats and not of their speed."""
-    panel = Panel(debaters, small, {said.seat: round.number for round in rounds for said in round.turns})
-    cases: dict[str, Case] = {}
-    for round in rounds:
-        for said in round.turns:
-            for response in said.turn.responses if isinstance(said.turn, Challenge) else ():
-                cases[response.finding].answers.append(Answer(said.seat, round.number, response))
-            for finding in said.turn.findings:
-                id = f"F{len(cases) + 1}"
-                cases[id] = Case(id, said, round.number, finding, panel)
-    same: dict[tuple[str, str], list[Case]] = {}
-    for case in cases.values():
-        own = case.stances.get(case.seat)
-        if own and own.duplicate_of and int(own.duplicate_of[1:]) < int(case.id[1:]):
-            case.original = cases[own.duplicate_of]
-        case.twins = same.setdefault((case.finding.accused.place, case.finding.claim.casefold()), [])
-        case.twins.append(case)
-    return cases
-
-
-def faults_found(cases: Sequence[Case]) -> list[list[Case]]:
-    """The cases grouped by fault, so that each is reported once: groups and members both gravest first.
-
-    This is for reading only. The verdict counts every case by itself, so a wrong grouping hides nothing.
-    """
-    groups: list[list[Case]] = []
-    for case in sorted(
-        cases, key=lambda case: (not case.finding.counts, STRONGEST_FIRST.index(case.standing))
-    ):
-        group = next((group for group in groups if any(_same_fault(case, other) for other in group)), None)
-        if group is None:
-            groups.append([case])
-        else:
-            group.append(case)
-    return groups
-
-
-def _same_fault(one: Case, other: Case) -> bool:
-    for case, original in ((one, other), (other, one)):
-        if any(answer.response.duplicate_of == original.id for answer in case.answers):
-            return True
-    if one.finding.accused.place != other.finding.accused.place:
-        return False
-    broken = {getattr(case.finding.violates, "place", case.finding.violates) for case in (one, other)}
-    both_live = "dismissed" not in (one.standing, other.standing)
-    return one.twins is other.twins or (one.seat != other.seat and len(broken) == 1 and both_live)
+    @property
+    def _is_confirmed(self) -> bool:
+        return bool(self.earlier and self.earlier.standing == "unresolved") and set(
+            self._answers_to_dispute
+        ) == {"agree"}

@@ -8,6 +8,7 @@ from rebut.core.evidence import Quote, Run
 from rebut.core.model import within
 from rebut.errors import did_you_mean
 from rebut.formats.verify.rules.cases import Case
+from rebut.formats.verify.rules.subject import INTENT
 from rebut.formats.verify.rules.turns import Challenge, Evaluation, Framing, Synthesis
 
 MAX_FINDINGS = 20
@@ -33,11 +34,15 @@ def of_framing(turn: Framing, listing: Sequence[str]) -> Iterator[str]:
             yield f"files: the project has no {path} that seats may read.{did_you_mean(path, listing[:5000])}"
 
 
-def of_claims(turn: Evaluation | Challenge, scope: Collection[str], cap: int) -> Iterator[str]:
+def of_claims(
+    turn: Evaluation | Challenge, scope: Collection[str], cap: int, *, is_whole_change: bool
+) -> Iterator[str]:
     if len(turn.findings) > MAX_FINDINGS:
         yield f"findings: give at most {MAX_FINDINGS}, the gravest."
     for index, finding in enumerate(turn.findings):
-        if finding.accused.result == "verified" and finding.accused.path not in scope:
+        # A change can break a file that it leaves alone, and the run on the base tells whether it did.
+        is_allowed = finding.accused.path in scope or (is_whole_change and any(within(finding, Run)))
+        if finding.accused.result == "verified" and (not is_allowed or finding.accused.path == INTENT):
             yield (
                 f"findings[{index}]: {finding.accused.path} is outside the scope, and is not judged. "
                 "Accuse the code in scope that causes the fault, or drop the finding."
@@ -46,7 +51,7 @@ def of_claims(turn: Evaluation | Challenge, scope: Collection[str], cap: int) ->
     yield from _of_length(turn, [*reasons, *(finding.claim for finding in turn.findings)], cap)
 
 
-def of_responses(turn: Challenge, seat: str, cases: Mapping[str, Case]) -> Iterator[str]:
+def of_responses(turn: Challenge, seat: str, cases: Mapping[str, Case], owed: Sequence[str]) -> Iterator[str]:
     answered = [response.finding for response in turn.responses]
     yield from _of_ids([*answered, *filter(None, (r.duplicate_of for r in turn.responses))], answered, cases)
     for response in turn.responses:
@@ -54,9 +59,21 @@ def of_responses(turn: Challenge, seat: str, cases: Mapping[str, Case]) -> Itera
             yield f"Only {case.seat} can withdraw {case.id}. Refute it, doubt it or agree."
         if response.duplicate_of == response.finding:
             yield f"{response.finding} cannot be a duplicate of itself."
-    unanswered = [id for id, case in cases.items() if case.awaits(seat) and id not in answered]
+    unanswered = [id for id in owed if id not in answered]
     if unanswered and turn.findings:
         yield f"Answer {', '.join(unanswered)} in `responses` before you raise a new finding."
+
+
+def of_drops(turn: Challenge, own: Sequence[str]) -> Iterator[str]:
+    for drop in turn.dropped:
+        if drop.check not in own:
+            yours = ", ".join(own) or "none"
+            yield f"dropped: you have no failed check {drop.check[:20]}. Yours are: {yours}."
+
+
+def of_dispute(turn: Challenge, disputed: str) -> Iterator[str]:
+    if [response.finding for response in turn.responses] != [disputed] or turn.findings or turn.checks:
+        yield f"Answer {disputed}, and nothing else."
 
 
 def of_synthesis(turn: Synthesis, cases: Mapping[str, Case]) -> Iterator[str]:

@@ -1,97 +1,102 @@
-"""Cutting a scope into parts that each fit one brief. Nothing that is to be judged is dropped."""
+"""Choosing what to show of a scope, and cutting it into parts that each fit one brief.
 
-from collections.abc import Iterator
+Source comes first, then tests, then docs. Only tests and fixtures can be dropped: they never cost a part of
+their own, so those that have no room beside the rest are only named.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import PurePosixPath
 
-from rebut.core.diffs import hunks
 from rebut.core.scope import ScopeFile
 from rebut.core.tokens import estimate_tokens
+from rebut.formats.verify.rules.excerpts import Piece, pieces_of
 
-WHOLE_FILE_LINES = 600
-"""A changed file that is longer is shown around its changes."""
-CONTEXT_LINES = 60
-
+_ORDER = ("source", "test", "docs", "data")
 _NUMBER_TOKENS = 3
-
-
-@dataclass(frozen=True)
-class Piece:
-    path: str
-    first: int
-    lines: tuple[str, ...]
-    is_diff: bool = False
-
-    @property
-    def text(self) -> str:
-        return "\n".join(self.lines)
-
-    @property
-    def last(self) -> int:
-        return self.first + len(self.lines) - 1
-
 
 Part = tuple[Piece, ...]
 
 
+@dataclass(frozen=True)
+class Split:
+    parts: tuple[Part, ...]
+    not_shown: tuple[str, ...]
+
+
 @lru_cache(maxsize=8)
-def split(files: tuple[ScopeFile, ...], room: int) -> list[Part]:
-    parts: list[list[Piece]] = [[]]
-    used = 0
-    for file in files:
-        pieces = [small for piece in _pieces(file) for small in _fitted(piece, room)]
-        sizes = [sum(map(_tokens, piece.lines)) for piece in pieces]
-        # A file that fits one part is never spread over two.
-        groups = (
-            [(pieces, sum(sizes))] if sum(sizes) <= room else zip(([p] for p in pieces), sizes, strict=True)
-        )
-        for group, size in groups:
-            if parts[-1] and used + size > room:
+def split(files: tuple[ScopeFile, ...], room: int) -> Split:
+    pieces = {
+        path: [small for piece in whole for small in _fitted(piece, room)]
+        for path, whole in pieces_of(files).items()
+    }
+    ordered = sorted(files, key=lambda file: _ORDER.index(file.kind))
+    # With no change to go by, the user named all of it. And a change may be nothing but tests.
+    main = [file for file in ordered if file.kind != "test" or not file.diff] or ordered
+    parts: list[list[Piece]] = []
+    source = [file for file in main if file.kind == "source"]
+    for group in [*_related(source), *([file] for file in main if file.kind != "source")]:
+        for unit in _units([pieces[file.path] for file in group], room):
+            if not parts or _size(parts[-1]) + _size(unit) > room:
                 parts.append([])
-                used = 0
-            parts[-1] += group
-            used += size
-    return [tuple(part) for part in parts]
+            parts[-1] += unit
+    not_shown = []
+    placed = {file.path for file in main}
+    for file in (file for file in ordered if file.path not in placed):
+        roomy = [part for part in parts if _size(part) + _size(pieces[file.path]) <= room]
+        if roomy:
+            max(roomy, key=lambda part: any(_stem(p.path) in file.path for p in part)).extend(
+                pieces[file.path]
+            )
+        else:
+            not_shown.append(file.path)
+    rank = {file.path: _ORDER.index(file.kind) for file in files}
+    return Split(
+        tuple(tuple(sorted(part, key=lambda piece: rank[piece.path])) for part in parts), tuple(not_shown)
+    )
 
 
-def around(file: ScopeFile, line: int, margin: int) -> Piece:
-    first = max(1, line - margin)
-    return Piece(file.path, first, _lines(file.text)[first - 1 : line + margin])
+def _related(files: Sequence[ScopeFile]) -> list[list[ScopeFile]]:
+    """Files together with those whose names they use. Groups stay in the order of their paths."""
+    by_stem = {_stem(file.path): file for file in files}
+    group_of = {file.path: [file] for file in files}
+    for file in files:
+        for word in sorted(by_stem.keys() & set(re.findall(r"[\w-]+", file.text))):
+            ours, theirs = group_of[file.path], group_of[by_stem[word].path]
+            if ours is not theirs:
+                merged = sorted(ours + theirs, key=lambda member: member.path)
+                group_of |= {member.path: merged for member in merged}
+    return list({id(group): group for group in group_of.values()}.values())
 
 
-def _pieces(file: ScopeFile) -> Iterator[Piece]:
-    lines = _lines(file.text)
-    if file.diff and not file.is_new:
-        yield Piece(file.path, 1, _lines(file.diff), is_diff=True)
-    if file.deleted:
+def _units(files: list[list[Piece]], room: int) -> Iterator[list[Piece]]:
+    """What should share a part, as far as it fits one: a group, else a file, else a piece."""
+    if _size(group := [piece for file in files for piece in file]) <= room:
+        yield group
         return
-    windows = _windows(file.diff) if file.diff and len(lines) > WHOLE_FILE_LINES else [(1, len(lines))]
-    for first, last in windows:
-        yield Piece(file.path, first, lines[first - 1 : last])
-
-
-def _windows(diff: str) -> list[tuple[int, int]]:
-    windows: list[tuple[int, int]] = []
-    for hunk in hunks(diff):
-        first, last = max(1, hunk.first - CONTEXT_LINES), hunk.first + hunk.count + CONTEXT_LINES
-        if windows and first <= windows[-1][1] + 1:
-            first = windows.pop()[0]
-        windows.append((first, last))
-    return windows
+    for file in files:
+        yield from [file] if _size(file) <= room else ([piece] for piece in file)
 
 
 def _fitted(piece: Piece, room: int) -> Iterator[Piece]:
     start, used = 0, 0
-    for index, line in enumerate(piece.lines):
-        if used and used + _tokens(line) > room:
-            yield Piece(piece.path, piece.first + start, piece.lines[start:index], piece.is_diff)
+    for index, line in enumerate(piece.rows):
+        if used and used + _tokens(line.text) > room:
+            yield piece.cut(start, index)
             start, used = index, 0
-        used += _tokens(line)
-    yield Piece(piece.path, piece.first + start, piece.lines[start:], piece.is_diff)
+        used += _tokens(line.text)
+    yield piece.cut(start, len(piece.rows)) if start else piece
 
 
-def _lines(text: str) -> tuple[str, ...]:
-    return tuple(text.removesuffix("\n").split("\n"))
+def _stem(path: str) -> str:
+    place = PurePosixPath(path)
+    return place.parent.name if place.stem in ("__init__", "index", "mod") else place.stem
+
+
+def _size(pieces: Sequence[Piece]) -> int:
+    return sum(piece.tokens + _NUMBER_TOKENS * len(piece.rows) for piece in pieces)
 
 
 def _tokens(line: str) -> int:

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from rebut.core.events import Turn
-from rebut.core.evidence import Evidence, Finding, Run
-from rebut.core.model import Lower, Model, Text
+from rebut.core.evidence import Evidence, Finding, Run, Severity
+from rebut.core.model import Lower, Model, Text, Upper
 
 FindingId = Annotated[str, BeforeValidator(lambda id: f"F{str(id).strip().upper().removeprefix('F')}")]
 
@@ -20,6 +20,7 @@ class Evaluation(Turn):
     findings: tuple[Finding, ...] = ()
     checks: tuple[Run, ...] = ()
     unread: tuple[Text, ...] = ()
+    lacks: tuple[Text, ...] = ()
 
 
 class Response(Model):
@@ -28,6 +29,14 @@ class Response(Model):
     reason: Text
     evidence: tuple[Evidence, ...] = ()
     duplicate_of: FindingId | None = None
+    severity: Annotated[Severity | None, Lower] = None
+    claim: str | None = None
+    preexisting: bool | None = None
+
+
+class Drop(Model):
+    check: Annotated[str, Upper]
+    reason: Text
 
 
 class Challenge(Turn):
@@ -35,6 +44,8 @@ class Challenge(Turn):
     findings: tuple[Finding, ...] = ()
     checks: tuple[Run, ...] = ()
     signoff: bool = False
+    dropped: tuple[Drop, ...] = ()
+    lacks: tuple[Text, ...] = ()
 
 
 class Ruling(Model):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rebut.core.events import Closed, Decided
-from rebut.formats.verify.rules.cases import Case, faults_found
+from rebut.formats.verify.rules.merging import Fault
 
 Outcome = Literal["SAFE", "RISKY", "NEEDS_HUMAN"]
 Confidence = Literal["HIGH", "MEDIUM", "LOW"]
@@ -28,32 +28,51 @@ class Verdict:
 
 
 def judge(
-    cases: Sequence[Case], *, gaps: Sequence[str], exercised: bool, ran: bool, small: bool, require_runs: bool
+    faults: Sequence[Fault],
+    *,
+    gaps: Sequence[str],
+    untested: Sequence[str],
+    tested: bool,
+    ran: bool,
+    is_partial: bool,
+    has_code: bool,
+    small: bool,
+    require_runs: bool,
 ) -> Verdict:
-    """`gaps` are where the review fell short; `exercised` is whether a passing run needed the code."""
+    """`gaps` rule out SAFE. `untested` source files, or a review that `is_partial`, rule out HIGH."""
 
-    def that_are(standing: str) -> str:
-        alike = [case for case in cases if case.finding.counts and case.standing == standing]
-        return ", ".join(group[0].id for group in faults_found(alike))
+    def that_are(standing: str, *, stale: bool = False) -> str:
+        alike = (fault for fault in faults if fault.counts and fault.standing == standing)
+        return ", ".join(
+            fault.id for fault in alike if standing != "unresolved" or stale == (fault.since == "stale")
+        )
 
     if proven := that_are("proven"):
         return Verdict("RISKY", "HIGH", f"The engine reproduced {proven}.")
     if upheld := that_are("upheld"):
         return Verdict("RISKY", "MEDIUM", f"The seats upheld {upheld}, but no run proves it.")
-    unresolved = that_are("unresolved")
-    if doubts := [*([f"The seats could not settle {unresolved}."] if unresolved else []), *gaps]:
-        return Verdict("NEEDS_HUMAN", "LOW", " ".join(doubts))
-    basis = (
-        "Runs that exercise the code pass."
-        if exercised
-        else "No passing run exercises the code."
-        if ran
-        else "No code was run, so this rests on reading alone."
-    )
-    confidence: Confidence = "LOW" if small else "HIGH" if exercised else "MEDIUM"
-    return Verdict(
-        "SAFE", confidence, f"No critical or major finding stands. {basis}", require_runs and not ran
-    )
+    unresolved, stale = that_are("unresolved"), that_are("unresolved", stale=True)
+    doubts = [
+        unresolved and f"The seats could not settle {unresolved}.",
+        stale and f"The code has changed under {stale}, and nobody has shown that it is fixed.",
+        *gaps,
+    ]
+    if any(doubts):
+        return Verdict("NEEDS_HUMAN", "LOW", " ".join(filter(None, doubts)))
+    if not has_code:
+        basis = "The change holds no code to judge."
+    elif not tested:
+        basis = (
+            "No passing run exercises the code."
+            if ran
+            else "No code was run, so this rests on reading alone."
+        )
+    else:
+        basis = f"Runs that exercise {'some of ' * bool(untested)}the code pass."
+    is_high = tested and not untested and not is_partial
+    confidence: Confidence = "LOW" if small else "HIGH" if is_high else "MEDIUM"
+    lacks_runs = require_runs and has_code and not ran
+    return Verdict("SAFE", confidence, f"No critical or major finding stands. {basis}", lacks_runs)
 
 
 def overruled(decided: Decided) -> Verdict:

@@ -1,15 +1,15 @@
 """A finding that a person has accepted stays accepted until its code changes.
 
-Seats word a finding anew each time, so it is known again by its place, and by its requirement or its words.
+A waiver covers one fault. That is told by its fingerprint, which holds how its run failed. Where there is no
+failure to compare, it is known by its place and its words.
 """
 
 import re
 
-from rebut.core.evidence import Finding, Quote, Severity
+from rebut.core.evidence import Finding, Quote, Run, Severity
 from rebut.core.model import Model, Text
-
-_ERROR_NAME = re.compile(r"\b(?!AssertionError)\w+(?:Error|Exception)\b")
-_FILLER = "also because does from function gives given instead returns than that then this when which with"
+from rebut.core.standings import GRAVEST_FIRST, telling_failure
+from rebut.formats.verify.rules.wording import are_alike, error_names
 
 
 class Waiver(Model):
@@ -22,9 +22,14 @@ class Waiver(Model):
     violates: str = ""
     severity: Severity = "major"
     reason: Text
+    fingerprint: str = ""
+    """Empty in a waiver of release 0.1."""
+    failure: tuple[str, ...] = ()
+    false_alarm: bool = False
+    """The person says that it is no fault at all."""
 
     @classmethod
-    def of(cls, finding: Finding, source: str, reason: str) -> "Waiver":
+    def of(cls, finding: Finding, run: Run | None, fingerprint: str, source: str, reason: str) -> "Waiver":
         lines, first = source.split("\n"), finding.accused.line - 1
         code = "\n".join(lines[first : first + finding.accused.text.count("\n") + 1])
         return cls(
@@ -35,12 +40,14 @@ class Waiver(Model):
             violates=_tidy(finding.violates.text) if isinstance(finding.violates, Quote) else "",
             severity=finding.severity,
             reason=reason,
+            fingerprint=fingerprint,
+            failure=telling_failure(run),
         )
 
-    def covers(self, finding: Finding, source: str) -> bool:
-        if finding.accused.path != self.path or (finding.counts and self.severity == "minor"):
+    def covers(self, new: "Waiver", source: str) -> bool:
+        """`new` is what a waiver of the finding in question would be."""
+        if new.path != self.path or (self.severity == "minor" and new.severity != "minor"):
             return False
-        new = Waiver.of(finding, source, self.reason)
         unchanged = not source or _holds_lines(source, self.code)
         return unchanged and self._has_place_of(new) and self._has_fault_of(new)
 
@@ -54,14 +61,20 @@ class Waiver(Model):
         )
 
     def _has_fault_of(self, other: "Waiver") -> bool:
-        if not set(_ERROR_NAME.findall(other.claim)) <= set(_ERROR_NAME.findall(self.claim)):
+        if self.fingerprint == other.fingerprint:
+            return True
+        if self.failure and other.failure:
+            return self.failure == other.failure or self.claim == other.claim
+        if GRAVEST_FIRST.index(other.severity) < GRAVEST_FIRST.index(self.severity):
             return False
+        if are_alike(self.claim, other.claim, " ".join((self.code, *self.inside)), 1 / 3):
+            return True
+        # Release 0.1 went by the requirement too, and its waivers have nothing better.
         shorter, longer = sorted((self.violates, other.violates), key=len)
-        # Any two claims about one line share its names.
-        common = _stems(" ".join((_FILLER, self.code, *self.inside)))
-        ours, theirs = (_stems(claim) - common for claim in (self.claim, other.claim))
-        alike = self.claim == other.claim or len(ours & theirs) > min(len(ours), len(theirs)) / 3
-        return alike or bool(shorter and shorter in longer)
+        has_requirement = bool(shorter and shorter in longer)
+        return (
+            not self.fingerprint and has_requirement and error_names(other.claim) <= error_names(self.claim)
+        )
 
 
 def _openers(lines: list[str]) -> tuple[str, ...]:
@@ -85,7 +98,3 @@ def _holds_lines(whole: str, part: str) -> bool:
 
 def _tidy(code: str) -> str:
     return "\n".join(" ".join(line.split()) for line in code.split("\n") if line.strip())
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in re.findall(r"\w{4,}", text.casefold())}

@@ -1,0 +1,120 @@
+"""The code that evidence is checked against: a frozen tree, and the base that it is compared with."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import SequenceMatcher, unified_diff
+from functools import cache, cached_property
+
+from rebut.core.evidence import Finding, Quote
+from rebut.core.kinds import kind_of
+from rebut.core.replacements import applied, why_not
+from rebut.errors import InputError
+from rebut.trees.frozen import Trees
+from rebut.trees.secrets import hidden_in
+from rebut.trees.text import decode
+
+MAX_FIX_CHARS = 40_000
+
+_PROGRAM = re.compile(
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|pl|lua|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|(ba|z|fi)?sh)$"
+)
+_NO_LANGUAGE = ")]} this line is in no language\n"
+
+
+class Change:
+    def __init__(self, trees: Trees, tree: str, base: str | None) -> None:
+        self.trees, self.tree, self.base = trees, tree, base
+        self.text = cache(self._text)
+        self._steps = cache(self._line_steps)
+
+    def base_text(self, path: str) -> str | None:
+        return self.text(self.base, self.renames.get(path, path)) if self.base else None
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        """The base's path of each file that moved."""
+        return self.trees.renames(self.base, self.tree) if self.base else {}
+
+    def line_now(self, path: str, base_line: int) -> int:
+        """Where a line of the base is, or was before it was removed."""
+        for tag, start, end, new_start, _ in self._steps(path):
+            if start < base_line <= end:
+                line = new_start + (base_line - start if tag == "equal" else 1)
+                return min(line, (self.text(self.tree, path) or "").count("\n") or 1)
+        return 1
+
+    def is_to_blame(self, finding: Finding) -> bool:
+        """Whether the change brought the accused lines or the requirement."""
+        required = finding.violates
+        is_asked = required == "question" or (isinstance(required, Quote) and self._is_new(required))
+        return is_asked or self._is_new(finding.accused)
+
+    def with_fix(self, finding: Finding, kept: Iterable[str]) -> dict[str, str]:
+        """The text of each file that a fix edits. `kept` are those that it may not touch."""
+        if sum(len(edit.old) + len(edit.new) for edit in finding.fix) > MAX_FIX_CHARS:
+            raise InputError(f"A fix may have {MAX_FIX_CHARS:,} characters. Keep it to the fault.")
+        is_hidden, fixed = hidden_in(self.trees.root), dict[str, str]()
+        for edit in finding.fix:
+            path = posixpath.normpath(edit.path)
+            if "\0" in path or path.split("/")[0] in ("", ".", "..") or is_hidden(path):
+                raise InputError(f"A fix needs plain paths inside the project, not {edit.path!r}.")
+            if path in map(posixpath.normpath, kept):
+                raise InputError(f"A fix may not touch the run's own file {path}.")
+            # Else it could change what the guards ask, and hide that the behaviour is intended.
+            if path != finding.accused.path and kind_of(path, "") == "test":
+                raise InputError(f"A fix may not edit the test {path}. Fix only the code.")
+            text = fixed.get(path, self.text(self.tree, path))
+            if text is None and path in self.trees.nodes(self.tree):
+                raise InputError(f"{path} is not a text file.")
+            if why := why_not(edit, text or ""):
+                raise InputError(why)
+            fixed[path] = applied(edit, text or "")
+        return fixed
+
+    def diff_to(self, files: Mapping[str, str]) -> str:
+        def lines(text: str | None) -> list[str]:
+            return text.removesuffix("\n").split("\n") if text else []
+
+        diffs = (
+            unified_diff(
+                lines(self.text(self.tree, path)), lines(text), f"a/{path}", f"b/{path}", lineterm=""
+            )
+            for path, text in files.items()
+        )
+        return "".join(f"{line}\n" for diff in diffs for line in diff)
+
+    def on_base(self, path: str) -> dict[str, str]:
+        """The base's files that stand for this one: itself or, where it is new, all that the change edits."""
+        assert self.base
+        if (text := self.base_text(path)) is not None:
+            return {self.renames.get(path, path): text}
+        paths = [change.path for change in self.trees.changes(self.base, self.tree)]
+        edited = {other: self.text(self.base, other) for other in paths if _PROGRAM.search(other)}
+        return {path: ""} | {other: text for other, text in edited.items() if text is not None}
+
+    def _is_new(self, quote: Quote) -> bool:
+        if quote.removed or self.base_text(quote.path) is None or self.text(self.tree, quote.path) is None:
+            return True
+        first, last = quote.line - 1, quote.line + quote.text.count("\n")
+        return any(
+            (start < last and first < end) if start < end else first <= start <= last
+            for tag, _, _, start, end in self._steps(quote.path)
+            if tag != "equal"
+        )
+
+    def _text(self, tree: str, path: str) -> str | None:
+        return None if (data := self.trees.read(tree, path)) is None else decode(data)
+
+    def _line_steps(self, path: str) -> Sequence[tuple[str, int, int, int, int]]:
+        old, new = ((text or "").split("\n") for text in (self.base_text(path), self.text(self.tree, path)))
+        return SequenceMatcher(None, old, new).get_opcodes()
+
+
+def is_program(path: str, text: str | None) -> bool:
+    return bool(_PROGRAM.search(path)) or (text or "").startswith("#!")
+
+
+def disabled(files: Mapping[str, str]) -> dict[str, str]:
+    """The files so that no program can run them. Their text stays, for a run that only searches it."""
+    return {path: _NO_LANGUAGE + text if is_program(path, text) else "" for path, text in files.items()}

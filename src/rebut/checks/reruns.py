@@ -1,0 +1,67 @@
+"""Trying known runs again: on a later tree, and with another finding's fix."""
+
+from contextlib import suppress
+
+from rebut.checks.failure import failure
+from rebut.checks.quotes import locate
+from rebut.checks.runs import RunChecker
+from rebut.core.evidence import Finding, Run
+from rebut.core.reruns import FixesTried, Rerun, Since, TryFixes
+from rebut.errors import RebutError
+
+_WHY: dict[Since, str] = {
+    "open": "It still fails in the same way.",
+    "fixed": "Its run passes now.",
+    "stale": "Its run now fails in another way.",
+}
+
+
+async def rerun(finding: Finding, checker: RunChecker) -> Rerun:
+    """What has become of a finding. Whether one that never had a run is stale is for the rules to say."""
+    accused, change = finding.accused, checker.change
+    line = (
+        None
+        if accused.removed
+        else locate(accused.text, change.text(change.tree, accused.path) or "", accused.line)
+    )
+    finding = finding.model_copy(
+        update={"accused": accused.model_copy(update={"line": line or accused.line})}
+    )
+    tried = [await _again(run, finding, checker) for run in finding.evidence if isinstance(run, Run)]
+    # One run that still fails keeps the fault open, and it is fixed only when all pass.
+    tried.sort(key=lambda one: ("open", "stale", "fixed").index(one[0]))
+    since, why = (tried[0][0], tried[0][1].why) if tried else ("open", "")
+    now = finding.model_copy(update={"evidence": tuple(run for _, run in tried)}) if tried else finding
+    return Rerun(since=since, why=why, finding=now)
+
+
+async def _again(earlier: Run, finding: Finding, checker: RunChecker) -> tuple[Since, Run]:
+    run = Run(command=earlier.command, files=earlier.files, shows=earlier.shows, failure=earlier.failure)
+    if not checker.sandbox.can_run:
+        return "stale", checker.judged(run, "not_run", checker.sandbox.advice)
+    try:
+        done = await checker.attempt(run)
+        # A failure that has become rare is not fixed.
+        done = await checker.attempt(run) if done.status == 0 else done
+        if done.status == 0:
+            if (passed := await checker.passed(run, done, [finding.accused.path])).exercises:
+                return "fixed", passed.model_copy(update={"why": _WHY["fixed"]})
+            why = f"Its run passes, but no longer depends on {finding.accused.path}."
+            return "stale", passed.model_copy(update={"why": why})
+        if not (shown := failure(run, done)) or (run.failure and shown.isdisjoint(run.failure)):
+            return "stale", checker.judged(run, "broken", _WHY["stale"], done)
+        run = await checker.with_controls(run, shown, finding)
+    except RebutError as error:
+        return "stale", checker.judged(run, "broken", str(error))
+    control = run.control or earlier.control
+    return "open", checker.judged(run, "reproduced", _WHY["open"], done, exercises=True, control=control)
+
+
+async def try_fixes(task: TryFixes, checker: RunChecker) -> FixesTried:
+    fixed = []
+    for id, finding, other, run in task.trials:
+        with suppress(RebutError):  # They stay two faults.
+            files = checker.change.with_fix(finding, kept=run.files)
+            if (await checker.attempt(run, files=files)).status == 0:
+                fixed.append((id, other))
+    return FixesTried(fixed=tuple(fixed))

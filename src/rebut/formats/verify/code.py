@@ -1,0 +1,136 @@
+"""Finding the code that a verify judges: its revision, its scope, and what the team says about it."""
+
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from rebut.checks.scope import read_scope
+from rebut.core.quoting import clipped, printable
+from rebut.core.scope import ReadScope, ScopeRead
+from rebut.errors import InputError
+from rebut.formats.verify.request import Request
+from rebut.formats.verify.rules.events import Revision
+from rebut.trees import revisions
+from rebut.trees.frozen import Trees
+from rebut.trees.objects import LINK
+from rebut.trees.secrets import hidden_in
+from rebut.trees.text import decode
+
+_TEAM_RULES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
+_TEXT_CHARS = 30_000
+
+
+@dataclass(frozen=True)
+class Code:
+    tree: str
+    base: str | None
+    base_name: str
+    revision: Revision
+    intent: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def find_code(trees: Trees, request: Request) -> Code:
+    base, head, pull = request.base, request.head, None
+    if request.pr is not None:
+        from rebut.ui.forge.pulls import pull_request
+
+        pull = pull_request(trees.root, request.pr)
+        # A workflow judges the merge commit that it has checked out.
+        base, head = base or pull.base_commit, None if request.committed else pull.head_commit
+    found = revisions.resolve(
+        trees,
+        base=base,
+        head=head,
+        staged=request.staged,
+        committed=request.committed,
+        compare=request.is_about_a_change,
+    )
+    revision = Revision(
+        base_commit=found.base_commit,
+        head_commit=found.head_commit or _commit_of(trees, found),
+        branch=found.branch,
+        head=head and head.rpartition("..")[2].lstrip("."),
+        checkout_commit=found.checked_out,
+    )
+    code = Code(found.tree, found.base_tree, found.base_name, revision, found.messages, found.notes)
+    if not pull:
+        return code
+    return replace(
+        code,
+        base_name=printable(pull.base_branch) if request.base is None else code.base_name,
+        revision=revision.model_copy(
+            update={"branch": printable(pull.head_branch), "pull_request": pull.url}
+        ),
+        intent=(printable(clipped(f"{pull.title}\n\n{pull.body}".strip(), _TEXT_CHARS)), *code.intent),
+    )
+
+
+def _commit_of(trees: Trees, found: revisions.Revision) -> str | None:
+    """The commit that is checked out, if the judged files are just its files."""
+    commit = found.checked_out if found.base_tree else None
+    is_clean = commit and not trees.changes(trees.of_commit(commit, as_checked_out=True), found.tree)
+    return commit if is_clean else None
+
+
+def fixed_scope(trees: Trees, task: ReadScope, base_name: str, *, staged: bool) -> ScopeRead:
+    known = {path for tree in filter(None, (task.tree, task.base)) for path in trees.nodes(tree)}
+    for path in task.paths:
+        if path != "." and path not in known and not any(other.startswith(f"{path}/") for other in known):
+            why = (
+                "is ignored by git, empty or not committed"
+                if (trees.root / path).exists()
+                else "does not exist"
+            )
+            raise InputError(f"{path} {why}, so it cannot be judged. Check the path.")
+    scope = read_scope(trees, task)
+    # A change of nothing but a lock file or an image is still a change, and the guards can judge it.
+    is_only_output = (
+        task.base and scope.omitted and not any(o.unread or o.why == "secret" for o in scope.omitted)
+    )
+    # A hook runs for every commit, also for one that changes only its message.
+    if scope.files or is_only_output or staged:
+        return scope
+    if scope.omitted:
+        left_out = ", ".join(f"{omission.path} ({omission.why})" for omission in scope.omitted[:20])
+        raise InputError(f"Nothing in scope can be judged: {left_out}. Name source files.")
+    if task.base is None:
+        raise _no_files(trees)
+    raise InputError(
+        f"Nothing differs from {base_name}, so there is no change to judge. "
+        "Name an earlier --base, a PATH or a QUESTION."
+    )
+
+
+def listing(trees: Trees, tree: str) -> tuple[str, ...]:
+    is_hidden = hidden_in(trees.root)
+    paths = tuple(path for path in trees.nodes(tree) if not is_hidden(path) and printable(path) == path)
+    if not paths:
+        raise _no_files(trees)
+    return paths
+
+
+def team_rules(trees: Trees, code: Code, scope: ScopeRead | None) -> dict[str, str]:
+    """From the base, so that a change cannot write its own: at the root, and beside the files in scope."""
+    tree = code.base or code.tree
+    parents = (
+        parent for file in (scope.files if scope else ()) for parent in PurePosixPath(file.path).parents
+    )
+    folders = sorted({PurePosixPath(), *parents})
+    nodes, is_hidden = trees.nodes(tree), hidden_in(trees.root)
+    paths = [
+        path
+        for f in folders
+        for name in _TEAM_RULES
+        if (path := str(f / name)) in nodes and nodes[path].mode != LINK and not is_hidden(path)
+    ]
+    rules: dict[str, str] = {}
+    for path, data in trees.read_many(tree, paths).items():
+        if (
+            text := printable(clipped((decode(data) or "").strip(), _TEXT_CHARS))
+        ) and text not in rules.values():
+            rules[printable(path)] = text
+    return rules
+
+
+def _no_files(trees: Trees) -> InputError:
+    return InputError(f"{trees.root} holds no files to judge. Run rebut in a project, or give -C.")

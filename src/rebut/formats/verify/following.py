@@ -1,0 +1,153 @@
+"""Finding the verifies that a new one follows, and what it takes over from them."""
+
+import json
+import os
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import get_args
+
+from rebut.checks.quotes import locate
+from rebut.core.evidence import Finding
+from rebut.core.scope import ScopeRead
+from rebut.engine.project import Project
+from rebut.errors import InputError, RebutError
+from rebut.formats.verify.code import Code
+from rebut.formats.verify.imported import read_result
+from rebut.formats.verify.request import PathLike
+from rebut.formats.verify.rules import memory
+from rebut.formats.verify.rules.debate import Verify
+from rebut.formats.verify.rules.events import Earlier, Effort, Memory, Revision
+from rebut.trees.frozen import Trees
+from rebut.trees.text import decode
+
+_MOST_SEARCHED = 200
+
+
+def lineage_of(code: Code, goal: str, paths: Sequence[str]) -> str:
+    """Verifies share a lineage when they are of one branch and base, or of the same paths or question."""
+    if code.base:
+        revision = code.revision
+        line = [revision.branch or revision.pull_request, code.base_name.removeprefix("origin/")]
+    else:
+        line = [] if paths else [" ".join(goal.casefold().split())]
+    return sha256(json.dumps([line, sorted(paths)]).encode()).hexdigest()[:32]
+
+
+def verify_named(project: Project, id: str) -> Verify:
+    debate = project.mailbox.look(project.find(id).id)
+    if not isinstance(debate, Verify):
+        raise InputError(f"{debate.id} is a {debate.format}. Only a verify has findings to act on.")
+    return debate
+
+
+def latest(project: Project, lineage: str) -> list[Verify]:
+    """Those that no other follows, newest first. There are several when two ran at the same time."""
+    found = project.log.find(format=Verify.format, lineage=lineage, limit=_MOST_SEARCHED)
+    followed = {id for summary in found for id in summary.headline.get("follows", ())}
+    return [verify_named(project, summary.id) for summary in found if summary.id not in followed]
+
+
+def successors(project: Project, verify: Verify) -> list[Verify]:
+    """Where this verify's findings stand now: in itself, unless later ones have taken them over."""
+    later = [
+        other
+        for other in latest(project, verify.lineage or verify.id)
+        if is_one_line(project, other, verify.opened.revision)
+    ]
+    return later or [verify]
+
+
+def is_one_line(project: Project, earlier: Verify, revision: Revision | None) -> bool:
+    """With no branch to go by, as on a detached HEAD, one commit must descend from the other."""
+    then = earlier.opened.revision
+    if not (earlier.base and then and revision) or then.branch or then.pull_request:
+        return True
+    commits = [one.head_commit or one.checkout_commit or "" for one in (then, revision)]
+    repository = Trees(project.root).repository
+    return bool(repository and all(commits) and repository.ask("merge-base", *commits) in commits)
+
+
+def followed(
+    project: Project, lineage: str, code: Code, follows: PathLike | None
+) -> tuple[list[Verify], Memory]:
+    """The verifies of this log to follow, and what a result file that the user named adds."""
+    found = [verify for verify in latest(project, lineage) if is_one_line(project, verify, code.revision)]
+    if follows is None:
+        return found, Memory()
+    if os.sep in os.fspath(follows) or os.fspath(follows).endswith(".json"):
+        return found, read_result(Path(follows))
+    named = verify_named(project, os.fspath(follows))
+    return [named, *(verify for verify in found if verify.id != named.id)], Memory()
+
+
+def remembered(
+    project: Project, verifies: Sequence[Verify], imported: Memory, trees: Trees, tree: str
+) -> Memory:
+    """The earlier findings, each marked if its code has changed."""
+
+    def marked(old: Earlier, verify: Verify | None) -> Earlier:
+        now = _text(trees, tree, old.finding.accused.path)
+        before = _text_then(project, verify, old.finding) if verify else None
+        if before is None:
+            is_there = locate(old.finding.accused.text, now, old.finding.accused.line) is not None
+            has_changed = is_there == old.finding.accused.removed
+        else:
+            has_changed = memory.has_changed(old.finding, before, now)
+        return old.model_copy(update={"code_changed": old.code_changed or has_changed})
+
+    lists = [[marked(old, verify) for old in memory.handed_on(verify)] for verify in verifies]
+    return Memory(
+        follows=(*(verify.id for verify in verifies), *imported.follows),
+        findings=tuple(memory.joined([*lists, [marked(old, None) for old in imported.findings]])),
+        trusted=imported.trusted and all(verify.opened.memory.trusted for verify in verifies),
+        last_read=next(filter(None, map(_last_read, verifies)), None),
+    )
+
+
+def spared(
+    project: Project,
+    known: Memory,
+    trees: Trees,
+    code: Code,
+    scope: ScopeRead,
+    goal: str,
+    effort: Effort,
+    small: bool,
+) -> Memory:
+    """Only a review that finished, asked the same, and looked as hard can spare code a second reading."""
+    if not (known.last_read and project.is_logged(known.last_read)):
+        return known
+    read = verify_named(project, known.last_read)
+    efforts = get_args(Effort)
+    is_weaker = efforts.index(read.opened.effort or "thorough") < efforts.index(effort)
+    was_small = any(seat.small for seat in read.seats_ever if seat.name in read.finders)
+    if _last_read(read) != read.id or read.opened.goal != goal or is_weaker or (was_small and not small):
+        return known
+    now = {file.path: file for file in scope.files}
+    gone = read.files.keys() - now.keys() - {omission.path for omission in scope.omitted}
+    unread = memory.changed_since(
+        read.files, now, {path: _text(trees, code.tree, path) for path in sorted(gone)}
+    )
+    # After an edit of source, what passed before may not pass now.
+    tested = () if any(file.kind == "source" for file in unread) else tuple(sorted(read.tested))
+    seen = tuple(text for text in code.intent if text in read.opened.intent)
+    return known.model_copy(update={"unread": tuple(unread), "tested": tested, "seen_intent": seen})
+
+
+def _last_read(verify: Verify) -> str | None:
+    is_whole = verify.closed and not verify.opened.is_recheck and not verify.reading_gaps
+    return verify.id if is_whole and not verify.opened.listing else verify.opened.memory.last_read
+
+
+def _text_then(project: Project, verify: Verify, finding: Finding) -> str | None:
+    if file := verify.files.get(finding.accused.path):
+        return file.text or None
+    try:
+        return _text(project.backend.trees.get(verify.tree), verify.tree, finding.accused.path) or None
+    except RebutError:
+        return None
+
+
+def _text(trees: Trees, tree: str, path: str) -> str:
+    return decode(trees.read(tree, path) or b"") or ""

@@ -1,0 +1,66 @@
+"""An earlier verify's `result.json`, from a place that the change's author may have written.
+
+It can only add findings: nothing in it spares code a reading, or clears a fault.
+"""
+
+import posixpath
+from pathlib import Path
+from typing import Any
+
+from rebut.core.evidence import Finding, Run
+from rebut.core.quoting import one_line
+from rebut.core.standings import LIVE
+from rebut.errors import InputError
+from rebut.formats.verify.rules.events import Earlier, Memory
+from rebut.trees.secrets import is_hidden
+from rebut.trees.text import json_object, read_text
+
+MAX_RESULT_BYTES = 20_000_000
+MAX_FINDINGS = 200
+
+
+def read_result(path: Path) -> Memory:
+    result = json_object(read_text(path, limit=MAX_RESULT_BYTES).encode()) or {}
+    try:
+        findings = [old for found in result["findings"] if (old := _earlier(found))]
+        id = one_line(result.get("id") or result["task_id"])[:200]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError(
+            f"{path} is not the result of a finished verify. Name its archive's result.json."
+        ) from None
+    if len(findings) > MAX_FINDINGS:
+        raise InputError(
+            f"{path} has over {MAX_FINDINGS} open findings. Leave out --follows to start afresh."
+        )
+    return Memory(follows=(id,), findings=tuple(findings), trusted=False)
+
+
+def _earlier(found: dict[str, Any]) -> Earlier | None:
+    if found["standing"] not in (*LIVE, "settled", "waived"):
+        return None
+    # The run of a finding that is fixed or stale has another result now, and keeps its failure.
+    runs = [Run.model_validate(item) for item in found["evidence"] if item["kind"] == "run"]
+    runs = [
+        run for run in runs if run.result == "reproduced" or (run.failure and found.get("since") != "new")
+    ]
+    fields = {name: found.get(name) for name in ("claim", "severity", "accused", "violates")}
+    finding = Finding.model_validate(
+        fields | {"evidence": runs, "fix": (found.get("fix") or {}).get("edits")}
+    )
+    for path in (finding.accused.path, *(path for run in runs for path in run.files)):
+        if "\0" in path or posixpath.normpath(path).split("/")[0] in ("", ".", "..") or is_hidden(path):
+            raise ValueError(path)
+    is_judged = found["standing"] in ("proven", "upheld")
+    return Earlier(
+        id=f"F{int(str(found['id'])[1:7])}",
+        finding=finding,
+        standing=found["standing"]
+        if is_judged
+        else "proven"
+        if found["standing"] == "settled"
+        else "unresolved",
+        fingerprint=one_line(found.get("fingerprint") or found["id"])[:64],
+        found_by=tuple(one_line(seat)[:40] for seat in found.get("found_by", ())[:20]),
+        code_changed=found.get("since") == "stale",
+        is_pending=not is_judged and found["standing"] != "settled",
+    )

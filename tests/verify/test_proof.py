@@ -1,0 +1,295 @@
+"""A verdict is earned: no failure becomes a pass, and no false claim is proven."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import command
+from support.checkouts import commit, git, write
+from support.reviews import (
+    BUGGY,
+    CHECK,
+    CLAMP,
+    CORRECT,
+    PROMISE,
+    PYTHON,
+    REPRODUCTION,
+    by_phase,
+    finding,
+    found,
+    quote,
+    raises,
+    responds,
+    review,
+    run,
+    standings,
+    to_all,
+    verdict,
+)
+
+import rebut
+
+AGREES, REFUTES = to_all("agree"), to_all("refute")
+each_effort = pytest.mark.parametrize("effort", ["standard", "thorough"])
+
+
+def judged(*claims, answer=AGREES, effort="standard", **options):
+    """The first seat raises the claims, and the others answer them all alike."""
+    others = by_phase(challenge=answer)
+    agents = [by_phase(raises(*claims)), others, others]
+    return review(agents, effort=effort, **({"paths": ()} if "base" in options else {}) | options)
+
+
+def change(shop, before, after):
+    commit(shop, before)
+    for path in before.keys() - after.keys():
+        (shop / path).unlink()
+    write(shop, after)
+
+
+def test_a_fix_that_makes_the_run_pass_is_a_control_and_the_report_shows_it():
+    result = judged(finding(REPRODUCTION, fix=CLAMP), answer=REFUTES)
+    [fault] = result.details["findings"]
+    assert (fault["standing"], fault["control"], fault["fix"]["result"]) == ("proven", "fix", "verified")
+    assert fault["fix"]["edits"] == CLAMP
+    for report in (result.conclusion, Path(result.record, "report.md").read_text()):
+        assert "+    return max(0, sum(prices) - discount)" in report
+
+
+def test_a_run_that_passes_on_the_base_is_a_regression_and_needs_no_other_requirement(shop):
+    change(shop, {"shop.py": CORRECT}, {"shop.py": BUGGY})
+    result = judged(finding(REPRODUCTION, violates="base"), answer=REFUTES, base="main")
+    assert found(result, "standing", "control") == [("proven", "base")]
+
+
+def edit(path, old, new):
+    return [{"path": path, "old": old, "new": new}]
+
+
+@pytest.mark.parametrize(
+    ("fix", "why"),
+    [
+        (edit("shop.py", "- discount", "- discount + 1"), "still fails"),
+        (edit("shop.py", "no such text", "x"), "is not in shop.py"),
+        (edit("shop.py", "prices", "costs"), "more than once"),
+        (edit("try_it.py", "", "pass"), "the run's own file"),
+        (edit("tests/test_shop.py", "", "pass"), "may not edit the test"),
+        (edit("../shop.py", "", "pass"), "inside the project"),
+        (edit("shop/__init__.py", "", "total = lambda *_: 0"), "never runs the accused code"),
+    ],
+)
+def test_a_fix_that_does_not_fix_the_code_is_no_control(fix, why):
+    [fault] = judged(finding(REPRODUCTION, fix=fix), answer=REFUTES).details["findings"]
+    assert (fault["standing"], fault["control"], fault["fix"]["result"]) == ("unresolved", None, "fails")
+    assert why in fault["fix"]["why"]
+
+
+def test_a_fix_that_breaks_a_guard_hints_that_the_behaviour_is_intended():
+    guard = f"{PYTHON} -c 'from shop import total; assert total([1], 3) == -2'"
+    other = by_phase(challenge=REFUTES)
+    result = review(
+        [by_phase(raises(finding(REPRODUCTION, fix=CLAMP))), other], effort="standard", guards=[guard]
+    )
+    [fault] = result.details["findings"]
+    assert (fault["standing"], fault["fix"]["result"]) == ("unresolved", "breaks_guards")
+    assert "the behaviour may be intended" in other.briefs[1].prompt
+
+
+NO_COUPON = 'def total(prices, coupon=None):\n    """A coupon takes 10 off."""\n    return sum(prices)\n'
+WRONG_COUPON = NO_COUPON.replace("sum(prices)", "sum(prices) + (10 if coupon else 0)")
+COUPON_RUN = run("from shop import total\nassert total([50], 'x') == 40, 'no discount'\n", "no discount")
+
+
+@each_effort
+def test_a_bug_in_a_new_feature_is_not_preexisting_although_the_base_fails_alike(shop, effort):
+    change(shop, {"shop.py": NO_COUPON}, {"shop.py": WRONG_COUPON})
+    claim = finding(COUPON_RUN, accused=quote("(10 if coupon else 0)"), violates=quote("takes 10 off", 2))
+    assert verdict(judged(claim, base="main", effort=effort)) == ("RISKY", "HIGH", 1)
+
+
+@pytest.mark.parametrize(
+    ("violates", "answer", "standing"),
+    [
+        (quote("takes 10 off", 2), AGREES, "preexisting"),
+        (quote("takes 10 off", 2), to_all("agree", preexisting=False), "proven"),
+        (quote("COUPON = 10", 6), AGREES, "proven"),
+        (quote("Honour coupons", 1, "(intent)"), AGREES, "proven"),
+        ("question", AGREES, "proven"),
+    ],
+    ids=["all is old", "a seat contests the label", "a new requirement", "the stated intent", "the question"],
+)
+def test_old_lines_are_excused_only_under_an_old_requirement(shop, violates, answer, standing):
+    commit(shop, {"shop.py": NO_COUPON})
+    git(shop, "switch", "--quiet", "--create", "work")
+    write(shop, {"shop.py": NO_COUPON + "\n\nCOUPON = 10\n"})
+    git(shop, "commit", "--quiet", "--all", "--message", "Honour coupons")
+    claim = finding(COUPON_RUN, accused=quote("return sum(prices)"), violates=violates)
+    assert standings(judged(claim, answer=answer, base="main")) == {"F1": standing}
+
+
+GREP = {"kind": "run", "command": "! grep 'max(0' shop.py", "shows": "max(0"}
+
+
+@each_effort
+@pytest.mark.parametrize("base", [{}, {"base": "main"}], ids=["alone", "with a base"])
+@pytest.mark.parametrize(
+    "fake", [run("from shop import total\nassert 1 == 2\n", "AssertionError"), GREP], ids=["false", "grep"]
+)
+def test_a_run_that_shows_nothing_of_the_code_is_never_proven_over_a_refutation(shop, fake, base, effort):
+    write(shop, {"shop.py": CORRECT})
+    claim = finding(fake, fix=edit("shop.py", "max(0", "max(+0"))
+    assert standings(judged(claim, answer=REFUTES, effort=effort, **base)) == {"F1": "unresolved"}
+
+
+def test_a_search_of_the_source_proves_nothing_even_if_all_agree(shop):
+    write(shop, {"shop.py": CORRECT})
+    [fault] = judged(finding(GREP)).details["findings"]
+    assert (fault["standing"], "never runs it" in fault["evidence"][0]["why"]) == ("upheld", True)
+
+
+MEAN = 'def mean(values):\n    """The mean of any list."""\n    return sum(values) / len(values)\n'
+
+
+def crash(argument, error, severity):
+    fields = {"accused": quote("sum(values) / len(values)"), "violates": quote("The mean of any list", 2)}
+    shown = run(f"from shop import mean\nmean({argument})\n", error)
+    return finding(shown, claim=f"mean({argument}) raises {error}.", severity=severity, **fields)
+
+
+@each_effort
+def test_two_bugs_on_one_line_are_two_findings_and_a_waiver_covers_one(shop, effort):
+    write(shop, {"shop.py": MEAN})
+    claims = crash("None", "TypeError", "major"), crash("[]", "ZeroDivisionError", "critical")
+    agents = [*(by_phase(raises(claim), AGREES) for claim in claims), by_phase(challenge=AGREES)]
+    result = review(agents, effort=effort)
+    assert found(result, "id", "severity") == [("F2", "critical"), ("F1", "major")]
+    assert len(set(found(result, "fingerprint"))) == 2
+    assert rebut.waive(result.id, "F1", reason="Never None.").outcome == "RISKY"
+    again = review(agents, effort=effort, paths=["."])
+    assert found(again, "severity", "standing") == [("critical", "proven"), ("major", "waived")]
+
+
+def test_a_fault_takes_its_gravest_rating_and_the_report_shows_the_others():
+    ratings = ("major", "critical", "critical")
+    result = review(
+        [by_phase(raises(finding(REPRODUCTION, severity=word)), AGREES) for word in ratings],
+        effort="standard",
+    )
+    assert found(result, "severity") == [("critical",)]
+    assert "Rated major by pro, critical by con" in result.conclusion
+
+
+@pytest.mark.parametrize(
+    ("raised", "others", "author", "severity"),
+    [
+        ("major", {"severity": "critical"}, {}, "critical"),
+        ("major", {"severity": "minor"}, {}, "major"),
+        ("major", {}, {"severity": "minor"}, "major"),
+        ("major", {"severity": "minor"}, {"severity": "minor"}, "minor"),
+    ],
+)
+def test_a_seat_can_agree_at_another_severity_and_it_takes_two_to_lower_one(raised, others, author, severity):
+    own = by_phase(
+        raises(finding(REPRODUCTION, severity=raised)), responds("agree", claim="Reworded.", **author)
+    )
+    other = by_phase(challenge=responds("agree", **others))
+    assert found(review([own, other, other]), "severity", "claim") == [(severity, "Reworded.")]
+
+
+@each_effort
+def test_a_minor_contradiction_that_all_three_quote_is_upheld(effort):
+    claims = ("The docstring is wrong.", "Code and docs disagree.", "It promises too much.")
+    result = review(
+        [by_phase(raises(finding(claim=claim, severity="minor"))) for claim in claims], effort=effort
+    )
+    assert (found(result, "standing"), result.outcome) == ([("upheld",)], "SAFE")
+    assert "Minor, and worth fixing: F1." in result.conclusion
+
+
+FAILING = run("from shop import total\nassert total([1], 5) == 0\n")
+
+
+@each_effort
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        ({"signoff": True}, "NEEDS_HUMAN"),
+        ({"dropped": [{"check": "C1", "reason": "Refunds are allowed."}], "signoff": True}, "SAFE"),
+        ({"checks": [CHECK], "signoff": True}, "SAFE"),
+        (raises(finding(REPRODUCTION)), "RISKY"),
+    ],
+    ids=["ignored", "dropped", "corrected", "raised"],
+)
+def test_a_check_that_fails_is_put_to_its_seat_and_rules_out_safe_until_it_is_explained(
+    reply, outcome, effort
+):
+    checker = by_phase({"checks": [FAILING]}, lambda brief: reply if brief.round == 1 else {"signoff": True})
+    other = by_phase(challenge=AGREES)
+    assert review([checker, other, other], effort=effort).outcome == outcome
+    assert "Your check C1 failed" in checker.briefs[1].task
+
+
+@pytest.mark.parametrize("guard", ["pytset -q", f"{PYTHON} -c 'open(\"missing.cfg\")'"])
+def test_a_guard_that_cannot_run_allows_no_pass(guard):
+    assert review(guards=[guard]).exit_status == 3
+
+
+def test_high_needs_a_passing_run_for_each_changed_source_file_and_the_rest_are_named(shop):
+    write(shop, {"shop.py": CORRECT, "tax.py": "RATE = 2\n", "README.md": "A shop.\n"})
+    partly = review([by_phase({"checks": [CHECK]})], paths=(), base="main", effort="quick")
+    assert (verdict(partly), partly.details["untouched"]) == (("SAFE", "MEDIUM", 0), ["tax.py"])
+    assert "No run touched: tax.py" in partly.conclusion
+    both = {"checks": [CHECK, run("import tax\nassert tax.RATE == 2\n")]}
+    assert verdict(review([by_phase(both)], paths=(), base="main", effort="quick", again=True))[1] == "HIGH"
+
+
+def test_a_seat_that_lacked_a_tool_says_so_and_the_verdict_is_not_high():
+    result = review([by_phase({"checks": [CHECK], "lacks": ["fish"]})], effort="quick")
+    assert verdict(result) == ("SAFE", "MEDIUM", 0)
+    assert "Seats lacked fish, so what needs that was not tried." in result.conclusion
+
+
+def test_conflict_markers_allow_no_pass(shop):
+    write(shop, {"shop.py": f"<<<<<<< HEAD\n{BUGGY}=======\n{CORRECT}>>>>>>> theirs\n"})
+    result = review([by_phase({}, {})], paths=(), base="main", effort="standard")
+    assert (result.outcome, "conflict markers: shop.py" in result.reason) == ("NEEDS_HUMAN", True)
+
+
+@pytest.mark.parametrize(
+    "accused",
+    [quote("def sum_up(", 1), quote("def total(", 1), quote("import total", 1, "till.py")],
+    ids=["the new name", "the removed name", "the caller"],
+)
+def test_a_rename_that_breaks_an_unchanged_caller_can_be_proven(shop, accused):
+    caller = {"till.py": "from shop import total\n"}
+    change(shop, {"shop.py": CORRECT} | caller, {"shop.py": CORRECT.replace("total", "sum_up")} | caller)
+    claim = finding(run("import till\n", "ImportError"), accused=accused, violates="base")
+    assert found(judged(claim, base="main"), "standing", "control") == [("proven", "base")]
+
+
+def test_a_removed_line_can_be_accused_at_the_place_where_it_was(shop):
+    guarded = BUGGY.replace("    return", "    if discount > sum(prices):\n        return 0\n    return")
+    change(shop, {"shop.py": "import os\nimport re\n" + guarded}, {"shop.py": BUGGY})
+    result = judged(finding(REPRODUCTION, accused=quote("if discount > sum(prices):", 5)), base="main")
+    assert found(result, "standing", "line") == [("proven", 3)]
+
+
+def test_a_change_of_a_lock_file_alone_runs_the_guards_and_asks_nobody(shop):
+    write(shop, {"uv.lock": "version = 1\n"})
+    passed = command.rebut("verify", "--base", "main", "--guard", "true")
+    assert (passed.status, "holds no code to judge" in passed.out, "uv.lock" in passed.out) == (0, True, True)
+    assert command.rebut("verify", "--base", "main", "--guard", "test ! -e uv.lock").status == 3
+
+
+def test_a_dry_run_shows_what_a_run_printed_here_and_on_the_base_and_each_corrected_line(shop):
+    change(shop, {"shop.py": CORRECT}, {"shop.py": BUGGY})
+    id = review(["open"], paths=(), base="main", effort="quick", detach=True).id
+    printing = run("from shop import total\nprint('is', total([1], 5))\nassert total([1], 5) == 0\n", "is -4")
+    turn = json.dumps(raises(finding(printing, violates=PROMISE | {"line": 9}, fix=CLAMP)))
+    shown = command.rebut("say", id, "--as", "con", "--dry-run", stdin=turn).out
+    rebut.cancel(id)
+    here, base, fixed = shown.replace("with the fix: it passes", "on the base: it passes").split(
+        "on the base: it passes"
+    )
+    assert ("is -4" in here, "is 0" in base, "is 0" in fixed) == (True, True, True)
+    assert "The quote at shop.py:9 is on line 2" in shown
