@@ -108,6 +108,14 @@ def test_only_an_equal_review_that_finished_spares_code_a_reading(earlier):
     assert "### shop.py" in pushed()[1].briefs[0].prompt
 
 
+def test_code_is_read_again_once_a_waiver_that_its_seats_were_told_of_is_gone(shop):
+    rebut.waive(pushed(PROOF)[0].id, "F1", reason="Refunds.")
+    git(shop, "switch", "--quiet", "--create", "other")
+    assert pushed()[0].outcome == "SAFE"
+    (shop / "rebut-waivers.toml").unlink()
+    assert pushed(PROOF)[0].outcome == "RISKY"
+
+
 def test_an_interrupted_review_spares_nothing_and_forgets_nothing(shop):
     pushed(PROOF)
     commit(shop, {"tax.py": "RATE = 2\n"})

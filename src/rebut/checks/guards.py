@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from rebut.checks import obstacles
-from rebut.checks.failure import kept_output
+from rebut.checks.output import kept_output
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, TestReport, read_report
 from rebut.core.access import Access
 from rebut.core.code import Guard, GuardRun, RunGuards

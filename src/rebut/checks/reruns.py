@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from rebut.checks.failure import failure
+from rebut.checks.output import failure
 from rebut.checks.quotes import locate
 from rebut.checks.runs import RunChecker
 from rebut.core.evidence import Finding, Run

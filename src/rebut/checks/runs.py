@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rebut.checks.change import Change, disabled, is_program
-from rebut.checks.failure import failure, kept_output, why_broken, without_local_paths
 from rebut.checks.guards import run_guard
+from rebut.checks.output import failure, kept_output, why_broken, without_local_paths
 from rebut.core.access import Access
 from rebut.core.code import GuardRun, RunGuards
 from rebut.core.evidence import HANGS, Finding, FixTrial, Run, RunResult

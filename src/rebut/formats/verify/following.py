@@ -17,7 +17,7 @@ from rebut.formats.verify.imported import read_result
 from rebut.formats.verify.request import PathLike
 from rebut.formats.verify.rules import memory
 from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.events import Earlier, Effort, Memory, Revision
+from rebut.formats.verify.rules.events import Earlier, Effort, Memory, Revision, VerifyOpened
 from rebut.trees.frozen import Trees
 from rebut.trees.text import decode
 
@@ -105,33 +105,28 @@ def remembered(
     )
 
 
-def spared(
-    project: Project,
-    known: Memory,
-    trees: Trees,
-    code: Code,
-    scope: ScopeRead,
-    goal: str,
-    effort: Effort,
-    small: bool,
-) -> Memory:
+def spared(project: Project, opened: VerifyOpened, trees: Trees, scope: ScopeRead, *, small: bool) -> Memory:
     """Only a review that finished, asked the same, and looked as hard can spare code a second reading."""
+    known, goal = opened.memory, opened.goal
     if not (known.last_read and project.is_logged(known.last_read)):
         return known
     read = verify_named(project, known.last_read)
     efforts = get_args(Effort)
-    is_weaker = efforts.index(read.opened.effort or "thorough") < efforts.index(effort)
+    is_weaker = efforts.index(read.opened.effort or "thorough") < efforts.index(opened.effort or "thorough")
     was_small = any(seat.small for seat in read.seats_ever if seat.name in read.finders)
     if _last_read(read) != read.id or read.opened.goal != goal or is_weaker or (was_small and not small):
+        return known
+    # Its seats were told not to raise what was waived then.
+    if not set(read.opened.waivers) <= set(opened.waivers):
         return known
     now = {file.path: file for file in scope.files}
     gone = read.files.keys() - now.keys() - {omission.path for omission in scope.omitted}
     unread = memory.changed_since(
-        read.files, now, {path: _text(trees, code.tree, path) for path in sorted(gone)}
+        read.files, now, {path: _text(trees, opened.tree, path) for path in sorted(gone)}
     )
     # After an edit of source, what passed before may not pass now.
     tested = () if any(file.kind == "source" for file in unread) else tuple(sorted(read.tested))
-    seen = tuple(text for text in code.intent if text in read.opened.intent)
+    seen = tuple(text for text in opened.intent if text in read.opened.intent)
     return known.model_copy(update={"unread": tuple(unread), "tested": tested, "seen_intent": seen})
 
 

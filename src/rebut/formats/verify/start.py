@@ -113,11 +113,6 @@ def _opening(request: Request, launcher: Launcher, trees: Trees, code: Code, *, 
     has_open_seat = any(seat.is_open for seat in seats)
     # Programs that fill a seat, or that give --rounds, were written for the course of release 0.1.
     effort = effort or (None if request.rounds or has_open_seat else "standard")
-    if effort and scope and not request.again:
-        small = any(seat.small for seat in seats)
-        spared = following.spared(project, memory, trees, code, scope, goal, effort, small)
-        # Whoever fills an open seat waits for a turn.
-        memory = memory if has_open_seat and not spared.unread else spared
 
     opened = VerifyOpened(
         goal=goal,
@@ -145,6 +140,11 @@ def _opening(request: Request, launcher: Launcher, trees: Trees, code: Code, *, 
         run_seconds=config.run.timeout,
         memory=memory,
     )
+    if effort and scope and not request.again:
+        spared = following.spared(project, opened, trees, scope, small=any(seat.small for seat in seats))
+        # Whoever fills an open seat waits for a turn.
+        if spared.unread or not has_open_seat:
+            opened = opened.model_copy(update={"memory": spared})
     return Verify(id, (opened, *launcher.joins(), *([scope] if scope else [])))
 
 
