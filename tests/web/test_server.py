@@ -1,11 +1,14 @@
 """Who serves a project's page, on which port, and to whom."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
 import sys
+import tarfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from support.command import eventually, rebut, start
@@ -149,3 +152,13 @@ def test_a_damaged_log_is_explained(page, project):
 
     assert got.status == 500
     assert "is damaged" in got.text
+
+
+def test_every_debate_that_the_last_release_stored_has_a_row_and_a_card(page, project):
+    with tarfile.open(Path(__file__).parents[1] / "stored/release-0.1.0.tar.xz") as archive:
+        archive.extractall(project, filter="tar")
+
+    ids = re.findall('id="debate-([^"]+)', get(page.url()).text)
+
+    assert set(ids) == set(json.loads((project / ".rebut/shown.json").read_text()))
+    assert {id: get(page.url(id)).status for id in ids} == dict.fromkeys(ids, 200)
