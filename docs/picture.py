@@ -1,5 +1,8 @@
 """Take the README's picture of a debate: python docs/picture.py PROJECT ID [--dark]
 
+The present picture is of a quick verify of a small booking module, which is not in this repository. One
+model wrote that module with its bug, and then filled the open seats. The engine ran every run that it shows.
+
 Needs chromium on the PATH. The page looks best with the fonts Inter and JetBrains Mono installed.
 """
 
@@ -11,11 +14,11 @@ from playwright.sync_api import sync_playwright
 
 from rebut.ui.web.server import Page
 
-parser = argparse.ArgumentParser(description=__doc__)
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("project")
 parser.add_argument("id")
 parser.add_argument("--dark", action="store_true")
-parser.add_argument("--height", type=int, default=850)
+parser.add_argument("--height", type=int, default=1080)
 parser.add_argument("--output", type=Path, default=Path(__file__).with_suffix(".png"))
 options = parser.parse_args()
 

@@ -160,5 +160,5 @@ def test_every_debate_that_the_last_release_stored_has_a_row_and_a_card(page, pr
 
     ids = re.findall('id="debate-([^"]+)', get(page.url()).text)
 
-    assert set(ids) == set(json.loads((project / ".rebut/shown.json").read_text()))
+    assert set(ids) == {it["id"] for it in json.loads((project / ".rebut/shown.json").read_text()).values()}
     assert {id: get(page.url(id)).status for id in ids} == dict.fromkeys(ids, 200)

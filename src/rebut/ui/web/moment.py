@@ -17,7 +17,7 @@ from rebut.store.summary import Status
 from rebut.ui.web.sources import Line, Sources
 from rebut.ui.web.visit import Controls, Visit
 
-Activity = Literal["speaking", "awaited", "sealed", "dropped", "idle"]
+Activity = Literal["speaking", "awaited", "sealed", "dropped", "silent", "idle"]
 
 _COLOURS = 6
 
@@ -97,7 +97,9 @@ class Moment:
         if any(said.seat == seat and said.number not in shown for said in whole.turns):
             return "sealed"
         last = next((e for e in reversed(whole.events) if getattr(e, "seat", None) == seat), None)
-        return "dropped" if isinstance(last, Forfeited) else "idle"
+        if isinstance(last, Forfeited):
+            return "dropped"
+        return "silent" if whole.closed and whole.turns and not last else "idle"
 
     def colour(self, seat: str) -> str:
         names = list(self._whole.seats)

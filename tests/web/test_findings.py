@@ -1,0 +1,107 @@
+"""Findings about code: every claim first, then each on its line of the diff, in its present state."""
+
+import pytest
+from playwright.sync_api import expect
+from support import checkouts, command, pairs, reviews
+from support.pages import aside
+
+import rebut
+
+FIX = [{"path": "shop.py", "old": "sum(prices) - discount", "new": "max(0, sum(prices) - discount)"}]
+PROVEN = reviews.finding(reviews.REPRODUCTION, fix=FIX)
+
+
+@pytest.fixture
+def change(project):
+    """A change that brings in the bug."""
+    checkouts.repository(project, {"shop.py": reviews.CORRECT, "notes.txt": "Old notes.\n"})
+    checkouts.write(project, {"shop.py": reviews.BUGGY})
+
+
+def review(*findings, agreed=("F1",), **options):
+    responses = [response for id in agreed for response in reviews.responds("agree", finding=id)["responses"]]
+    agrees = (reviews.NOTHING, {"responses": responses, "signoff": True})
+    agents = reviews.seats((reviews.raises(*findings), reviews.SIGN_OFF), agrees, agrees)
+    return aside(reviews.review, agents, (), base="HEAD", rounds=1, no_sandbox=True, **options).id
+
+
+def test_every_claim_is_on_the_first_screen_gravest_first(page, change, tab):
+    wordy = "It goes wrong in a way that takes a good many words to tell. " * 4
+    findings = [
+        reviews.finding(claim=f"Minor. {wordy}", severity="minor", accused=reviews.PROMISE),
+        reviews.finding(claim=f"Major. {wordy}", accused=reviews.quote("def total", 1)),
+        reviews.finding(claim=f"Critical. {wordy}", severity="critical"),
+    ]
+
+    tab.goto(page.url(review(*findings, agreed=("F2", "F3"))))
+
+    expect(tab.locator(".claims .text")).to_contain_text(["Critical.", "Major.", "Minor."])
+    expect(tab.locator(".claims")).to_be_in_viewport(ratio=1)
+
+
+def test_a_finding_is_under_its_line_with_what_its_run_printed_on_each_version(page, change, tab):
+    source = "from shop import total\nprint('total', total([1], 5))\nassert total([1], 5) == 0, 'below zero'"
+    id = review(reviews.finding(reviews.run(source, "below zero"), fix=FIX))
+
+    tab.goto(page.url(id))
+
+    expect(tab.locator("#change .diff:has(+ * > #F1) > :last-child")).to_have_text("3 return sum(prices) - discount")
+    for version, text in (("On the change", "total -4"), ("On the base", "total 0"), ("With the fix", "total 0")):
+        expect(tab.locator("#F1").get_by_label(version)).to_contain_text(text)
+    expect(tab.locator("#F1 .versions .check")).to_have_text(["✗ fails", "✓ passes", "✓ passes"])
+    expect(tab.locator("#F1 .fix .added")).to_contain_text("max(0, sum(prices) - discount)")
+    expect(tab.get_by_label("Verdict")).to_contain_text(f"rebut fix {id}")
+
+
+def test_a_fix_that_fails_is_not_offered(page, change, tab):
+    useless = [FIX[0] | {"new": "sum(prices) - abs(discount)"}]
+
+    tab.goto(page.url(review(PROVEN | {"fix": useless})))
+
+    expect(tab.get_by_label("With the fix")).to_contain_text("still fails")
+    expect(tab.locator("main")).not_to_contain_text("rebut fix")
+
+
+def test_a_finding_is_shown_on_a_removed_line_in_a_new_file_and_past_the_diffs_limit(page, project, change, tab):
+    checkouts.write(project, {"données.txt": "".join(f"Row {n}.\n" for n in range(1, 2101))})
+    quotes = [
+        reviews.quote("max(0, sum(prices) - discount)"),
+        reviews.quote("Row 7.", 7, "données.txt"),
+        reviews.quote("Row 2100.", 2100, "données.txt"),
+    ]
+    minor = [reviews.finding(claim=f"{it['text']}?", severity="minor", accused=it) for it in quotes]
+
+    tab.goto(page.url(review(*minor, agreed=())))
+
+    expect(tab.locator(".diff:has(+ * > #F1) > :last-child")).to_have_class("removed marked")
+    expect(tab.locator(".diff:has(+ * > #F2) > :last-child")).to_have_text("7Row 7.")
+    expect(tab.locator("#elsewhere #F3 .accused mark")).to_have_text("Row 2100.")
+
+
+def test_a_later_verify_says_what_is_still_open_and_what_is_fixed(page, project, change, tab):
+    first = review(PROVEN)
+    tab.goto(page.url(aside(rebut.recheck, first, no_sandbox=True).id))
+    expect(tab.locator("#findings header")).to_contain_text(f"Since {first}: 1 still open")
+    expect(tab.locator(".claims .tag")).to_have_text(["still open", "proven"])
+
+    checkouts.write(project, {"shop.py": f"{reviews.CORRECT}\nLIMIT = 1\n"})
+    tab.goto(page.url(aside(rebut.recheck, first, no_sandbox=True).id))
+
+    expect(tab.locator(".claims .tag")).to_have_text(["fixed"])
+    expect(tab.locator("#settled .versions .check")).to_have_text(["✓ passes"])
+
+
+def test_a_pair_is_shown_as_it_stands_after_a_fix_and_after_an_undo(page, project, tab):
+    pairs.shop(project)
+    id = aside(pairs.debate, [pairs.BUILD, pairs.FIX], [pairs.PROVEN, pairs.ACCEPT], no_sandbox=True).id
+    tab.goto(page.url(id))
+    expect(tab.locator(".claims .tag.good")).to_have_text("settled")
+    expect(tab.locator("main .tag", has_text="proven")).to_have_count(0)
+
+    assert command.rebut("undo", id, "--round", "2").status == 0
+    expect(tab.locator(".banner.warn .outcome")).to_have_text("ACCEPT partly undone")
+
+    assert command.rebut("undo", id).status == 0
+    expect(tab.locator(".banner.plain .outcome")).to_have_text("undone was ACCEPT")
+    tab.goto(page.url())
+    expect(tab.locator(".state")).to_have_text("undone was ACCEPT")
