@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rebut.core.answers import without_reasoning
+
 Schema = Mapping[str, Any]
 
 _MAPS = ("properties", "$defs")
@@ -25,7 +27,7 @@ def strict(schema: Schema) -> Schema:
 def from_strict(answer: str) -> str:
     """Turns entries back into maps. A null needs no care: a turn takes it for a field left out."""
     try:
-        return json.dumps(json.loads(answer, object_hook=_as_map), ensure_ascii=False)
+        return json.dumps(json.loads(without_reasoning(answer), object_hook=_as_map), ensure_ascii=False)
     except (ValueError, TypeError, KeyError, RecursionError):
         return answer
 
