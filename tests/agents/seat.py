@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from rebut.agents import choosing
-from rebut.agents.config import Config
+from rebut.agents.config import load
 from rebut.core.access import Access
 from rebut.core.brief import Brief
 from rebut.errors import AgentError
@@ -18,7 +18,7 @@ from rebut.sandbox import find_sandbox
 
 
 async def main(value, access):
-    agent = choosing.build(choosing.bind(value, Config()), Config())
+    agent = choosing.build(choosing.bind(value, config := load(Path.cwd())), config)
     with closing(await find_sandbox(Path.cwd())) as sandbox:
         workspace = sandbox.workspace(Access(access))
         for brief in json.load(sys.stdin):

@@ -234,3 +234,44 @@ def test_a_missing_key_names_its_variable(provider):
 def test_a_bad_binding_says_what_to_change(binding, advice):
     with pytest.raises(InputError, match=advice):
         build(binding)
+
+
+@pytest.mark.parametrize("provider", MODELS)
+async def test_reasoning_effort_reaches_the_provider(provider, server, workspaces):
+    model = {"deepseek": "deepseek-v4-pro"}.get(provider, MODELS[provider])
+    for effort in (None, "low"):
+        binding = Binding("mine", provider, model, base_url=server.url, reasoning_effort=effort)
+        await build(binding).speak(brief(), workspaces())
+    assert ["'low'" in str(request.body).lower() for request in server.requests] == [False, True]
+
+
+def test_a_model_that_does_not_reason_refuses_an_effort(server):
+    with pytest.raises(InputError, match="has no such setting"):
+        build(Binding("mine", "openai-responses", "gpt-4.1", base_url=server.url, reasoning_effort="low"))
+
+
+async def test_openrouters_own_router_gets_cache_marks(server, workspaces):
+    seated = build(Binding("mine", "openrouter", "openrouter/auto", base_url=server.url))
+    await seated.speak(brief("Rules.", "Subject.", "Side."), workspaces())
+    assert str(server.requests[0].body).count("cache_control") == 4
+
+
+@pytest.mark.parametrize(
+    ("listed", "context", "room"),
+    [
+        ({"context_length": 64_000}, None, 32_000),
+        ({"context_length": 64_000}, 8_000, 2_000),
+        ({}, None, 1024),
+    ],
+)
+async def test_ollama_is_asked_for_its_real_context(agent, server, listed, context, room):
+    server.pages["/api/ps"] = {
+        "models": [{"name": "other", "context_length": 9}, {"name": "qwen3:8b"} | listed]
+    }
+    seated = agent("ollama", context=context)
+    await seated.prepare(print)
+    assert seated.room == room
+
+
+def test_only_a_model_that_is_known_to_call_tools_has_them(agent):
+    assert [agent(each).has_tools for each in ("anthropic", "openai", "ollama")] == [True, False, False]

@@ -168,3 +168,19 @@ def test_inside_codexs_sandbox_the_missing_network_is_named(plan, install, monke
 
 def test_a_cli_that_is_missing_says_how_to_install_it(plan):
     assert "npm install -g @anthropic-ai/claude-code" in refusal(plan, "claude")
+
+
+@pytest.mark.parametrize(
+    ("agent", "effort", "advice"),
+    [
+        ("cmd:true", "low", "has no such setting"),
+        ("local", "low", "has no such setting"),
+        ("open", "low", "has no such setting"),
+        ("claude", "minimal", "takes only low, medium"),
+        ("claude", "extreme", "reasoning_effort.*'minimal', 'low'"),
+    ],
+)
+def test_an_effort_that_would_be_ignored_is_refused(plan, own, agent, effort, advice):
+    own(f'slots.a = {{agent = "{agent}", reasoning_effort = "{effort}"}}')
+    with pytest.raises(rebut.InputError, match=advice):
+        rebut.duel(plan, agents=["a"])

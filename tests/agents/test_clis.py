@@ -217,3 +217,24 @@ def test_a_cut_off_reply_is_not_a_turn(ask, here):
     [reply] = ask()
     with pytest.raises(Refusal):
         parse(reply.get("answer", ""), Said)
+
+
+@pytest.mark.slow
+def test_a_slots_reasoning_effort_reaches_the_model(ask, here, code, cli):
+    effort = "low" if cli == "claude" else "minimal"
+    (code / "rebut.toml").write_text(f'slots.brisk = {{agent = "{cli}", reasoning_effort = "{effort}"}}')
+    ask(agent=cli)
+    ask(agent="brisk")
+    settings = (
+        {k: v for k, v in each.body.items() if k not in ("tools", "input")} for each in here.server.requests
+    )
+    assert [repr(effort) in str(each).lower() for each in settings] == [False, True]
+
+
+@pytest.mark.slow
+def test_a_turn_of_long_requests_is_priced_by_request(ask, here, cli, monkeypatch):
+    monkeypatch.setattr("support.model_wires.INPUT_TOKENS", 40_000)
+    here.server.script = in_order(TURN, *[lambda r, n=n: r.read(f"{n}.md") for n in range(9)], TURN)
+    one, ten = ask(brief("Rules."), brief("Rules.", "News."))
+    assert (ten["calls"], ten["input_tokens"]) == (10, 400_000)
+    assert ten["cost"] == pytest.approx(10 * one["cost"]) if one["cost"] else cli == "opencode"

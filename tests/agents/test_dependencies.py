@@ -25,7 +25,12 @@ def imported():
             names.add(node.module)
     # The sandbox's scripts run outside the package, and import each other by their bare names.
     scripts = {file.stem for file in files if "sandbox" in file.parts}
-    return {name.partition(".")[0] for name in names} - {"rebut", *scripts, *sys.stdlib_module_names}
+    return {name.partition(".")[0] for name in names} - {
+        "rebut",
+        "_typeshed",
+        *scripts,
+        *sys.stdlib_module_names,
+    }
 
 
 def test_every_import_is_declared_and_every_requirement_is_imported():
@@ -35,4 +40,6 @@ def test_every_import_is_declared_and_every_requirement_is_imported():
     installed = packages_distributions()
     sources = {name: set(map(normal, installed.get(name, [name]))) for name in imported()}
     assert [name for name, packages in sources.items() if not packages & (required | optional)] == []
-    assert required - set().union(*sources.values()) == set()
+    # One with a marker only limits the version of an indirect requirement.
+    limits = {normal(each) for each in project["dependencies"] if ";" in each}
+    assert required - limits - set().union(*sources.values()) == set()

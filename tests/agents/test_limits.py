@@ -79,25 +79,29 @@ def test_a_turn_that_runs_out_of_time_can_be_given_more(plan):
     ("headers", "expected"),
     [({"Retry-After": "7"}, [7, 7]), ({}, [1, 4]), ({"Retry-After": "soon"}, [1, 4])],
 )
-def test_a_quota_error_is_tried_three_times_and_is_no_refusal(plan, server, pauses, headers, expected):
-    server.script = in_order(Fail(429, "Out of quota", headers))
+def test_a_server_error_is_tried_three_times_and_is_no_refusal(plan, server, pauses, headers, expected):
+    server.script = in_order(Fail(500, "Broken", headers))
     result = rebut.duel(plan, agents=["openai:m"])
-    assert (result.status, result.exit_status, len(server.requests), pauses) == (
-        "interrupted",
-        4,
-        3,
-        expected,
-    )
-    assert "Out of quota" in result.reason
+    assert (result.status, result.exit_status, len(server.requests)) == ("interrupted", 4, 3)
+    assert pauses == expected
+    assert "Broken" in result.reason
     server.script = always()
     assert rebut.resume(result.id).outcome == "MAX_TURNS"
+
+
+@pytest.mark.parametrize("status", [429, 503, 529])
+def test_a_busy_provider_is_waited_for_longer_and_by_a_varied_time(plan, server, pauses, status):
+    server.script = in_order(*[Fail(status)] * 4, always())
+    assert rebut.duel(plan, agents=["openai:m"]).outcome == "MAX_TURNS"
+    assert pauses == pytest.approx([5, 15, 30, 60], rel=0.25)
+    assert pauses != [5, 15, 30, 60]
 
 
 def test_a_long_pause_is_reported_and_not_sat_out(plan, server, pauses):
     server.script = in_order(Fail(429, headers={"Retry-After": "3600"}))
     result = rebut.duel(plan, agents=["openai:m"])
     assert (len(server.requests), pauses) == (1, [])
-    assert "a pause of 3600 s" in result.reason
+    assert "a pause of 3600 s, until 2" in result.reason
 
 
 def test_the_calls_of_a_turn_that_fails_are_in_the_usage(plan, server):

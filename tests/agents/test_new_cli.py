@@ -14,7 +14,8 @@ from support.duels import script
 import rebut
 
 MODULE = """
-from rebut.agents.cli.common.agent import AgentCli, Outcome, Place
+from rebut.agents.cli.common.agent import AgentCli
+from rebut.agents.programs import Outcome, Place
 from rebut.sandbox import Program
 
 HOME = Place(".toy", "TOY_HOME")
@@ -83,7 +84,7 @@ def test_it_is_found_as_the_host_and_holds_a_duel_on_its_own_login(python, plan,
 
 def test_no_run_can_read_its_login_or_that_of_another_cli(python, project, home, needs_sandbox):
     needs_sandbox()
-    logins = (".claude", ".codex", ".gemini", "moved")
+    logins = (".claude", ".codex", ".gemini", ".qwen", "moved")
     write(home, {"notes": "Open to all.", **{f"{folder}/token": "swordfish" for folder in logins}})
     printed = python("-c", READ_LOGINS.format(home=home), TOY_HOME=str(home / "moved"))
     assert "Open to all." in printed

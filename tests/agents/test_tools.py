@@ -1,9 +1,17 @@
-import pytest
+import subprocess
+from contextlib import closing
 
+import pytest
+from support.checkouts import repository, write
+from support.model_server import Call, in_order
+from support.reviews import BUGGY, CORRECT, NOTHING, PYTHON, SIGN_OFF, seats
+
+import rebut
 from rebut.agents import tools
 from rebut.agents.tools import tools_for
 from rebut.core.access import Access
 from rebut.sandbox import find_sandbox
+from rebut.trees.frozen import Trees
 
 
 @pytest.fixture
@@ -99,3 +107,40 @@ async def test_an_edit_needs_a_passage_that_occurs_once(code, tool):
 async def test_writes_stay_inside_the_project_and_out_of_its_records(code, tool, path):
     assert (await tool("write", Access.WRITE)(path, "x")).startswith("Error: ")
     assert not (code / path).exists()
+
+
+async def test_a_search_of_many_files_starts_no_more_processes_than_one_of_a_few(code, monkeypatch):
+    started, start = [], subprocess.Popen.__init__
+
+    async def processes(files):
+        write(repository(code / str(files)), {f"{n}.py": f"x = {n}\n" for n in range(files)})
+        tree = Trees(code / str(files)).freeze()
+        with closing(await find_sandbox(code / str(files))) as sandbox, monkeypatch.context() as patched:
+            _, grep, _ = tools_for(sandbox.workspace(Access.READ, tree))
+            started.clear()
+            patched.setattr(
+                subprocess.Popen, "__init__", lambda *a, **k: started.append(a[1]) or start(*a, **k)
+            )
+            assert await grep("x = 2$") == "2.py:1: x = 2"
+        return len(started)
+
+    assert await processes(1000) == await processes(3)
+    assert sum("cat-file" in argv for argv in started) == 1
+
+
+def test_a_model_runs_its_script_on_the_change_and_on_the_base(project, server, needs_sandbox):
+    needs_sandbox()
+    write(repository(project, {"shop.py": CORRECT}), {"shop.py": BUGGY})
+    script = {
+        "my tests/it.py": "import sys; sys.path[0] = '.'; import shop; print('got', shop.total([1], 5))"
+    }
+    tries = [{"command": f"{PYTHON} my*/it.py", "files": script, "on_base": each} for each in (False, True)]
+    server.script = in_order(*(Call("shell", each) for each in tries), NOTHING, SIGN_OFF)
+    rebut.verify(base="HEAD", agents=["openai:m", *seats()[1:]], rounds=1)
+    assert server.requests[2].results == ["Exit status 0.\ngot -4\n", "Exit status 0.\ngot 0\n"]
+
+
+async def test_with_no_base_nothing_is_run_in_its_place(tool):
+    result = await tool("shell", Access.RUN)("echo ran-here", on_base=True)
+    assert "has no base" in result
+    assert "ran-here" not in result

@@ -167,6 +167,7 @@ async def test_a_long_brief_comes_in_pages(plan):
     [
         ("start_duel", {"document": "plan.md", "agents": ["open", " CMD :touch ran"]}, "not name a program"),
         ("start_verify", {"question": "?", "agents": "cmd:touch ran"}, "not name a program"),
+        ("start_verify", {"question": "?", "agents": " ACP:touch ran"}, "not name a program"),
         ("start_pair", {"task": "?", "agents": ["cmd:touch ran"]}, "not name a program"),
         ("continue_debate", {"id": "t", "agents": ["cmd:touch ran"]}, "not name a program"),
         ("start_verify", {"question": "?", "guards": ["touch ran"]}, "guards: Extra"),

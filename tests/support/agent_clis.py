@@ -78,7 +78,7 @@ def bench(folder, *clis):
 def _programs(folder, clis):
     """The system's programs, with the pinned CLIs in place of any that it has."""
     links = {file.name: file for place in ("/bin", "/usr/bin") for file in Path(place).iterdir()}
-    links = {name: file for name, file in links.items() if name not in NAMES}
+    links = {name: file for name, file in links.items() if name not in (*NAMES, *_LOGINS)}
     links |= {name: Path(found) for name in ("node", "bwrap", "git") if (found := shutil.which(name))}
     folder.mkdir()
     for name, file in (links | {cli: (PINNED / cli).resolve() for cli in clis}).items():
@@ -135,11 +135,24 @@ def _opencode(home, url):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": KEY},
-        "models": {"model": {}},
+        "models": {"model": {"variants": {"minimal": {"reasoningEffort": "minimal"}}}},
     }
     config = {"model": "scripted/model", "autoupdate": False, "provider": {"scripted": provider}}
     _write(home / ".config/opencode/opencode.json", json.dumps(config))
     return {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
 
 
-_LOGINS = {"claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode}
+def _qwen(home, url):
+    settings = {
+        "security": {"auth": {"selectedType": "openai"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False},
+        # Each of these makes model calls of its own after a turn.
+        "memory": {"enableManagedAutoMemory": False},
+        "ui": {"enableFollowupSuggestions": False},
+    }
+    _write(home / ".qwen/settings.json", json.dumps(settings))
+    return {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "scripted"}
+
+
+_LOGINS = {"qwen": _qwen, "claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode}

@@ -17,14 +17,14 @@ class Call:
 @dataclass(frozen=True)
 class Request:
     api: str
-    """`anthropic`, `responses`, `chat` or `gemini`."""
+    """`anthropic`, `responses`, `chat`, `gemini` or `bedrock`."""
     path: str
     headers: dict
     body: dict
 
     @property
     def model(self):
-        return self.body.get("model") or re.search(r"models/([^:]+)", self.path)[1]
+        return self.body.get("model") or re.search(r"models?/([^:/]+)", self.path)[1]
 
     @property
     def streams(self):
@@ -32,9 +32,10 @@ class Request:
 
     @property
     def client(self):
-        """`claude`, `codex`, `gemini`, `opencode`, or `rebut` for its own model-API agent."""
+        """`claude`, `codex`, `gemini`, `opencode`, `qwen`, or `rebut` for its own model-API agent."""
         agent = self.headers.get("user-agent", "").lower()
         marks = {"claude-cli": "claude", "codex": "codex", "geminicli": "gemini", "opencode": "opencode"}
+        marks["qwencode"] = "qwen"
         return next((client for mark, client in marks.items() if mark in agent), "rebut")
 
     @property
@@ -69,6 +70,7 @@ class Request:
             "codex": _exec("exec_command", {"cmd": command, "login": False}),
             "gemini": Call("run_shell_command", {"command": command}),
             "opencode": Call("bash", {"command": command, "description": "Run it"}),
+            "qwen": Call("run_shell_command", {"command": command}),
             "rebut": Call("shell", {"command": command}),
         }[self.client]
 
@@ -80,6 +82,7 @@ class Request:
             "claude": Call("Read", {"file_path": path}),
             "gemini": Call("read_file", {"file_path": path}),
             "opencode": Call("read", {"filePath": path}),
+            "qwen": Call("read_file", {"file_path": path}),
             "rebut": Call("read", {"path": path}),
         }[self.client]
 
@@ -125,6 +128,8 @@ def _said(message):
     for block in [] if isinstance(content, str) else content:
         if block.get("type") == "tool_result":
             yield "tool", _text(block.get("content", ""))
+        elif "toolResult" in block:
+            yield "tool", _text(block["toolResult"]["content"])
         elif "functionResponse" in block:
             yield "tool", "\n".join(map(str, block["functionResponse"]["response"].values()))
     if text := _text(content):

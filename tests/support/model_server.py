@@ -31,6 +31,7 @@ class Fail:
     status: int
     message: str = "The script says no."
     headers: dict = field(default_factory=dict)
+    code: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,16 +117,20 @@ class _Handler(BaseHTTPRequestHandler):
             events = list(wire.events(answer))
             kept = wire.unfinished(events) if isinstance(step, HangUp) else events
             return self._send(200, "".join(map(_event, kept)), "text/event-stream")
-        body = json.dumps(wire.whole(answer))
+        whole = wire.whole(answer)
+        body = whole if isinstance(whole, bytes) else json.dumps(whole)
         return self._send(200, body, missing=10 if isinstance(step, HangUp) else 0)
 
     def _fail(self, step):
         kind = {401: "authentication_error", 429: "rate_limit_error"}.get(step.status, "api_error")
-        error = {"type": kind, "code": step.status, "message": step.message}
-        self._send(step.status, json.dumps({"type": "error", "error": error}), headers=step.headers)
+        error = {"type": kind, "code": step.code or step.status, "message": step.message}
+        body = {"type": "error", "error": error} | (
+            {"message": step.message} if "/converse" in self.path else {}
+        )
+        self._send(step.status, json.dumps(body), headers=step.headers)
 
     def _send(self, status, text, kind="application/json", headers=(), missing=0):
-        body = text.encode()
+        body = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
         for name, value in {"Content-Type": kind, "Content-Length": len(body), **dict(headers)}.items():
             self.send_header(name, str(value))

@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass, field
+from struct import pack
 from uuid import uuid4
+from zlib import crc32
 
 from support.model_requests import Call
 
@@ -169,7 +171,46 @@ class Gemini(Wire):
         return [{"candidates": [{"content": events[0]["candidates"][0]["content"]}]}]
 
 
-_ENDINGS = {"/messages": Anthropic, "/responses": Responses, "/completions": Chat, "eneratecontent": Gemini}
+class Bedrock(Wire):
+    api = "bedrock"
+
+    def whole(self, answer):
+        """Amazon's binary event stream: the client streams without saying so in its body."""
+        call, first = answer.call, {"contentBlockIndex": 0}
+        delta = {"toolUse": {"input": json.dumps(call.arguments)}} if call else {"text": answer.text}
+        start = {"toolUse": {"toolUseId": answer.id, "name": call.name}} if call else {}
+        usage = {
+            "inputTokens": INPUT_TOKENS - CACHED_TOKENS,
+            "cacheReadInputTokens": CACHED_TOKENS,
+            "outputTokens": OUTPUT_TOKENS,
+            "totalTokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        }
+        events = {
+            "messageStart": {"role": "assistant"},
+            **({"contentBlockStart": first | {"start": start}} if call else {}),
+            "contentBlockDelta": first | {"delta": delta},
+            "contentBlockStop": first,
+            "messageStop": {"stopReason": "tool_use" if call else "max_tokens" if answer.cut else "end_turn"},
+            "metadata": {"usage": usage},
+        }
+        return b"".join(self._frame(name, json.dumps(data).encode()) for name, data in events.items())
+
+    def _frame(self, name, payload):
+        fields = {b":event-type": name.encode(), b":message-type": b"event"}
+        headers = b"".join(bytes([len(k)]) + k + pack(">BH", 7, len(v)) + v for k, v in fields.items())
+        prelude = pack(">II", len(headers) + len(payload) + 16, len(headers))
+        frame = prelude + pack(">I", crc32(prelude)) + headers + payload
+        return frame + pack(">I", crc32(frame))
+
+
+_ENDINGS = {
+    "rawpredict": Anthropic,
+    "/converse-stream": Bedrock,
+    "/messages": Anthropic,
+    "/responses": Responses,
+    "/completions": Chat,
+    "eneratecontent": Gemini,
+}
 
 
 def wire_for(path):

@@ -7,26 +7,33 @@ from importlib import import_module
 from rebut.agents import cli, cmd, providers
 from rebut.agents.base import Agent, Binding
 from rebut.agents.config import Config
+from rebut.agents.logins import from_home
 from rebut.core.events import OPEN
 from rebut.errors import InputError, did_you_mean
+
+_PROGRAMS = ("cmd", "acp")
 
 
 def choose(config: Config) -> tuple[list[str], str]:
     """The agents for a user who named none, and why."""
     if config.agents:
         return list(config.agents), "from rebut.toml"
-    installed = cli.installed()
-    if (host := cli.host()) in installed:
+    if (host := cli.host()) in cli.installed():
         return [str(host)], "rebut was started from it"
     # One of each family: models that were trained apart make fewer of the same mistakes.
     families: dict[str, str] = {}
-    for name in installed:
+    for name in cli.installed():
         families.setdefault(cli.named(name).provider or name, name)
     for value in keyed():
         families.setdefault(value.partition(":")[0], value)
     if families:
         return list(families.values()), "found on this machine"
     return ["local"], "no other agent or key was found"
+
+
+def fallbacks(config: Config) -> tuple[str, ...]:
+    """What may take the seat of an agent from `choose` that is not logged in. A user's own choice stands."""
+    return () if config.agents else (*cli.installed(), *keyed())
 
 
 def keyed() -> list[str]:
@@ -50,6 +57,11 @@ def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
                 f"The slot {value!r} has a `base_url` or an `api_key_env`, which {slot.agent} would ignore. "
                 "Remove it, or bind the slot to PROVIDER:MODEL."
             )
+        if slot.login and bound.kind != "acp":
+            raise InputError(
+                f"The slot {value!r} has a `login`, which {slot.agent} would ignore. "
+                "Remove it, or bind the slot to acp:PROGRAM."
+            )
         return replace(
             bound,
             value=value,
@@ -57,19 +69,22 @@ def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
             api_key_env=slot.api_key_env or bound.api_key_env,
             context=slot.context or bound.context,
             instructions=config.instructions(value) or bound.instructions,
+            reasoning_effort=slot.reasoning_effort or bound.reasoning_effort,
+            login=(*bound.login, *map(from_home, slot.login)),
         )
-    if kind.lower() == "cmd":
-        command = cmd.anchored(argument)
-        return Binding(f"cmd:{command}", "cmd", command)
-    return Binding(value, kind.lower(), argument)
+    if (kind := kind.lower()) in _PROGRAMS:
+        command = cmd.anchored(kind, argument)
+        return Binding(f"{kind}:{command}", kind, command)
+    return Binding(value, kind, argument)
 
 
 def build(binding: Binding, config: Config) -> Agent | None:
     """None for an open seat."""
     if binding.kind == OPEN and not binding.argument:
+        binding.require_effort("an open seat")
         return None
     module = _module(binding, config)
-    if module in ("cli", "providers") and os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
+    if module in ("cli", "acp", "providers") and os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
         raise InputError(
             f"{binding.value} needs the network, and Codex started rebut in a sandbox that has none. "
             "Let Codex run this command outside its sandbox, or use rebut's MCP server."
@@ -79,15 +94,15 @@ def build(binding: Binding, config: Config) -> Agent | None:
 
 
 def _module(binding: Binding, config: Config) -> str:
-    if binding.kind in ("cmd", "local"):
+    if binding.kind in (*_PROGRAMS, "local"):
         return binding.kind
     if binding.kind in cli.NAMES:
         return "cli"
     if binding.kind in providers.PROVIDERS:
         return "providers"
     names = [*cli.NAMES, "local", OPEN, *config.slots]
-    near = did_you_mean(binding.kind, [*names, *providers.PROVIDERS, "cmd"])
+    near = did_you_mean(binding.kind, [*names, *providers.PROVIDERS, *_PROGRAMS])
     raise InputError(
-        f"There is no agent {binding.kind!r}.{near} Use one of {', '.join(names)}, cmd:PROGRAM, "
+        f"There is no agent {binding.kind!r}.{near} Use one of {', '.join(names)}, cmd:PROGRAM, acp:PROGRAM, "
         f"or PROVIDER:MODEL with one of {', '.join(providers.PROVIDERS)}."
     )

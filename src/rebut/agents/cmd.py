@@ -21,7 +21,7 @@ class Command(Agent):
         self.room = room
 
     async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
-        named = [Path(word) for word in self._argv if word.startswith("/") and _exists(word)]
+        named = named_files(self._argv)
         done = await workspace.launch(Program(self._argv, json.dumps(brief.to_json()), readable=named))
         if done.status != 0:
             said = without_keys(done.stderr or done.stdout)[-500:] or "nothing"
@@ -31,15 +31,20 @@ class Command(Agent):
 
 
 def build(binding: Binding) -> Command:
+    binding.require_effort("a cmd: program")
     return Command(shlex.split(binding.argument), binding.context * 3 // 4 if binding.context else None)
 
 
-def anchored(command: str) -> str:
+def named_files(argv: list[str]) -> list[Path]:
+    return [Path(word) for word in argv if word.startswith("/") and _exists(word)]
+
+
+def anchored(kind: str, command: str) -> str:
     """The command with its files made absolute: it runs in the project's root, and is resumed anywhere."""
     try:
         program, *arguments = shlex.split(command)
     except ValueError:
-        raise InputError(f"Cannot read the command {command!r}. Write cmd:PROGRAM ARGS.") from None
+        raise InputError(f"Cannot read the command {command!r}. Write {kind}:PROGRAM ARGS.") from None
     found = shutil.which(os.path.expanduser(program))  # noqa: PTH111
     if found is None:
         raise InputError(

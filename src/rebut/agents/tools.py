@@ -6,7 +6,9 @@ whatever goes wrong comes back as text, for the model to act on.
 
 import asyncio
 import json
+import posixpath
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Sequence
@@ -101,15 +103,20 @@ class _Tools:
         """
         return _listed(await asyncio.to_thread(self._paths, pattern)) or "No file fits."
 
-    async def shell(self, command: str, files: dict[str, str] | None = None) -> str:
+    async def shell(self, command: str, files: dict[str, str] | None = None, on_base: bool = False) -> str:
         """Run a shell command at the project root, with no network. Gives its exit status and output.
 
         Args:
             command: The command line.
             files: New files to add first, such as a test script: the text for each path.
+            on_base: Run it on the code as it was before the change under review.
         """
-        done = await self.workspace.run(command, files=files or {}, timeout=SHELL_SECONDS)
-        ending = f"Stopped after {SHELL_SECONDS} s." if done.timed_out else f"Exit status {done.status}."
+        files = files or {}
+        if on_base:
+            command = _on_base(command, [self._relative(path) for path in files])
+        seconds = max(SHELL_SECONDS, self.workspace.run_seconds)
+        done = await self.workspace.run(command, files=files, timeout=seconds, despite_setup=True)
+        ending = f"Stopped after {seconds:g} s." if done.timed_out else f"Exit status {done.status}."
         return f"{ending}\n{done.output}"
 
     async def write(self, path: str, text: str) -> str:
@@ -136,8 +143,11 @@ class _Tools:
         self.workspace.write(path, text.replace(old, new))
         return f"Edited {path}."
 
+    def _relative(self, path: str) -> str:
+        return path.removeprefix(f"{self.workspace.root}/").removeprefix("./")
+
     def _paths(self, pattern: str) -> list[str]:
-        pattern = pattern.removeprefix(f"{self.workspace.root}/").removeprefix("./")
+        pattern = self._relative(pattern)
         if pattern in ("", ".", str(self.workspace.root)):
             return sorted(self.workspace.paths())
         if pattern.replace("**", "*").count("*") > 4:
@@ -148,12 +158,9 @@ class _Tools:
     def _search(self, pattern: str, glob: str) -> str:
         texts: dict[str, str] = {}
         size = 0
-        for path in self._paths(glob):
-            try:
-                texts[path] = self.workspace.read(path)
-            except InputError:
-                continue
-            if (size := size + len(texts[path])) > MAX_SEARCHED_CHARS:
+        for path, text in self.workspace.read_many(self._paths(glob)):
+            texts[path] = text
+            if (size := size + len(text)) > MAX_SEARCHED_CHARS:
                 raise InputError("That is too much text to search at once. Narrow it with `glob`.")
         try:
             done = subprocess.run(
@@ -168,6 +175,16 @@ class _Tools:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise InputError(f"The pattern is not a valid regular expression ({cause}).")
         return _listed(json.loads(done.stdout)) or "No line matches."
+
+
+def _on_base(command: str, added: Sequence[str]) -> str:
+    """The command, after lines that carry the added files over to the base and go there."""
+    steps = [': "${REBUT_BASE:?this debate has no base}"']
+    for path in added:
+        folder = f'"$REBUT_BASE"/{shlex.quote(posixpath.dirname(path))}'
+        steps += [f"mkdir -p {folder}", f"cp -- {shlex.quote(path)} {folder}"]
+    steps.append('cd "$REBUT_BASE"')
+    return f"{' && '.join(steps)} || exit\n{command}"
 
 
 def _guarded(tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:

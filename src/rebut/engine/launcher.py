@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO, Self, TypedDict, cast
 
 from rebut.agents import choosing
-from rebut.agents.base import Agent
+from rebut.agents.base import FACTS, Agent
 from rebut.agents.config import load
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Joined, Resumed, Seat
@@ -93,15 +93,16 @@ class Launcher:
         if len(values) > len(names):
             raise InputError(f"There are {len(values)} agents for {len(names)} seats. Name fewer.")
         before = before or {}
+        fallbacks: tuple[str, ...] = ()
         if not values and not before.keys() >= set(names):
             chosen, why = choosing.choose(self.config)
-            values = list(chosen)
+            values, fallbacks = list(chosen), choosing.fallbacks(self.config)
             self.watcher.note(f"Agents: {', '.join(chosen[: len(names)])} ({why}). --agent chooses others.")
         for name, value in zip(names, cycle(values or [IN_PROCESS])):
             if name in before and not given:
                 self.reassign(before[name])
             else:
-                self.fill(Seat(name=name), value)
+                self.fill(Seat(name=name, fallbacks=fallbacks), value)
 
     def reassign(self, seat: Seat) -> None:
         if seat.agent == IN_PROCESS:
@@ -127,12 +128,12 @@ class Launcher:
 
     def prepare(self) -> None:
         """Get the agents ready, and learn what they are. A detached process does the slow part itself."""
+        for notice in dict.fromkeys(agent.notice for agent in self.agents.values() if agent.notice):
+            self.watcher.note(notice)
         for name, agent in self.agents.items():
             if not self.options.get("detach"):
                 self._loop.run(agent.prepare(self.watcher.note))
-            facts = {
-                fact: getattr(agent, fact) for fact in ("harness", "model", "small", "room", "has_tools")
-            }
+            facts = {fact: getattr(agent, fact) for fact in FACTS}
             known = {fact: value for fact, value in facts.items() if value != getattr(Seat(name=name), fact)}
             self.seats[name] = self.seats[name].model_copy(update=known)
 

@@ -1,13 +1,16 @@
 """For each seat that has an agent: wait, ask the agent, submit."""
 
 import asyncio
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from rebut.agents.base import Agent, Reply
+from rebut.agents import choosing
+from rebut.agents.base import FACTS, Agent, Busy, NotLoggedIn, Reply
+from rebut.agents.config import Config
 from rebut.core.access import Access
 from rebut.core.debate import Debate
-from rebut.core.events import Event, Interrupted, Spent
+from rebut.core.events import Event, Interrupted, Joined, Spent
 from rebut.core.steps import Due
 from rebut.engine.budget import Budget
 from rebut.engine.format import format_named
@@ -15,10 +18,12 @@ from rebut.engine.journal import now
 from rebut.engine.mailbox import Mailbox
 from rebut.engine.tasks import perform
 from rebut.engine.watcher import Watcher
-from rebut.errors import AgentError, RebutError
+from rebut.errors import AgentError, InputError, RebutError
 from rebut.sandbox import Workspace
 
 RETRY_PAUSES = (1.0, 4.0)
+BUSY_PAUSES = (5.0, 15.0, 30.0, 60.0)
+"""Each is varied by up to a quarter, so that seats that failed together do not return together."""
 LONGEST_PAUSE = 120.0
 
 # By then the first agents have started, and are thinking.
@@ -33,6 +38,7 @@ class Runner:
     budget: Budget
     watcher: Watcher
     _workspaces: dict[tuple[str, ...], Workspace] = field(default_factory=dict)
+    _logged_out: set[str] = field(default_factory=set)
 
     async def run(self) -> None:
         """Return when the debate has ended or was interrupted."""
@@ -96,11 +102,35 @@ class Runner:
         except (TimeoutError, OSError, RebutError) as error:
             if (wasted := self.agents[due.seat].take_unreported()).tokens:
                 self._charge(Spent(seat=due.seat, usage=wasted))
+            if isinstance(error, NotLoggedIn) and await self._replace(due.seat, error):
+                return
             failed = Interrupted(reason=f"{due.seat} failed: {error}")
             self._stop(due, debate.lapse([due.seat]) if isinstance(error, TimeoutError) else failed)
             return
         self._charge(Spent(seat=due.seat, usage=reply.usage, model=reply.model))
         await self.mailbox.submit(self.id, due.seat, reply.answer, answering=due)
+
+    async def _replace(self, name: str, error: NotLoggedIn) -> bool:
+        """Give a seat whose agent rebut chose to another that it found, the least used first."""
+        seats = self.mailbox.look(self.id).seats
+        seat, taken = seats[name], [each.agent for each in seats.values()]
+        self._logged_out.add(seat.agent)
+        for value in sorted(
+            (each for each in seat.fallbacks if each not in self._logged_out), key=taken.count
+        ):
+            try:
+                # These are CLIs and hosted models, which need no config and hold nothing to close.
+                agent = choosing.build(choosing.bind(value, Config()), Config())
+            except InputError:
+                continue
+            assert agent
+            await agent.prepare(self.watcher.note)
+            self.agents = {**self.agents, name: agent}
+            self.watcher.note(f"{error} {value} takes its place as {name}. {agent.notice}".strip())
+            facts = {fact: getattr(agent, fact) for fact in FACTS}
+            self.mailbox.add(self.id, Joined(seat=seat.model_copy(update={"agent": value, **facts})))
+            return True
+        return False
 
     def _charge(self, spent: Spent) -> None:
         self.mailbox.add(self.id, spent)
@@ -110,23 +140,24 @@ class Runner:
     async def _hear(self, debate: Debate, due: Due) -> Reply:
         agent, workspace = self.agents[due.seat], await self._workspace(debate, due)
         brief = replace(debate.brief(due), interview=format_named(debate.format).interview(debate, due))
-        for usual_pause in RETRY_PAUSES:
+        failures = 0
+        while True:
             try:
                 return await agent.speak(brief, workspace)
             except AgentError as error:
-                pause = usual_pause if error.retry_after is None else error.retry_after
-                if not error.retry or pause > LONGEST_PAUSE:
+                if (pause := _pause(error, failures)) is None:
                     raise
-                self.watcher.note(f"{due.seat} failed: {error} Trying again in {pause:g} s.")
-                await asyncio.sleep(pause)
-        return await agent.speak(brief, workspace)
+                self.watcher.note(f"{due.seat} failed: {error} Trying again in {pause:.0f} s.")
+            await asyncio.sleep(pause)
+            failures += 1
 
     async def _workspace(self, debate: Debate, due: Due) -> Workspace:
         # Kept between turns, since agent programs know their conversations by the folder they ran in.
         tree = None if due.access is Access.WRITE else debate.tree
-        key = (due.seat, due.access, tree or "")
+        base = debate.base if due.access is Access.RUN else None
+        key = (due.seat, due.access, tree or "", base or "")
         if key not in self._workspaces:
-            self._workspaces[key] = (await self.mailbox.sandbox(debate)).workspace(due.access, tree)
+            self._workspaces[key] = (await self.mailbox.sandbox(debate)).workspace(due.access, tree, base)
         return self._workspaces[key]
 
     def _stop(self, due: Due, event: Event) -> None:
@@ -134,6 +165,16 @@ class Runner:
             return [event] if latest.due_from(due.seat) == due and not latest.interruption else ()
 
         self.mailbox.change(self.id, if_still_due)
+
+
+def _pause(error: AgentError, failures: int) -> float | None:
+    """How long to wait before another try, after so many earlier failures; None to give up."""
+    pauses = BUSY_PAUSES if isinstance(error, Busy) else RETRY_PAUSES
+    if not error.retry or failures >= len(pauses):
+        return None
+    if error.retry_after is not None:
+        return error.retry_after if error.retry_after <= LONGEST_PAUSE else None
+    return pauses[failures] * (random.uniform(0.75, 1.25) if isinstance(error, Busy) else 1)
 
 
 def _is_over(debate: Debate, *, busy: bool) -> bool:

@@ -8,7 +8,6 @@ import os
 import shutil
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
@@ -31,11 +30,6 @@ def build(binding: "Binding") -> "Agent":
 
 def installed() -> list[str]:
     return [name for name in NAMES if shutil.which(name)]
-
-
-def logins() -> list[Path]:
-    """Where any of them may keep a login. The sandbox hides these from all but that CLI."""
-    return [path for name in NAMES for place in named(name).logins for path in (place.usual, place.path)]
 
 
 def host() -> str | None:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place
+from rebut.agents.cli.common.agent import AgentCli, Call, Event
 from rebut.agents.cli.common.schemas import portable
+from rebut.agents.programs import Outcome, Place
 from rebut.agents.redaction import named_like_keys
 from rebut.core.events import Usage
 from rebut.sandbox import Program
@@ -31,6 +32,8 @@ class Claude(AgentCli):
         "CLAUDE_CODE_SSE_PORT",
     )
     provider = "anthropic"
+    efforts = ("low", "medium", "high", "xhigh", "max")
+    billed_key = "ANTHROPIC_API_KEY"
 
     async def program(self, call: Call) -> Program:
         shell = ["Bash"] if call.workspace.can_run else []
@@ -40,6 +43,7 @@ class Claude(AgentCli):
             *("claude", "--print", "--output-format=stream-json", "--verbose", *self._model_flag),
             *("--restricted", "--strict-mcp-config", "--disable-slash-commands"),
             f"--settings={call.file('settings.json', json.dumps(settings))}",
+            *([f"--effort={self._effort}"] if self._effort else []),
             "--permission-mode=dontAsk",
             f"--tools={','.join(['Read', 'Grep', 'Glob', *changing])}",
             *([f"--allowedTools={','.join(changing)}"] if changing else []),
@@ -58,6 +62,8 @@ class Claude(AgentCli):
             "CLAUDE_CODE_MAX_RETRIES": os.environ.get("CLAUDE_CODE_MAX_RETRIES", "4"),
             "CLAUDE_ENV_FILE": call.file("env.sh", "".join(f"unset {name}\n" for name in keys)),
             "DISABLE_AUTOUPDATER": "1",
+            # The user's variable would win over the flag.
+            **({"CLAUDE_CODE_EFFORT_LEVEL": self._effort} if self._effort else {}),
         }
         clouds = [Path.home() / folder for variable, folder in _CLOUD_LOGINS.items() if variable in variables]
         return Program(argv, call.prompt, env, state=[_HOME.path, _ACCOUNT.path, *clouds])

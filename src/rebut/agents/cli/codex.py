@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place
+from rebut.agents.cli.common.agent import AgentCli, Call, Event, Request, by_request, saved_events
 from rebut.agents.cli.common.schemas import from_strict, strict
+from rebut.agents.programs import Outcome, Place
 from rebut.agents.redaction import redacted
+from rebut.agents.slot import EFFORTS
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import Program
@@ -38,6 +39,8 @@ class Codex(AgentCli):
     logins = (_HOME,)
     host_marks = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX")
     provider = "openai"
+    efforts = EFFORTS
+    billed_key = "CODEX_API_KEY"
 
     async def program(self, call: Call) -> Program:
         home, root = _HOME.path, call.workspace.root
@@ -51,6 +54,8 @@ class Codex(AgentCli):
                 path: {"trust_level": "untrusted"} for path in projects if root.is_relative_to(path)
             },
         }
+        if self._effort:
+            settings["model_reasoning_effort"] = self._effort
         env = {}
         if not call.workspace.can_run:
             # Codex reads files only through its shell, so a seat without one gets rebut's tools.
@@ -79,22 +84,25 @@ class Codex(AgentCli):
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome()
         said = ""
+        requests: list[Request] = []
         for event in events:
             match event:
                 case {"type": "thread.started", "thread_id": thread}:
-                    outcome.session, outcome.model = thread, _model_of(thread)
+                    outcome.session = thread
+                    outcome.model, requests = _saved(thread)
                 case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
                     said = text
                 case {"type": "turn.failed", "error": {"message": message}}:
                     outcome.fault = message
                 case {"type": "turn.completed", "usage": total}:
                     outcome.answer = from_strict(said)
-                    outcome.usage = Usage(
+                    turn = Usage(
                         calls=1,
                         input_tokens=max(0, total["input_tokens"] - call.spent.input_tokens),
                         cached_tokens=max(0, total["cached_input_tokens"] - call.spent.cached_tokens),
                         output_tokens=max(0, total["output_tokens"] - call.spent.output_tokens),
                     )
+                    outcome.usage = by_request(turn, requests)
         return outcome
 
 
@@ -111,15 +119,25 @@ def _user_config(home: Path) -> dict[str, Any]:
         raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Fix it.") from None
 
 
-def _model_of(thread: str) -> str | None:
-    """The events do not name the model, but the saved conversation does."""
+def _saved(thread: str) -> tuple[str | None, list[Request]]:
+    """The events name neither the model nor the single requests, but the saved conversation does."""
     model = None
-    for file in _HOME.path.glob(f"sessions/*/*/*/rollout-*-{thread}.jsonl"):
-        with suppress(OSError, ValueError, KeyError), file.open("rb") as lines:
-            for line in lines:
-                if b'"type":"turn_context"' in line[:200]:
-                    model = json.loads(line)["payload"]["model"]
-    return model
+    requests: dict[int, Request] = {}
+    files = f"sessions/*/*/*/rollout-*-{thread}.jsonl"
+    for event in saved_events(_HOME.path, files, b'"turn_context"', b'"token_count"'):
+        match event:
+            case {"type": "turn_context", "payload": {"model": name}}:
+                model = str(name)
+            case {"payload": {"info": {"last_token_usage": used, "total_token_usage": total}}}:
+                usage = Usage(
+                    calls=1,
+                    input_tokens=used["input_tokens"],
+                    cached_tokens=used["cached_input_tokens"],
+                    output_tokens=used["output_tokens"],
+                )
+                # It repeats a count when only its rate limits change.
+                requests[total["total_tokens"]] = (model or "", usage)
+    return model, list(requests.values())
 
 
 def _toml(value: Any) -> str:

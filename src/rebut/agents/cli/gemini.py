@@ -1,12 +1,16 @@
 """Gemini CLI."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place
+from rebut.agents.cli.common.agent import AgentCli, Call, Event, Request, by_request, saved_events
+from rebut.agents.programs import Outcome, Place
 from rebut.core.events import Usage
 from rebut.sandbox import Program
 
 _HOME = Place("", "GEMINI_CLI_HOME", ".gemini")
+_DEFAULTS = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
 _ESCAPED = r"(Each at sign above has been given a backslash. Write `\@` as the at sign alone.)"
 
 
@@ -16,6 +20,12 @@ class Gemini(AgentCli):
     logins = (_HOME,)
     host_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
     provider = "google"
+    efforts = ("minimal", "low", "medium", "high")
+
+    def login_advice(self, cause: str) -> str:
+        if "IneligibleTier" in cause:
+            return "Google no longer serves it on a personal login. Log `gemini` in with a GEMINI_API_KEY."
+        return super().login_advice(cause)
 
     async def program(self, call: Call) -> Program:
         import tomlkit
@@ -41,6 +51,8 @@ class Gemini(AgentCli):
             "GEMINI_CLI_NO_RELAUNCH": "true",
             "GEMINI_SANDBOX": "false",
         }
+        if self._effort:
+            env[_DEFAULTS] = call.file("defaults.json", json.dumps(_thinking_at(self._effort)))
         # It takes any `@word` for a file to attach, and rewrites the text around it.
         prompt = call.prompt.replace("@", r"\@") + (f"\n\n{_ESCAPED}" if "@" in call.prompt else "")
         return Program(argv, prompt, env, state=[_HOME.path])
@@ -62,13 +74,32 @@ class Gemini(AgentCli):
                     outcome.answer = said
                     # A small model that only routes the request comes first.
                     outcome.model = next(reversed(stats["models"]), None)
-                    outcome.usage = Usage(
-                        calls=1,
+                    turn = Usage(
+                        # Used if the saved conversation lacks some requests, such as a router's.
+                        calls=1 + stats.get("tool_calls", 0),
                         input_tokens=stats["input_tokens"],
                         cached_tokens=stats["cached"],
                         output_tokens=stats["total_tokens"] - stats["input_tokens"],
                     )
+                    outcome.usage = by_request(turn, _requests(outcome.session or ""))
         return outcome
+
+
+def _thinking_at(effort: str) -> dict[str, Any]:
+    """It has no flag for this. `chat-base-3` is the base of the settings of every model that has levels."""
+    config = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": effort.upper()}}}
+    return {"modelConfigs": {"customOverrides": [{"match": {"model": "chat-base-3"}, "modelConfig": config}]}}
+
+
+def _requests(session: str) -> list[Request]:
+    """The events give only totals, but the saved conversation has each request, some more than once."""
+    requests: dict[str, Request] = {}
+    for event in saved_events(_HOME.path, f"tmp/*/chats/session-*-{session[:8]}.jsonl", b'"tokens"'):
+        match event:
+            case {"id": id, "model": model, "tokens": {"input": sent, "cached": cached, "total": total}}:
+                usage = Usage(calls=1, input_tokens=sent, cached_tokens=cached, output_tokens=total - sent)
+                requests[id] = (model, usage)
+    return list(requests.values())
 
 
 CLI = Gemini

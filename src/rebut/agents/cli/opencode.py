@@ -5,8 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event, Outcome, Place, last_words
+from rebut.agents.cli.common.agent import AgentCli, Call, Event
+from rebut.agents.programs import Outcome, Place, last_words
 from rebut.agents.redaction import redacted
+from rebut.agents.slot import EFFORTS
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError
 from rebut.sandbox import Program
@@ -25,6 +27,7 @@ class Opencode(AgentCli):
     login = "opencode auth login"
     logins = (_CONFIG, _DATA)
     host_marks = ("OPENCODE", "OPENCODE_PID")
+    efforts = EFFORTS
     _user: dict[str, Any] | None = None
 
     async def program(self, call: Call) -> Program:
@@ -35,7 +38,7 @@ class Opencode(AgentCli):
             try:
                 self._user = json.loads(done.stdout)
             except ValueError:
-                cause = redacted(last_words(done))
+                cause = redacted(last_words(done.stderr) or f"exit status {done.status}")
                 raise AgentError(f"opencode cannot start ({cause}). Run `opencode debug config`.") from None
         tools = ["read", "grep", "glob"]
         tools += ["bash"] if call.workspace.can_run else []
@@ -50,6 +53,7 @@ class Opencode(AgentCli):
         }
         argv = [
             *("opencode", "run", "--pure", "--format=json", "--agent=rebut", *self._model_flag),
+            *([f"--variant={self._effort}"] if self._effort else []),
             # With no title, it spends a model call on one.
             f"--session={call.session.id}" if call.session else "--title=rebut",
         ]

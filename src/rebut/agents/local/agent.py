@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from rebut.agents.base import Agent, Binding, Reply
-from rebut.agents.local import weights
+from rebut.agents.local import llama, weights
 from rebut.agents.local.progress import Progress
 from rebut.agents.local.respondent import LocalRespondent
 from rebut.agents.local.runtime import Runtime, thread_count
@@ -34,9 +34,11 @@ _loading = threading.Lock()
 class LocalAgent(Agent):
     harness = "llama.cpp"
     small = True
+    is_free = True
     room = _ROOM
 
     def __init__(self, binding: Binding) -> None:
+        binding.require_effort("the local model")
         self._source = weights.source_of(binding.argument) if binding.argument else None
         self._context = binding.context
         self._threads = thread_count()
@@ -71,6 +73,8 @@ class LocalAgent(Agent):
         with _loading:
             if loaded := _loaded.get((self._source, context)):
                 return loaded
+            # First, so that a system that cannot run the model does not download it.
+            llama.obtain(progress)
             if self._source:
                 source, file = self._source, self._source.obtain(progress)
             else:

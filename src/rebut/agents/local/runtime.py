@@ -14,6 +14,7 @@ from json import dumps, load
 from pathlib import Path
 from typing import Any
 
+from rebut.agents.local import llama
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
 
@@ -21,8 +22,6 @@ from rebut.errors import AgentError, InputError
 _BATCH_TOKENS = 64
 # Generation is bound by the speed of memory, and more threads than this only wait for each other.
 _MOST_THREADS = 8
-# OpenMP's default is a hundred times this. On a shared core, a spinning thread delays the one it waits for.
-_SPINS = "3000"
 _OTHER_PROMPTS_MIB = 1024
 _LONGEST_SOCKET_FOLDER = 70
 _PROMPT = "<the prompt>"
@@ -128,24 +127,9 @@ def _inert(text: str) -> str:
     return _CONTROL_TOKEN.sub(r"\g<0> ", text).encode(errors="replace").decode()
 
 
-def _llama() -> Any:
-    # OpenMP reads its settings once, on loading. The programs that rebut starts should not inherit ours.
-    ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
-    if ours:
-        os.environ["GOMP_SPINCOUNT"] = _SPINS
-    try:
-        import xllamacpp  # type: ignore[import-untyped]
-    except ImportError as error:
-        raise AgentError(f"The local model cannot run here: {error}. Install what is missing.") from None
-    finally:
-        if ours:
-            del os.environ["GOMP_SPINCOUNT"]
-    return xllamacpp
-
-
 def _serve(file: Path, context: int, threads: int, address: str) -> Any:
-    llama = _llama()
-    params = llama.CommonParams()
+    package = llama.load()
+    params = package.CommonParams()
     params.model.path = str(file)
     params.n_ctx = context
     params.n_batch = params.n_ubatch = _BATCH_TOKENS
@@ -158,7 +142,7 @@ def _serve(file: Path, context: int, threads: int, address: str) -> Any:
     params.ui = params.warmup = params.fit_params = False
     params.verbosity = -1
     try:
-        return llama.Server(params)
+        return package.Server(params)
     except RuntimeError:
         raise InputError(
             f"{file} could not be loaded: it is damaged, too large for this machine's memory, or of a kind "

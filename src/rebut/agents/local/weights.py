@@ -149,9 +149,12 @@ def _safetensors(files: Sequence[str], place: str) -> list[str]:
     return weights
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("REBUT_CACHE_DIR") or user_cache_path("rebut")).absolute()
+
+
 def _entry(name: str, identity: str) -> Path:
-    cache = Path(os.environ.get("REBUT_CACHE_DIR") or user_cache_path("rebut")).absolute()
-    return cache / "models" / f"{name[:60]}-{sha256(os.fsencode(identity)).hexdigest()[:8]}.gguf"
+    return cache_folder() / "models" / f"{name[:60]}-{sha256(os.fsencode(identity)).hexdigest()[:8]}.gguf"
 
 
 @contextmanager

@@ -15,4 +15,4 @@ def build(binding: "Binding") -> "Agent":
     endpoint = find_endpoint(binding)
     from rebut.agents.providers.agent import ApiAgent
 
-    return ApiAgent(endpoint)
+    return ApiAgent(endpoint, binding)

@@ -1,6 +1,8 @@
 """The tool loop, and the conversation that it keeps between turns."""
 
-from dataclasses import dataclass, field
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 from pydantic_ai import Tool
@@ -14,10 +16,14 @@ from pydantic_ai.messages import (
     UserContent,
     UserPromptPart,
 )
+from pydantic_ai.models import Model
 
-from rebut.agents.base import Agent, Reply
+from rebut.agents.base import Agent, Binding, Reply
 from rebut.agents.conversation import parts_seen
-from rebut.agents.providers.client import ToolsRefused, ask, connect, require_whole, usage_of
+from rebut.agents.providers.client import ToolsRefused, ask, efforts, require_whole, usage_of
+from rebut.agents.providers.http import http_client
+from rebut.agents.providers.models import connect
+from rebut.agents.providers.ollama import served_context
 from rebut.agents.providers.providers import Endpoint
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
@@ -43,26 +49,39 @@ class _Conversation:
 
 
 class ApiAgent(Agent):
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.harness = endpoint.provider
+    def __init__(self, endpoint: Endpoint, binding: Binding) -> None:
+        self.harness = self.provider = endpoint.provider
         self.model = endpoint.model
-        self._endpoint = endpoint
-        self._client = connect(endpoint)
-        # The rules, the turns, what the tools give and the answer share the context with the subject.
-        self.room = endpoint.context // (2 if endpoint.context >= 32_000 else 4)
-        self._full = endpoint.context - min(endpoint.context // 6, 16_000)
-        self._has_tools = True
+        self.is_free = endpoint.protocol == "ollama" and not endpoint.model.endswith("cloud")
+        binding.require_effort(endpoint.name, efforts(connect(endpoint, http_client()), endpoint))
+        # A compatible server may have any model, and only a refusal tells that it cannot call tools.
+        self.has_tools = endpoint.protocol not in ("chat", "ollama")
+        self._offers_tools = True
+        self._asks_context = endpoint.protocol == "ollama" and not binding.context
+        self._use(endpoint)
         self._answered: _Conversation | None = None
         self._under_way: _Conversation | None = None
         """Kept over a failure, so that a retry does not pay for the same tool calls again."""
+
+    def _use(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        # The rules, the turns, what the tools give and the answer share the context with the subject.
+        self.room = endpoint.context // (2 if endpoint.context >= 32_000 else 4)
+        self._full = endpoint.context - min(endpoint.context // 6, 16_000)
+
+    async def prepare(self, say: Callable[[str], None]) -> None:
+        if self._asks_context and (context := await served_context(self._endpoint)):
+            self._use(replace(self._endpoint, context=context))
 
     async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
         if not (self._under_way and self._under_way.brief.prompt == brief.prompt):
             self._under_way = self._told(brief)
         conversation = self._under_way
         tools = {tool.__name__: Tool[None](tool, strict=False) for tool in tools_for(workspace)}
-        async with self._client:
-            while (response := await self._next(conversation, tools)).tool_calls:
+        async with http_client() as http:
+            # A cloud's SDK may look for credentials over the network.
+            model = await asyncio.to_thread(connect, self._endpoint, http)
+            while (response := await self._next(model, conversation, tools)).tool_calls:
                 await self._call_tools(conversation, response, tools)
         conversation.messages.append(response)
         self._answered, self._under_way = conversation, None
@@ -79,29 +98,30 @@ class ApiAgent(Agent):
         if self._endpoint.protocol == "ollama" and tokens > self._endpoint.context:
             raise AgentError(
                 f"The brief has about {tokens:,} tokens, and Ollama would silently cut it to "
-                f"{self._endpoint.context:,}. Raise OLLAMA_CONTEXT_LENGTH for its server, and give the slot "
-                "the same `context`."
+                f"{self._endpoint.context:,}. Raise OLLAMA_CONTEXT_LENGTH for its server."
             )
         return _Conversation(brief, [self._opening(brief)], tokens)
 
     def _opening(self, brief: Brief) -> ModelRequest:
         """These providers cache only up to a mark, and other seats' briefs begin with the same parts."""
-        if self._endpoint.protocol not in ("anthropic", "openrouter", "responses"):
+        if self._endpoint.protocol not in ("anthropic", "openrouter", "responses", "bedrock", "vertex"):
             return ModelRequest.user_text_prompt(brief.prompt)
         content: list[UserContent] = []
         for part in brief.parts[:_MARKED_PARTS]:
             content += [f"{part}\n\n", CachePoint()] if part.strip() else []
         return ModelRequest([UserPromptPart([*content, brief.prompt_after(_MARKED_PARTS)])])
 
-    async def _next(self, conversation: _Conversation, tools: dict[str, Tool[None]]) -> ModelResponse:
-        offered = [tool.tool_def for tool in tools.values() if self._has_tools]
+    async def _next(
+        self, model: Model, conversation: _Conversation, tools: dict[str, Tool[None]]
+    ) -> ModelResponse:
+        offered = [tool.tool_def for tool in tools.values() if self._offers_tools]
         try:
-            response = await ask(self._client, self._endpoint, conversation.messages, offered)
+            response = await ask(model, self._endpoint, conversation.messages, offered)
         except ToolsRefused:
             if not offered or "edit" in tools:
                 raise
-            self._has_tools = False
-            return await self._next(conversation, tools)
+            self._offers_tools = False
+            return await self._next(model, conversation, tools)
         used = usage_of(response)
         self._unreported += used
         require_whole(response, self._endpoint)

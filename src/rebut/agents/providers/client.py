@@ -1,9 +1,12 @@
 """One request to a provider: a whole reply, or an `AgentError` that says whether to try again."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import assert_never
+from datetime import datetime, timedelta
+from traceback import format_exception
+from typing import Any, cast
 
 from pydantic_ai import exceptions as faults
 from pydantic_ai.direct import model_request
@@ -12,13 +15,18 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from rebut.agents.base import Busy, NotLoggedIn
+from rebut.agents.programs import is_used_up
+from rebut.agents.providers.http import TIMEOUT_SECONDS
 from rebut.agents.providers.providers import Endpoint
 from rebut.agents.redaction import redacted
+from rebut.agents.slot import EFFORTS
 from rebut.core.events import Usage
 from rebut.errors import AgentError
 
-# The runner enforces the turn's own limit. The SDKs' ten minutes would end a slow local model first.
-_TIMEOUT_SECONDS = 3600
+_ANY_MODEL = ("chat", "ollama", "azure")
+# The SDKs of the clouds raise these before they send anything.
+_NO_CREDENTIALS = re.compile("Credential|RefreshError|TokenRetrieval|SSOToken|NoAuthToken")
 _NO_TOOLS = ("support tool", "tool choice requires", "tools param requires")
 
 
@@ -26,48 +34,10 @@ class ToolsRefused(AgentError):
     """The model cannot call tools."""
 
 
-def connect(endpoint: Endpoint) -> Model:
-    """Each SDK is slow to import, so only the chosen one is."""
-    name, address, key = endpoint.model, endpoint.address, endpoint.key
-    match endpoint.protocol:
-        case "anthropic":
-            from pydantic_ai.models.anthropic import AnthropicModel
-            from pydantic_ai.providers.anthropic import AnthropicProvider
-
-            return AnthropicModel(name, provider=AnthropicProvider(base_url=address, api_key=key))
-        case "google":
-            from pydantic_ai.models.google import GoogleModel
-            from pydantic_ai.providers.google import GoogleProvider
-
-            return GoogleModel(name, provider=GoogleProvider(base_url=address, api_key=key))
-        case "responses" | "chat":
-            from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-            from pydantic_ai.providers.openai import OpenAIProvider
-            from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
-            if endpoint.protocol == "responses":
-                return OpenAIResponsesModel(name, provider=OpenAIProvider(base_url=address, api_key=key))
-            server = OpenAICompatibleProvider(endpoint.provider, base_url=address, api_key=key)
-            return OpenAIChatModel(name, provider=server)
-        case "deepseek":
-            from openai import AsyncOpenAI
-            from pydantic_ai.models.deepseek import DeepSeekChatModel
-            from pydantic_ai.providers.deepseek import DeepSeekProvider
-
-            client = AsyncOpenAI(base_url=address, api_key=key)
-            return DeepSeekChatModel(name, provider=DeepSeekProvider(openai_client=client))
-        case "ollama":
-            from pydantic_ai.models.ollama import OllamaModel
-            from pydantic_ai.providers.ollama import OllamaProvider
-
-            return OllamaModel(name, provider=OllamaProvider(base_url=address, api_key=key))
-        case "openrouter":
-            from pydantic_ai.models.openrouter import OpenRouterModel
-            from pydantic_ai.providers.openrouter import OpenRouterProvider
-
-            return OpenRouterModel(name, provider=OpenRouterProvider(base_url=address, api_key=key))
-        case _:
-            assert_never(endpoint.protocol)
+def efforts(model: Model, endpoint: Endpoint) -> Sequence[str]:
+    thinks = model.profile.get("supports_thinking") or model.profile.get("thinking_always_enabled")
+    # A server with models under any names decides for itself.
+    return EFFORTS if thinks or endpoint.protocol in _ANY_MODEL else ()
 
 
 async def ask(
@@ -75,11 +45,17 @@ async def ask(
 ) -> ModelResponse:
     # The user cannot act on a warning that a provider ignores a setting, such as cache marks.
     warnings.simplefilter("ignore", faults.UnsupportedSettingWarning)
+    settings: dict[str, Any] = {"max_retries": 0, "cache": True, "timeout": TIMEOUT_SECONDS}
+    if endpoint.effort:
+        # pydantic-ai drops `thinking` for a model that it does not know.
+        settings["openai_reasoning_effort" if endpoint.protocol in _ANY_MODEL else "thinking"] = (
+            endpoint.effort
+        )
     try:
         return await model_request(
             model,
             messages,
-            model_settings=ModelSettings(max_retries=0, cache=True, timeout=_TIMEOUT_SECONDS),
+            model_settings=cast(ModelSettings, settings),
             model_request_parameters=ModelRequestParameters(function_tools=tools),
         )
     except Exception as error:
@@ -115,27 +91,45 @@ def _explained(error: Exception, endpoint: Endpoint) -> AgentError:
     name = endpoint.name
     status = error.status_code if isinstance(error, faults.ModelHTTPError) else None
     cause = redacted(f"{status}: {_words(error)}" if status else _words(error), endpoint.key)
+    wait = error.retry_after if isinstance(error, faults.ModelAPIError) else None
+    if isinstance(error, faults.ModelQuotaExceededError) or (status and is_used_up(cause) and not wait):
+        advice = f"It resets at {_after(wait)}." if wait else "Check the account's plan and billing."
+        return AgentError(f"{name} has used up its quota ({cause}). {advice}")
     if isinstance(error, faults.ModelAuthenticationError) or status in (401, 403):
-        return AgentError(f"{name} refused the key ({cause}). Check {endpoint.key_env}.")
+        return NotLoggedIn(f"{name} refused the key ({cause}). Check {endpoint.key_env}.")
+    if any(_NO_CREDENTIALS.search(type(each).__name__) for each in (error, error.__cause__)):
+        return NotLoggedIn(f"{name} has no credentials ({cause}). Check {endpoint.key_env}.")
     if isinstance(error, faults.ModelContextWindowExceededError):
         return AgentError(f"The brief is too long for {name} ({cause}). Give its slot the model's `context`.")
     if status and any(words in cause for words in _NO_TOOLS):
         return ToolsRefused(f"{name} cannot call tools ({cause}). Choose another model.")
     if isinstance(error, faults.ModelConnectionError):
-        address = redacted(endpoint.address, endpoint.key)
+        if "CERTIFICATE_VERIFY_FAILED" in "".join(format_exception(error)):
+            return AgentError(
+                f"The certificate of {name} is not trusted. If your network inspects traffic, "
+                "set SSL_CERT_FILE (for Bedrock, AWS_CA_BUNDLE) to a file that has its certificate."
+            )
+        address = redacted(endpoint.address, endpoint.key) or "its usual address"
         return AgentError(f"{name} gave no whole reply at {address} ({cause}). Is the server up?", retry=True)
     if isinstance(error, faults.UserError) or (
         status and 400 <= status < 500 and status not in (408, 409, 429)
     ):
         return AgentError(f"{name} refused the request ({cause}). Check the model's name and your account.")
-    wait = error.retry_after if isinstance(error, faults.ModelAPIError) else None
-    asks = f" It asks for a pause of {wait:.0f} s." if wait and wait >= 60 else ""
+    asks = f" It asks for a pause of {wait:.0f} s, until {_after(wait)}." if wait and wait >= 60 else ""
+    if status in (429, 503, 529) or isinstance(
+        error, faults.ModelRateLimitError | faults.ModelOverloadedError
+    ):
+        return Busy(f"{name} is overloaded or limited ({cause}).{asks}", retry_after=wait)
     return AgentError(f"{name} failed ({cause}).{asks}", retry=True, retry_after=wait)
+
+
+def _after(seconds: float) -> str:
+    return f"{datetime.now().astimezone() + timedelta(seconds=min(seconds, 1e9)):%Y-%m-%d %H:%M %Z}"
 
 
 def _words(error: Exception) -> str:
     """The provider's own sentence, where it sent one."""
     said = getattr(error, "body", None)
     while isinstance(said, dict):
-        said = said.get("error") or said.get("message")
+        said = said.get("error") or said.get("message") or said.get("Error") or said.get("Message")
     return str(said or error) or type(error).__name__

@@ -11,10 +11,23 @@ from rebut.errors import InputError
 if TYPE_CHECKING:
     from rebut.agents.base import Binding
 
-Protocol = Literal["anthropic", "google", "responses", "chat", "deepseek", "ollama", "openrouter"]
+Protocol = Literal[
+    "anthropic",
+    "google",
+    "responses",
+    "azure",
+    "bedrock",
+    "vertex",
+    "chat",
+    "deepseek",
+    "ollama",
+    "openrouter",
+]
 """The last three are variants of chat completions, whose differences pydantic-ai handles."""
 
 UNKNOWN_SERVER_CONTEXT = 32_000
+BEARER_TOKEN = "ANTHROPIC_AUTH_TOKEN"
+"""What gateways to Anthropic take in place of a key."""
 # The SDKs insist on a key, and a server of one's own often wants none.
 _NO_KEY = "none"
 
@@ -27,11 +40,17 @@ class Provider:
     address_env: str = ""
     context: int = 128_000
     """In tokens: what nearly all of its models have."""
+    login: str = ""
+    """For a cloud whose SDK finds its own address and credentials: what the user must check."""
 
 
 PROVIDERS: Mapping[str, Provider] = {
     "anthropic": Provider(
-        "anthropic", "https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", 200_000
+        "anthropic",
+        "https://api.anthropic.com",
+        ("ANTHROPIC_API_KEY", BEARER_TOKEN),
+        "ANTHROPIC_BASE_URL",
+        200_000,
     ),
     "openai": Provider("responses", "https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"),
     "openai-responses": Provider(
@@ -48,6 +67,17 @@ PROVIDERS: Mapping[str, Provider] = {
         "openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), "OPENROUTER_BASE_URL"
     ),
     "ollama": Provider("ollama", "http://localhost:11434", ("OLLAMA_API_KEY",), "OLLAMA_BASE_URL", 4_096),
+    "azure": Provider("azure", "", ("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT"),
+    "azure-responses": Provider("azure", "", ("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT"),
+    "bedrock": Provider(
+        "bedrock",
+        "",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        login="your AWS credentials, and their access to the model",
+    ),
+    "vertex": Provider(
+        "vertex", "", (), "GOOGLE_VERTEX_BASE_URL", 200_000, login="`gcloud auth application-default login`"
+    ),
     "cerebras": Provider("chat", "https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",), context=64_000),
     "deepseek": Provider("deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",)),
     "fireworks": Provider("chat", "https://api.fireworks.ai/inference/v1", ("FIREWORKS_API_KEY",)),
@@ -75,6 +105,8 @@ class Endpoint:
     context: int
     key_env: str
     key: str = field(repr=False)
+    """Empty where the SDK finds its own credentials."""
+    effort: str | None = None
 
     @property
     def name(self) -> str:
@@ -93,11 +125,24 @@ def find_endpoint(binding: "Binding") -> Endpoint:
         provider = Provider("chat", "", provider.key_env, context=UNKNOWN_SERVER_CONTEXT)
     key_env, key = _key(binding, provider)
     context = binding.context or provider.context
-    return Endpoint(name, binding.argument.strip(), provider.protocol, address, context, key_env, key)
+    return Endpoint(
+        name,
+        binding.argument.strip(),
+        provider.protocol,
+        address,
+        context,
+        key_env,
+        key,
+        binding.reasoning_effort,
+    )
 
 
 def _address(binding: "Binding", provider: Provider) -> str:
     address = (binding.base_url or os.environ.get(provider.address_env) or provider.address).strip()
+    if not address and provider.login:
+        return ""
+    if not address:
+        raise InputError(f"{binding.value} needs an address. Set {provider.address_env}.")
     try:
         parts = urlsplit(address)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -122,7 +167,9 @@ def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:
             if not (key.isascii() and key.isprintable()):
                 raise InputError(f"{name} holds characters that no key has. Set it again.")
             return name, key
-    own_server = provider.protocol == "ollama" or not provider.address
+    if provider.login and not binding.api_key_env:
+        return provider.login, ""
+    own_server = provider.protocol == "ollama" or (provider.protocol == "chat" and not provider.address)
     if binding.api_key_env or not own_server:
         raise InputError(f"{binding.value} needs a key. Set {names[0]}, or choose another --agent.")
     return names[0], _NO_KEY

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rebut.agents.base import Agent
+from rebut.agents.prices import price
 from rebut.core.access import Access
 from rebut.core.steps import Due
 from rebut.core.tokens import estimate_tokens
@@ -40,9 +41,6 @@ class Estimate:
 
 
 def estimate_of(verify: Verify, agents: Mapping[str, Agent]) -> Estimate:
-    def price(agent: Agent, input_tokens: int, output_tokens: int, *, calls: int) -> float | None:
-        return None
-
     def tokens(debate: Verify, seat: str, phase: str, round: int) -> int:
         return estimate_tokens(debate.brief(Due(seat, phase, round, Access.RUN)).prompt)
 

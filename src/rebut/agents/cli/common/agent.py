@@ -1,63 +1,27 @@
-"""What all agent CLIs share: one process for each turn, the brief on stdin, and JSON lines on stdout."""
+"""An agent CLI in its own headless mode: the brief on stdin, and JSON lines on stdout."""
 
 import json
 import os
-import re
 import shutil
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rebut.agents.base import Agent, Binding, Reply
+from rebut.agents.base import Binding
 from rebut.agents.cli import unmarked
-from rebut.agents.conversation import parts_seen
-from rebut.agents.redaction import redacted
+from rebut.agents.programs import Outcome, Place, ProgramAgent, Session, last_words, priced
 from rebut.core.access import Access
-from rebut.core.answers import Answer
 from rebut.core.brief import Brief
 from rebut.core.events import UNKNOWN_MODEL, Usage
-from rebut.errors import AgentError, InputError
-from rebut.sandbox import Completed, Program, Workspace
+from rebut.errors import InputError
+from rebut.sandbox import Program, Workspace
 
 Event = Mapping[str, Any]
-
-_NO_LOGIN = re.compile(
-    r"\b40[13]\b|unauthori[sz]ed|not logged in|/login|auth method|authenticat|api[ _-]?key", re.IGNORECASE
-)
-_REFUSED = re.compile(r"\b(status|error:?) 40[024]\b|invalid_request_error", re.IGNORECASE)
-_NOISE = re.compile(r"\x1b\[[0-9;]*m|^(warning:|\s+at ).*", re.IGNORECASE | re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Place:
-    """`~/folder/inside`, or `$moved_by/inside` where that variable is set."""
-
-    folder: str
-    moved_by: str = ""
-    inside: str = ""
-
-    @property
-    def usual(self) -> Path:
-        return Path.home() / self.folder / self.inside
-
-    @property
-    def path(self) -> Path:
-        moved = os.environ.get(self.moved_by)
-        return Path(moved, self.inside) if moved else self.usual
-
-
-@dataclass(frozen=True)
-class Session:
-    """A conversation that the CLI keeps."""
-
-    id: str
-    brief: Brief
-    """The last brief that it answered."""
-    usage: Usage
-    """What it has used so far. Some CLIs report totals, from which this is subtracted."""
+Request = tuple[str, Usage]
+"""One request to a model: the model's name, and the tokens."""
 
 
 @dataclass(frozen=True)
@@ -84,18 +48,7 @@ class Call:
         return str(self.folder / name)
 
 
-@dataclass
-class Outcome:
-    """What a CLI's events say."""
-
-    session: str | None = None
-    answer: Answer = ""
-    usage: Usage = field(default_factory=Usage)
-    model: str | None = None
-    fault: str = ""
-
-
-class AgentCli(Agent):
+class AgentCli(ProgramAgent):
     package: ClassVar[str]
     """On npm."""
     login: ClassVar[str]
@@ -104,21 +57,25 @@ class AgentCli(Agent):
     """The folders and files that hold its login."""
     host_marks: ClassVar[tuple[str, ...]]
     """The variables that it sets for the commands that it runs. It always sets the first."""
-    provider: ClassVar[str] = ""
-    """The provider of its models, if it has only one."""
-    room = 100_000
+    efforts: ClassVar[Sequence[str]] = ()
+    """The levels of reasoning effort that it takes."""
+    billed_key: ClassVar[str] = ""
+    """The variable of a key that it prefers to the user's subscription."""
 
     def __init__(self, binding: Binding) -> None:
-        self.name = self.harness = binding.kind
+        super().__init__(binding.kind, binding)
+        binding.require_effort(self.name, self.efforts)
         if not shutil.which(self.name):
             raise InputError(
                 f"{self.name} is not on the PATH. Install it with `npm install -g {self.package}`, "
                 "or choose another --agent."
             )
         self.model = binding.argument or UNKNOWN_MODEL
-        self.room = binding.context // 2 if binding.context else self.room
         self._model_flag = [f"--model={binding.argument}"] if binding.argument else []
-        self._session: Session | None = None
+        if os.environ.get(self.billed_key):
+            self.notice = (
+                f"{self.billed_key} is set, so {self.name} bills that key. Unset it to use a subscription."
+            )
 
     @abstractmethod
     async def program(self, call: Call) -> Program:
@@ -127,21 +84,10 @@ class AgentCli(Agent):
     @abstractmethod
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome: ...
 
-    async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
-        # A call that fails or is cancelled leaves the conversation in an unknown state.
-        session, self._session = self._session, None
-        if session and (seen := parts_seen(session.brief, brief)):
-            outcome = await self._call(brief, seen, session, workspace)
-            if not outcome.fault:
-                return self._reply(outcome, brief, session.usage)
-            if outcome.session and (error := self._error(outcome.fault)).retry:
-                raise error
-        outcome = await self._call(brief, 0, None, workspace)
-        if outcome.fault:
-            raise self._error(outcome.fault)
-        return self._reply(outcome, brief, Usage())
+    def login_advice(self, cause: str) -> str:
+        return f"Run `{self.login}`."
 
-    async def _call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:
+    async def call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:
         async with AsyncExitStack() as stack:
             folder = stack.enter_context(workspace.private_folder())
             call = Call(brief.prompt_after(seen), brief.schema, workspace, session, folder, stack)
@@ -150,52 +96,36 @@ class AgentCli(Agent):
                 replace(program, env={**unmarked(), **program.env}, readable=[*program.readable, folder])
             )
         try:
-            outcome = self.outcome(list(_events(done.stdout)), call)
+            outcome = self.outcome(list(json_lines(done.stdout.split("\n"))), call)
         except (LookupError, TypeError, ValueError, AttributeError):
             outcome = Outcome(fault=f"its output has an unknown shape; update {self.package} and rebut")
         if not outcome.fault and (done.status or not outcome.answer):
-            outcome.fault = last_words(done)
-        self._unreported += _priced(outcome.usage, outcome.model or self.model)
+            outcome.fault = last_words(done.stderr) or f"it gave no answer, and exit status {done.status}"
         return outcome
 
-    def _reply(self, outcome: Outcome, brief: Brief, before: Usage) -> Reply:
-        if outcome.session:
-            self._session = Session(outcome.session, brief, before + outcome.usage)
-        return Reply(outcome.answer, self.take_unreported(), outcome.model)
 
-    def _error(self, fault: str) -> AgentError:
-        cause = redacted(fault)
-        if _NO_LOGIN.search(cause) and "429" not in cause:
-            return AgentError(f"{self.name} is not logged in ({cause}). Run `{self.login}`.")
-        advice = f"See whether `{self.name}` works by itself, and is up to date."
-        return AgentError(f"{self.name} failed ({cause}). {advice}", retry=not _REFUSED.search(cause))
-
-
-def last_words(done: Completed) -> str:
-    lines = [line for line in _NOISE.sub("", done.stderr).splitlines() if line.strip()]
-    errors = [line for line in lines if "error" in line.lower()]
-    return " ".join(errors[:2] or lines[-2:]) or f"it gave no answer, and exit status {done.status}"
-
-
-def _priced(usage: Usage, model: str) -> Usage:
-    """Where a CLI gives no cost: what its tokens would cost at the provider's list prices."""
-    if usage.cost is not None or not usage.tokens:
-        return usage
-    import genai_prices
-
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        cache_read_tokens=usage.cached_tokens,
-        output_tokens=usage.output_tokens,
-    )
-    try:
-        return usage.model_copy(update={"cost": float(genai_prices.calc_price(tokens, model).total_price)})
-    except (LookupError, ValueError):
-        return usage
-
-
-def _events(stdout: str) -> Iterator[Event]:
-    for line in stdout.split("\n"):
+def json_lines(lines: Iterable[str | bytes]) -> Iterator[Event]:
+    for line in lines:
         with suppress(ValueError):
             if isinstance(event := json.loads(line), dict):
                 yield event
+
+
+def saved_events(folder: Path, glob: str, *words: bytes) -> Iterator[Event]:
+    """From a conversation that a CLI saved, the events that hold one of `words`."""
+    for file in sorted(folder.glob(glob)):
+        with suppress(OSError), file.open("rb") as lines:
+            yield from json_lines(line for line in lines if any(word in line for word in words))
+
+
+def by_request(total: Usage, requests: Sequence[Request]) -> Usage:
+    """A turn's `total`, priced from the last of its conversation's requests, where they add up to it.
+
+    A request above a certain length has a higher rate, so the total must not be priced as one request.
+    """
+    turn = Usage()
+    for model, usage in reversed(requests):
+        turn += priced(usage, model)
+        if turn.input_tokens == total.input_tokens:
+            return total.model_copy(update={"calls": turn.calls, "cost": turn.cost})
+    return total

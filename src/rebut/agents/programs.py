@@ -1,0 +1,149 @@
+"""What agent CLIs and ACP agents share: one process for each turn, and a conversation that it resumes."""
+
+import os
+import re
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rebut.agents.base import Agent, Binding, Busy, NotLoggedIn, Reply
+from rebut.agents.conversation import parts_seen
+from rebut.agents.prices import list_price
+from rebut.agents.redaction import redacted
+from rebut.core.answers import Answer
+from rebut.core.brief import Brief
+from rebut.core.events import Usage
+from rebut.errors import AgentError
+from rebut.sandbox import Workspace
+
+# These programs pass on a provider's failure only in words.
+_USED_UP = re.compile(
+    r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|monthly|spend\w*) (limit|quota)"
+    r"|insufficient[ _](quota|balance|credits)|credit balance|out of credits|TerminalQuotaError"
+    r"|quota exceeded\. check your plan|exceeded your current quota(?!.*retry in)"
+    r"|quota will reset after \d+h",
+    re.IGNORECASE,
+)
+_BUSY = re.compile(
+    r"\b(429|503|529)\b|overloaded|rate[ _]limit|too many requests|high demand|at capacity", re.IGNORECASE
+)
+_NO_LOGIN = re.compile(
+    r"\b40[13]\b|unauthori[sz]ed|not logged in|/login|auth method|authenticat|api[ _-]?key|IneligibleTier",
+    re.IGNORECASE,
+)
+_REFUSED = re.compile(r"\b(status|error:?) 40[024]\b|invalid_request_error", re.IGNORECASE)
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|^(warning:|\s+at ).*", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Place:
+    """`~/folder/inside`, or `$moved_by/inside` where that variable is set."""
+
+    folder: str
+    moved_by: str = ""
+    inside: str = ""
+
+    @property
+    def usual(self) -> Path:
+        return Path.home() / self.folder / self.inside
+
+    @property
+    def path(self) -> Path:
+        moved = os.environ.get(self.moved_by)
+        return Path(moved, self.inside) if moved else self.usual
+
+
+@dataclass(frozen=True)
+class Session:
+    """A conversation that the program keeps."""
+
+    id: str
+    brief: Brief
+    """The last brief that it answered."""
+    usage: Usage
+    """What it has used so far. Some programs report totals, from which this is subtracted."""
+
+
+@dataclass
+class Outcome:
+    """What one process said."""
+
+    session: str | None = None
+    """None if the conversation cannot be resumed."""
+    answer: Answer = ""
+    usage: Usage = field(default_factory=Usage)
+    model: str | None = None
+    fault: str = ""
+
+
+class ProgramAgent(Agent):
+    room = 100_000
+    has_tools = True
+
+    def __init__(self, name: str, binding: Binding) -> None:
+        self.name = self.harness = name
+        self.room = binding.context // 2 if binding.context else self.room
+        self._effort = binding.reasoning_effort
+        self._session: Session | None = None
+
+    @abstractmethod
+    async def call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:
+        """Run the program once. It has `seen` so many of the brief's parts in `session`."""
+
+    @abstractmethod
+    def login_advice(self, cause: str) -> str: ...
+
+    async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
+        # A call that fails or is cancelled leaves the conversation in an unknown state.
+        session, self._session = self._session, None
+        if session and (seen := parts_seen(session.brief, brief)):
+            outcome = self._counted(await self.call(brief, seen, session, workspace))
+            if not outcome.fault:
+                return self._reply(outcome, brief, session.usage)
+            if outcome.session and ((error := self._error(outcome.fault)).retry or is_used_up(outcome.fault)):
+                raise error
+        outcome = self._counted(await self.call(brief, 0, None, workspace))
+        if outcome.fault:
+            raise self._error(outcome.fault)
+        return self._reply(outcome, brief, Usage())
+
+    def _counted(self, outcome: Outcome) -> Outcome:
+        self._unreported += priced(outcome.usage, outcome.model or self.model)
+        return outcome
+
+    def _reply(self, outcome: Outcome, brief: Brief, before: Usage) -> Reply:
+        if outcome.session:
+            self._session = Session(outcome.session, brief, before + outcome.usage)
+        return Reply(outcome.answer, self.take_unreported(), outcome.model)
+
+    def _error(self, fault: str) -> AgentError:
+        cause = redacted(fault)
+        if is_used_up(cause):
+            return AgentError(
+                f"{self.name} has used up its quota ({cause}). Wait for its reset, or use another --agent."
+            )
+        if _BUSY.search(cause):
+            return Busy(f"{self.name} is overloaded or limited ({cause}).")
+        if _NO_LOGIN.search(cause):
+            return NotLoggedIn(f"{self.name} is not logged in ({cause}). {self.login_advice(cause)}")
+        advice = f"See whether `{self.name}` works by itself, and is up to date."
+        return AgentError(f"{self.name} failed ({cause}). {advice}", retry=not _REFUSED.search(cause))
+
+
+def is_used_up(cause: str) -> bool:
+    """Whether a failure lasts until a quota resets or is paid for."""
+    return bool(_USED_UP.search(cause))
+
+
+def priced(usage: Usage, model: str) -> Usage:
+    """Where a program gives no cost: what its tokens would cost at list prices."""
+    if usage.cost is not None or not usage.tokens:
+        return usage
+    return usage.model_copy(update={"cost": list_price(usage, model)})
+
+
+def last_words(stderr: str) -> str:
+    """The lines most likely to say why a program failed."""
+    lines = [line for line in _NOISE.sub("", stderr).splitlines() if line.strip()]
+    errors = [line for line in lines if "error" in line.lower()]
+    return " ".join(errors[:2] or lines[-2:])
