@@ -18,7 +18,7 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("project")
 parser.add_argument("id")
 parser.add_argument("--dark", action="store_true")
-parser.add_argument("--height", type=int, default=1080)
+parser.add_argument("--height", type=int, default=1125)
 parser.add_argument("--output", type=Path, default=Path(__file__).with_suffix(".png"))
 options = parser.parse_args()
 
