@@ -65,7 +65,7 @@ def test_a_wrong_guess_accuses_nobody(review):
 
 def test_nothing_found_is_attacked_from_where_the_checks_stopped(review):
     model = Small(USUAL, later=[CLAMPED])
-    assert verdict(review({"shop.py": BUGGY}, model)) == RISKY
+    assert verdict(review({"shop.py": BUGGY}, model, effort="thorough")) == RISKY
     [attack] = [text for phase, _, text in model.asked if phase == "challenge"]
     assert USUAL in attack
 
