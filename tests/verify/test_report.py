@@ -51,7 +51,7 @@ def test_json_is_one_object_and_waiving_turns_it_safe(agent, tmp_path):
     common = {"id", "format", "status", "outcome", "record", "turns", "seats", "usage"}
     assert ran.json.keys() >= common | {"confidence", "decided_by", "findings"}
     assert ran.json["findings"][0].keys() >= {"id", "claim", "severity", "standing", "evidence"}
-    assert json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"][0]["ruleId"] == "proven"
+    assert json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"][0]["level"] == "error"
     assert rebut("waive", ran.json["id"], "F1", "--reason", "Known.", "--json").json["outcome"] == "SAFE"
 
 

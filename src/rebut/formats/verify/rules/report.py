@@ -51,7 +51,7 @@ def records(verify: VerifyState) -> dict[str, str]:
             result |= {"early": True, "reason": "unanimous_signoff", "signoffs": signoffs}
         extras = {
             "report.md": render("verify/report.md", **_values(verify)) + "\n",
-            SARIF_FILE: document(sarif(verify, [fault.cases for fault in verify.found])),
+            SARIF_FILE: document(sarif(verify)),
             **dict(_reproductions(verify)),
         }
     lines = [

@@ -1,16 +1,20 @@
-"""The findings as SARIF 2.1.0, for code scanning."""
+"""The findings as SARIF 2.1.0, for code scanning.
 
-from collections.abc import Sequence
+Code scanning knows an alert by its rule and its `primaryLocationLineHash`. Neither may change with a fault's
+standing, severity or line, or each push would close its alert and open another.
+"""
+
 from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
 
 from rebut.core.evidence import Quote
 from rebut.core.quoting import one_line
-from rebut.formats.verify.rules.cases import Case
+from rebut.formats.verify.rules.merging import Fault
 from rebut.formats.verify.rules.state import VerifyState
 
-_RULES = {
+_RULE = {"id": "fault", "shortDescription": {"text": "A fault that rebut's reviewers found"}}
+_STANDINGS = {
     "proven": ("error", "The engine reproduced this fault."),
     "upheld": ("error", "The debaters upheld this fault, but no run proves it."),
     "unresolved": ("warning", "The debaters could not settle this finding."),
@@ -19,31 +23,31 @@ _RULES = {
 }
 
 
-def sarif(verify: VerifyState, groups: Sequence[Sequence[Case]]) -> dict[str, Any]:
-    rules = [
-        {"id": standing, "shortDescription": {"text": text}, "defaultConfiguration": {"level": level}}
-        for standing, (level, text) in _RULES.items()
-    ]
+def sarif(verify: VerifyState) -> dict[str, Any]:
     gaps = [{"level": "warning", "message": _message(gap)} for gap in verify.gaps]
     run = {
-        "tool": {"driver": {"name": "rebut", "rules": rules}},
+        "tool": {"driver": {"name": "rebut", "rules": [_RULE]}},
         "invocations": [{"executionSuccessful": not gaps, "toolExecutionNotifications": gaps}],
-        "results": [_result(group[0]) for group in groups if group[0].standing in _RULES],
+        "results": [_result(fault) for fault in verify.found if fault.standing in _STANDINGS],
         "properties": {"verdict": verify.computed.outcome, "confidence": verify.computed.confidence},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
 
 
-def _result(case: Case) -> dict[str, Any]:
-    finding = case.finding
+def _result(fault: Fault) -> dict[str, Any]:
+    case, finding = fault.lead, fault.lead.finding
+    level, meaning = _STANDINGS[fault.standing]
     place = f"{finding.accused.path}\n{one_line(finding.accused.text)}"
     result = {
-        "ruleId": case.standing,
-        "level": _RULES[case.standing][0] if finding.counts else "note",
-        "message": _message(finding.claim),
+        "ruleId": _RULE["id"],
+        "level": level if fault.counts else "note",
+        "message": _message(f"{case.claim} ({meaning})"),
         "locations": [_location(finding.accused)],
-        "partialFingerprints": {"accused/v1": sha256(place.encode()).hexdigest()[:32]},
-        "properties": {"id": case.id, "severity": finding.severity},
+        "partialFingerprints": {
+            "primaryLocationLineHash": f"{fault.oldest.fingerprint}:1",
+            "accused/v1": sha256(place.encode()).hexdigest()[:32],
+        },
+        "properties": {"id": fault.id, "severity": fault.severity, "standing": fault.standing},
     }
     if isinstance(finding.violates, Quote):
         result["relatedLocations"] = [_location(finding.violates) | {"message": _message("The requirement.")}]
