@@ -51,7 +51,8 @@ def suggestion(finding: Finding) -> Suggestion | None:
         start, stop = (start - 1, stop) if start else (start, stop + 1)
     old = [line.old for line in lines[start:stop] if line.old]
     new = tuple(line.text for line in lines[start:stop] if line.kind != "removed")
-    return Suggestion(range(old[0], old[-1] + 1), new) if old else None
+    # A forge would take one blank line for none.
+    return Suggestion(range(old[0], old[-1] + 1), new) if old and new != ("",) else None
 
 
 def fault(finding: Finding, *, suggested: bool = False) -> str:
