@@ -1,0 +1,74 @@
+"""`outputs.py RESULTS MEMORY` hands what the Action's verify left in the folder RESULTS to the job.
+
+That is the log, the job's summary, the step's outputs and, if MEMORY names a file, the next push's proofs.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import rebut
+from rebut.core.quoting import block, clipped, printable
+
+_SUMMARY_CHARS = 200_000
+"""A summary may hold 1 MiB."""
+
+
+def finished(results: Path, result: dict, memory: str) -> None:
+    archive = Path(result["record"])
+    print(printable(rebut.show(result["id"]).conclusion))
+    summarize((archive / "report.md").read_text(encoding="utf-8"))
+    outputs = {
+        "id": result["id"],
+        "verdict": result["outcome"],
+        "result": results / "result.json",
+        "sarif": results / "findings.sarif",
+        "alerts": alerts(results / "findings.sarif"),
+    }
+    if memory:
+        Path(memory).parent.mkdir(exist_ok=True)
+        shutil.copyfile(archive / "result.json", memory)
+        outputs["remembered"] = "true"
+    append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
+
+
+def unfinished(results: Path, result: dict) -> None:
+    progress = (results / "progress").read_text(encoding="utf-8", errors="replace").splitlines()[-20:]
+    reason = result.get("reason") or ""
+    print(printable(reason))
+    summarize("# rebut did not finish\n\n" + block("\n".join([*progress, reason])))
+
+
+def alerts(findings: Path) -> Path:
+    """Code scanning ignores suppressions, so a waived finding must be left out to close its alert."""
+    sarif = json.loads(findings.read_bytes())
+    for run in sarif["runs"]:
+        run["results"] = [result for result in run["results"] if "suppressions" not in result]
+    file = findings.with_name("alerts.sarif")
+    file.write_text(json.dumps(sarif), encoding="utf-8")
+    return file
+
+
+def summarize(markdown: str) -> None:
+    # A cut could open a fence, so a report that is too long is shown as plain text.
+    text = markdown if len(markdown) <= _SUMMARY_CHARS else block(clipped(markdown, _SUMMARY_CHARS // 2))
+    append("GITHUB_STEP_SUMMARY", f"{text}\n")
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+def main(results: Path, memory: str) -> None:
+    result = json.loads((results / "result.json").read_bytes() or "{}")
+    if result.get("outcome"):
+        finished(results, result, memory)
+    else:
+        unfinished(results, result)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
