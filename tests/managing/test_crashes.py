@@ -65,7 +65,7 @@ def test_names_that_are_not_utf8_give_a_result(shop, verify):
     commit(shop, {f"{LATIN_1}.py": "x = 1\n"})
     status, output = in_shell('"$@"', verify)
     assert (status, "caf\\xe9.py" in output) == (3, True)
-    status, output = in_shell('"$@"', [*verify, "--guard", f"cat {LATIN_1}.py"])
+    status, output = in_shell('"$@"', [*verify, "shop.py", f"{LATIN_1}.py"])
     assert (status, "UTF-8" in output) == (2, True)
 
 

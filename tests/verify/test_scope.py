@@ -1,10 +1,22 @@
 """What is judged, what is left out, and what cannot be verified at all."""
 
+import json
 import shutil
 
 import pytest
 from support.checkouts import commit, contents, git, repository, write
-from support.reviews import BUGGY, FRAMING, NOTHING, SIGN_OFF, finding, quote, raises, review, seats, verdict
+from support.reviews import (
+    BUGGY,
+    FRAMING,
+    NOTHING,
+    SIGN_OFF,
+    finding,
+    quote,
+    raises,
+    review,
+    seats,
+    verdict,
+)
 
 import rebut
 
@@ -154,3 +166,71 @@ def test_bad_input_is_refused_before_a_debate_begins(asked, message):
     with pytest.raises(rebut.InputError, match=message):
         review(**asked)
     assert rebut.debates() == []
+
+
+def quiet_review(**asked):
+    """The result of a change in which nobody finds anything, and all that the seats were sent."""
+    agents = seats()
+    result = review(agents, **{"paths": (), "base": "main"} | asked)
+    return result, "\n".join(brief.prompt for agent in agents for brief in agent.briefs)
+
+
+def test_the_password_of_an_unlocked_repository_reaches_no_seat_and_no_run(shop):
+    git(shop, "config", "filter.git-crypt.clean", "base64")
+    commit(shop, {".gitattributes": "prod.yaml filter=git-crypt\n", "prod.yaml": "password: hunter2\n"})
+    write(shop, {"shop.py": BUGGY + "\n"})
+    result, sent = quiet_review(guards=["test ! -s prod.yaml"])
+    assert (result.outcome, result.details["scope"], omitted(result)) == ("SAFE", ["shop.py"], {})
+    assert "hunter2" not in sent
+
+
+def test_renames_are_shown_as_renames(shop):
+    commit(shop, {f"old/{number}.py": f"unchanged_{number} = 1\n" * 500 for number in range(20)})
+    git(shop, "mv", "old", "new")
+    result, sent = quiet_review()
+    assert (result.outcome, len(result.details["scope"])) == ("SAFE", 20)
+    assert "rename from old/19.py" in sent
+    assert "unchanged_" not in sent
+
+
+def test_a_notebooks_code_reaches_the_seats_and_its_output_does_not(shop):
+    cell = {"outputs": [{"text": [f"row {n}\n" for n in range(5_000)]}], "source": ["total([1], 5)"]}
+    write(shop, {"report.ipynb": json.dumps({"cells": [cell]}, indent=1)})
+    result, sent = quiet_review()
+    assert (result.outcome, "total([1], 5)" in sent, "row 7" in sent) == ("SAFE", True, False)
+    assert sent.count("[machine output]") < 20
+
+
+def test_excluded_files_reach_no_seat(shop):
+    write(shop, {"shop.py": BUGGY + "\n", "vendor/x.py": "vendored = 1\n"})
+    result, sent = quiet_review(exclude=["vendor"])
+    assert (omitted(result), "vendored" in sent) == ({"vendor/x.py": "excluded"}, False)
+
+
+def test_an_edit_inside_a_submodule_is_never_safe(shop, tmp_path):
+    git(shop, "submodule", "add", str(repository(tmp_path / "library", {"a.py": "1\n"})), "library")
+    commit(shop, {})
+    write(shop, {"library/a.py": "2\n", "shop.py": BUGGY + "\n"})
+    assert quiet_review()[0].outcome == "NEEDS_HUMAN"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"huge.py": "x = 1\n" * 200_000}, {"uv.lock": "<<<<<<< HEAD\n"}, {"a.js": b"\1\2\3" * 99}],
+    ids=lambda files: next(iter(files)),
+)
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_change_of_which_nothing_can_be_read_is_no_pass(shop, files, staged):
+    git(write(shop, files), "add", "--all")
+    try:
+        assert quiet_review(staged=staged)[0].exit_status != 0
+    except rebut.InputError as refusal:
+        assert next(iter(files)) in str(refusal)
+
+
+def test_a_report_on_one_folder_says_what_it_left_out(shop):
+    commit(shop, {"api/a.py": "a = 1\n"})
+    write(shop, {"api/a.py": "a = 2\n", "shop.py": BUGGY + "\n"})
+    assert "Changes outside it are left out: shop.py" in " ".join(
+        quiet_review(root=shop / "api")[0].text.split()
+    )
