@@ -45,8 +45,14 @@ def test_a_finding_is_under_its_line_with_what_its_run_printed_on_each_version(p
 
     tab.goto(page.url(id))
 
-    expect(tab.locator("#change .diff:has(+ * > #F1) > :last-child")).to_have_text("3 return sum(prices) - discount")
-    for version, text in (("On the change", "total -4"), ("On the base", "total 0"), ("With the fix", "total 0")):
+    expect(tab.locator("#change .diff:has(+ * > #F1) > :last-child")).to_have_text(
+        "3 return sum(prices) - discount"
+    )
+    for version, text in (
+        ("On the change", "total -4"),
+        ("On the base", "total 0"),
+        ("With the fix", "total 0"),
+    ):
         expect(tab.locator("#F1").get_by_label(version)).to_contain_text(text)
     expect(tab.locator("#F1 .versions .check")).to_have_text(["✗ fails", "✓ passes", "✓ passes"])
     expect(tab.locator("#F1 .fix .added")).to_contain_text("max(0, sum(prices) - discount)")
@@ -62,7 +68,9 @@ def test_a_fix_that_fails_is_not_offered(page, change, tab):
     expect(tab.locator("main")).not_to_contain_text("rebut fix")
 
 
-def test_a_finding_is_shown_on_a_removed_line_in_a_new_file_and_past_the_diffs_limit(page, project, change, tab):
+def test_a_finding_is_shown_on_a_removed_line_in_a_new_file_and_past_the_diffs_limit(
+    page, project, change, tab
+):
     checkouts.write(project, {"données.txt": "".join(f"Row {n}.\n" for n in range(1, 2101))})
     quotes = [
         reviews.quote("max(0, sum(prices) - discount)"),

@@ -47,8 +47,8 @@ def running_options(command: F) -> F:
             "agents",
             metavar="A",
             multiple=True,
-            help="claude, codex, gemini, opencode, PROVIDER:MODEL, local, cmd:PROGRAM, open, or a slot. "
-            "Repeat it to fill the seats in order.",
+            help="claude, codex, gemini, opencode, PROVIDER:MODEL, local, cmd:PROGRAM, acp:PROGRAM, open, "
+            "or a slot. Repeat it to fill the seats in order.",
         ),
         click.option("--turn-timeout", type=float, metavar="S", help="Seconds for each turn (default 900)."),
         click.option(
