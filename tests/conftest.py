@@ -72,6 +72,14 @@ def plan(project):
     return path
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from support.postgres import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full size")
     parser.addoption("--seed", type=int, default=1, help="the seed of the fault tests")

@@ -6,7 +6,7 @@ An event is stored under its `stored_as` with its fields as JSON. Neither may be
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import SerializeAsAny
+from pydantic import Field, SerializeAsAny
 
 from rebut.core.model import Lower, Model
 
@@ -73,6 +73,8 @@ class Usage(Model):
 class Event(Model):
     at: datetime = datetime.fromtimestamp(0, UTC)
     """Local time with its offset, stamped by the mailbox."""
+    by: str = Field(default="", exclude_if=lambda name: not name)
+    """The token of whoever added it through a team's server."""
 
     moves: ClassVar[bool] = True
     """Whether this moves the debate on, which restarts the clock and rewrites the record."""

@@ -89,8 +89,10 @@ class Format(ABC):
 
     def module(self, name: str) -> ModuleType | None:
         """One of the folder's optional modules."""
-        path = f"{_PACKAGE}.{self.name}.{name}"
-        return import_module(path) if find_spec(path) else None
+        return import_module(f"{_PACKAGE}.{self.name}.{name}") if self.has_module(name) else None
+
+    def has_module(self, name: str) -> bool:
+        return find_spec(f"{_PACKAGE}.{self.name}.{name}") is not None
 
     def interview(self, debate: "Debate", due: "Due") -> "Interview | None":
         """How to get this turn from a model that is too small to write it whole."""

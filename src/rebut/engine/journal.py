@@ -25,12 +25,23 @@ Subscriber = Callable[[Debate, Sequence[Event]], None]
 _REMEMBERED = 512
 
 
+_clock: Callable[[], datetime] | None = None
+
+
 def now() -> datetime:
-    return datetime.now().astimezone()
+    return _clock() if _clock else datetime.now().astimezone()
+
+
+def use_clock(clock: Callable[[], datetime]) -> None:
+    """For a process whose deadlines must agree with those of other machines."""
+    global _clock
+    _clock = clock
 
 
 class Journal:
-    def __init__(self, root: Path, backend: Backend) -> None:
+    """`root` is None where the files that a debate quotes are on another machine."""
+
+    def __init__(self, root: Path | None, backend: Backend) -> None:
         self._root = root
         self._log, self._trees, self.notifier = backend.log, backend.trees, backend.notifier
         self._known: dict[str, tuple[Debate, Row]] = {}
@@ -97,7 +108,7 @@ class Journal:
         if not after.closed and isinstance(after.next, Closed):
             after = after.after(after.next.model_copy(update=stamp))
         if after.closed and not debate.closed and (paths := self._changed(after.frozen)):
-            after = after.after(FilesChanged(paths=paths, **stamp))
+            after = after.after(FilesChanged(paths=paths).model_copy(update=stamp))
         added = after.events[len(debate.events) :]
         if not added:
             return debate
@@ -112,9 +123,12 @@ class Journal:
         return after
 
     def _changed(self, frozen: Mapping[str, str]) -> tuple[str, ...]:
+        if not (root := self._root):
+            return ()
+
         def on_disk(path: str) -> str | None:
             with suppress(InputError):
-                return read_text(self._root / path)
+                return read_text(root / path)
             return None
 
         return tuple(path for path, text in frozen.items() if on_disk(path) != text)

@@ -19,7 +19,7 @@ from rebut.agents.config import load
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Joined, Resumed, Seat
 from rebut.engine.budget import Budget
-from rebut.engine.project import Project, Root
+from rebut.engine.project import Project, Root, has_server
 from rebut.engine.pruning import keep_small
 from rebut.engine.result import Result
 from rebut.engine.runner import Runner
@@ -95,14 +95,17 @@ class Launcher:
         before = before or {}
         fallbacks: tuple[str, ...] = ()
         if not values and not before.keys() >= set(names):
-            chosen, why = choosing.choose(self.config)
-            values, fallbacks = list(chosen), choosing.fallbacks(self.config)
-            self.watcher.note(f"Agents: {', '.join(chosen[: len(names)])} ({why}). --agent chooses others.")
+            values, fallbacks = list(self.default_agents(names)), choosing.fallbacks(self.config)
         for name, value in zip(names, cycle(values or [IN_PROCESS])):
             if name in before and not given:
                 self.reassign(before[name])
             else:
                 self.fill(Seat(name=name, fallbacks=fallbacks), value)
+
+    def default_agents(self, names: Sequence[str]) -> Sequence[str]:
+        chosen, why = choosing.choose(self.config)
+        self.watcher.note(f"Agents: {', '.join(chosen[: len(names)])} ({why}). --agent chooses others.")
+        return chosen
 
     def reassign(self, seat: Seat) -> None:
         if seat.agent == IN_PROCESS:
@@ -136,6 +139,10 @@ class Launcher:
             facts = {fact: getattr(agent, fact) for fact in FACTS}
             known = {fact: value for fact, value in facts.items() if value != getattr(Seat(name=name), fact)}
             self.seats[name] = self.seats[name].model_copy(update=known)
+
+    def shareable(self, tree: str, base: str | None) -> tuple[str, str | None]:
+        """The frozen code and its base, as whoever runs the debate may have them."""
+        return tree, base
 
     def joins(self, debate: Debate | None = None) -> list[Event]:
         """The events that seat this launcher's agents, where they are not seated already."""
@@ -194,4 +201,6 @@ def checked_id(id: str) -> str:
 
 def archive_folder(id: str) -> str:
     elsewhere = os.environ.get("MOAMCP_LOGS_DIR")
-    return str(Path(elsewhere, id).absolute()) if elsewhere else f"{STATE_FOLDER}/logs/{id}"
+    return (
+        str(Path(elsewhere, id).absolute()) if elsewhere and not has_server() else f"{STATE_FOLDER}/logs/{id}"
+    )

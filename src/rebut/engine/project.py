@@ -17,6 +17,7 @@ from rebut.store.summary import Summary
 
 if TYPE_CHECKING:
     from rebut.engine.mailbox import Mailbox
+    from rebut.store.remote.backend import Team
 
 Root = str | os.PathLike[str] | None
 
@@ -32,7 +33,9 @@ class Project:
         if root is not None and not Path(root).is_dir():
             raise InputError(f"{root} is not a folder. Name the project's root.")
         self.root = (Path(root) if root is not None else _find_root(near)).resolve()
-        self.backend = backend or local_backend(self.root)
+        self.team = _team_of(self.root) if not backend and has_server() else None
+        """The team's server, if REBUT_SERVER names one."""
+        self.backend = backend or (self.team.backend if self.team else local_backend(self.root))
         self.log, self.locks = self.backend.log, self.backend.leases
         self.shared_records: dict[str, SharedRecords] = {
             name: records for name, format in formats().items() if (records := format.shared_records(self))
@@ -54,6 +57,10 @@ class Project:
 
         journal = Journal(self.root, self.backend)
         journal.subscribe(partial(keep_record, self.root, journal))
+        if self.team:
+            from rebut.engine.remote import RemoteMailbox
+
+            return RemoteMailbox(self.root, journal, self.team)
         return Mailbox(self.root, journal)
 
     def find(self, id: str) -> Summary:
@@ -206,6 +213,18 @@ def show(id: str, *, root: Root = None) -> Result:
     """A debate as it stands. `id` may be any unique prefix."""
     with Project(root) as project:
         return project.result(id)
+
+
+def has_server() -> bool:
+    return bool(os.environ.get("REBUT_SERVER", "").strip())
+
+
+def _team_of(root: Path) -> "Team":
+    from rebut.store.remote.backend import Team
+    from rebut.store.remote.server import Server
+
+    shared = {name for name, format in formats().items() if format.has_module("team")}
+    return Team(root, local_backend(root), Server.from_environment(root), shared.__contains__)
 
 
 def _find_root(near: Path | None) -> Path:

@@ -63,6 +63,15 @@ class Listing:
         return {name: value for name, value in vars(self).items() if name != "details"} | self.details
 
 
+def signatures(debate: "Debate") -> list[dict[str, str]]:
+    """Who did what through a team's server."""
+    return [
+        {"action": action, "by": event.by, "at": event.at.isoformat(timespec="seconds")}
+        for event in debate.events
+        if event.by and (action := "opened" if event is debate.opened else event.stored_as.lower())
+    ]
+
+
 def result_of(debate: "Debate", status: Status, root: Path) -> Result:
     record = str(root / debate.record)
     end = debate.closed or debate.interruption
@@ -83,8 +92,9 @@ def result_of(debate: "Debate", status: Status, root: Path) -> Result:
             for name, seat in debate.seats.items()
         ],
         usage=debate.usage().model_dump(),
-        details=debate.details(),
+        details=debate.details() | ({"signed": signed} if (signed := signatures(debate)) else {}),
         transcript=[said.model_dump(mode="json", exclude={"digest"}) for said in debate.public_turns],
-        text=debate.transcript(record),
+        text="".join(f"{one['action'].capitalize()} by {one['by']}.\n\n" for one in signed)
+        + debate.transcript(record),
         conclusion=debate.conclusion(record),
     )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict, Unpack
 
 if TYPE_CHECKING:
@@ -40,8 +39,6 @@ class Query(TypedDict, total=False):
 
 class EventStore(Protocol):
     """Each debate's events, with a summary. Any thread may call it, and a write is durable on return."""
-
-    path: Path
 
     @property
     def writable(self) -> bool: ...

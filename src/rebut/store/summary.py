@@ -38,6 +38,10 @@ class Summary:
         known = cls.__dataclass_fields__.keys()
         return cls(**(stored if stored.keys() <= known else {name: stored[name] for name in known & stored}))
 
+    @property
+    def needs_runner(self) -> bool:
+        return bool(self.needs and not self.stopped and not self.outcome)
+
     def status(self, locks: Leased) -> Status:
         """Never stored: nothing stays "running" because a process died."""
         if self.outcome:

@@ -5,8 +5,9 @@ from typing import Unpack, cast
 
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Seat
-from rebut.engine.launcher import Launcher, Options
+from rebut.engine.launcher import Options
 from rebut.engine.project import Project, Root
+from rebut.engine.queued import launcher_for
 from rebut.engine.result import Result
 from rebut.engine.steering import require_reason
 from rebut.errors import InputError
@@ -23,8 +24,12 @@ def waive(id: str, finding: str, *, reason: str, false_alarm: bool = False, root
     with Project(root) as project:
         verify = verify_named(project, id)
         granted = verify.waivers(finding, reason, false_alarm=false_alarm)
+        # A server may refuse the waiver, and then the file must not have it.
+        if is_shared := bool(project.team and project.team.holds(verify.id)):
+            project.mailbox.change(verify.id, lambda latest: cast(Verify, latest).waive(granted))
         waiver_file.add(project, granted)
-        project.mailbox.change(verify.id, lambda latest: cast(Verify, latest).waive(granted))
+        if not is_shared:
+            project.mailbox.change(verify.id, lambda latest: cast(Verify, latest).waive(granted))
         return project.result(verify.id)
 
 
@@ -45,7 +50,7 @@ def dispute(id: str, finding: str, *, reason: str, **options: Unpack[Options]) -
         verify, finding = next(places, (named, finding))
         seats = verify.dispute(finding, reason).seats
         project.locks.let_runner_leave(verify.id)
-        with Launcher(project, options, config_tree=verify.config_tree) as launcher:
+        with launcher_for(project, options, config_tree=verify.config_tree, id=verify.id) as launcher:
             if verify is not named:
                 launcher.watcher.note(f"{verify.id} has followed {named.id}, so the dispute is heard there.")
             launcher.assign(seats, _last_seats(project, verify))

@@ -8,8 +8,9 @@ from rebut.checks.scope import read_scope
 from rebut.core.code import Guard
 from rebut.core.events import Decided
 from rebut.core.scope import ReadScope
-from rebut.engine.launcher import Launcher, Options, archive_folder, new_id
+from rebut.engine.launcher import Options, archive_folder, new_id
 from rebut.engine.project import Project
+from rebut.engine.queued import launcher_for
 from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.verify import following, waiver_file
@@ -31,7 +32,9 @@ def recheck(id: str | None = None, *, guards: Sequence[str] = (), **options: Unp
         earlier = following.successors(project, named)
         last = earlier[0]
         code = _code_now(trees, last)
-        with Launcher(project, options, config_tree=code.base) as launcher:
+        with launcher_for(project, options, config_tree=code.base) as launcher:
+            tree, base = launcher.shareable(code.tree, code.base)
+            code = replace(code, tree=tree, base=base)
             paths = last.opened.paths or (() if last.base else tuple(last.files))
             scope = read_scope(trees, ReadScope(code.tree, code.base, paths, exclude=last.opened.exclude))
             memory = following.remembered(project, earlier, Memory(), trees, code.tree)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Unpack, cast
 
 from rebut.core.code import Guard
 from rebut.core.scope import ReadScope
 from rebut.engine.launcher import Launcher, Options, archive_folder, checked_id, new_id
 from rebut.engine.project import Project
+from rebut.engine.queued import launcher_for
 from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.verify import following, waiver_file
@@ -85,8 +86,9 @@ def _launching(request: Request, options: Options) -> Iterator[tuple[Launcher, T
         trees.refuse_tracked_state()
         request.paths_in(project.root)
         code = find_code(trees, request)
-        with Launcher(project, options, config_tree=code.base) as launcher:
-            yield launcher, trees, code
+        with launcher_for(project, options, config_tree=code.base) as launcher:
+            tree, base = launcher.shareable(code.tree, code.base)
+            yield launcher, trees, replace(code, tree=tree, base=base)
 
 
 def _opening(request: Request, launcher: Launcher, trees: Trees, code: Code, *, prepare: bool) -> Verify:

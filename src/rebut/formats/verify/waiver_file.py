@@ -23,15 +23,18 @@ _HEADER = (
 def in_force(project: Project, trees: Trees, tree: str, base: str | None) -> list[Waiver]:
     """A change cannot excuse itself: a waiver is the base's, or granted here. Deleting one revokes it."""
     on_disk = _parse(_on_disk(project))
+    # A team's log holds only what a person with the right to decide has granted, often with no checkout.
+    shared = _granted(project) if project.team else []
     if base is None:
-        return on_disk
+        return [*on_disk, *(waiver for waiver in shared if waiver not in on_disk)]
     then, now = (_parse(as_text(trees.read(side, FILE_NAME) or b"", FILE_NAME)) for side in (base, tree))
-    local = (project.mailbox.look(summary.id) for summary in project.log.find(format="verify", flag="waived"))
-    granted = [event.waiver for debate in local for event in debate.every(Waived)] if on_disk else []
-    return [
-        *(waiver for waiver in then if waiver in now),
-        *(waiver for waiver in granted if waiver in on_disk),
-    ]
+    local = _granted(project) if on_disk and not project.team else []
+    return [*(waiver for waiver in then if waiver in now), *(w for w in local if w in on_disk), *shared]
+
+
+def _granted(project: Project) -> list[Waiver]:
+    waiving = (project.mailbox.look(found.id) for found in project.log.find(format="verify", flag="waived"))
+    return [event.waiver for debate in waiving for event in debate.every(Waived)]
 
 
 def add(project: Project, waivers: list[Waiver]) -> None:

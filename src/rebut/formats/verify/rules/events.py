@@ -106,4 +106,3 @@ class Disputed(Event):
     reason: str
     seats: tuple[str, ...]
     round: int
-    by: str = ""

@@ -1,0 +1,1 @@
+"""What `rebut serve` serves: a team's API and its page."""
