@@ -14,7 +14,9 @@ from support.reviews import (
     quote,
     raises,
     review,
+    run,
     seats,
+    standings,
     verdict,
 )
 
@@ -191,6 +193,28 @@ def test_renames_are_shown_as_renames(shop):
     assert (result.outcome, len(result.details["scope"])) == ("SAFE", 20)
     assert "rename from old/19.py" in sent
     assert "unchanged_" not in sent
+
+
+def test_an_old_bug_is_not_blamed_on_a_rename(shop):
+    git(shop, "mv", "shop.py", "till.py")
+    proof = run("from till import total\nassert total([1], 5) == 0, 'negative'\n", "negative")
+    promise = quote("It is never below zero.", 2, "till.py")
+    found = finding(proof, accused=quote(path="till.py"), violates=promise)
+    agents = seats(con=[raises(found), SIGN_OFF])
+    result = review(agents, paths=(), base="main")
+    assert (result.outcome, standings(result)) == ("SAFE", {"F1": "preexisting"})
+
+
+def test_a_bug_that_a_rename_brings_is_blamed_on_it(shop):
+    commit(
+        shop, {"a/rate.py": "RATE = 1\n", "a/tax.py": "from .rate import RATE\n", "b/rate.py": "RATE = 0\n"}
+    )
+    git(shop, "mv", "a/tax.py", "b/tax.py")
+    line = quote("from .rate import RATE", 1, "b/tax.py")
+    found = finding(
+        run("from b.tax import RATE\nassert RATE, 'no tax'\n", "no tax"), accused=line, violates=line
+    )
+    assert review(seats(con=[raises(found), SIGN_OFF]), paths=(), base="main").outcome == "RISKY"
 
 
 def test_a_notebooks_code_reaches_the_seats_and_its_output_does_not(shop):

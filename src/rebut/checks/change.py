@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher, unified_diff
 from functools import cache, cached_property
 
-from rebut.core.evidence import Finding, Quote
+from rebut.core.evidence import Finding, Quote, Run
 from rebut.core.kinds import kind_of
 from rebut.core.replacements import applied, why_not
 from rebut.errors import InputError
@@ -35,6 +35,26 @@ class Change:
     def renames(self) -> dict[str, str]:
         """The base's path of each file that moved."""
         return self.trees.renames(self.base, self.tree) if self.base else {}
+
+    def with_old_names(self, run: Run) -> Run:
+        """A run as it would have been written for the base, where the files that it names have moved."""
+        names: dict[str, str] = {}
+        for new, old in self.renames.items():
+            bare_new, bare_old = (posixpath.splitext(path)[0] for path in (new, old))
+            # As a path, and as a module, whose name may leave out the first folder.
+            names |= {new: old, bare_new: bare_old, bare_new.replace("/", "."): bare_old.replace("/", ".")}
+            if "/" in new and new.partition("/")[0] == old.partition("/")[0]:
+                inner_new, inner_old = (path.split("/")[1:] for path in (bare_new, bare_old))
+                names.setdefault(".".join(inner_new), ".".join(inner_old))
+        if not names:
+            return run
+        name = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\w)")
+
+        def renamed(text: str) -> str:
+            return name.sub(lambda found: names[found[0]], text)
+
+        files = {path: renamed(text) for path, text in run.files.items()}
+        return run.model_copy(update={"command": renamed(run.command), "files": files})
 
     def line_now(self, path: str, base_line: int) -> int:
         """Where a line of the base is, or was before it was removed."""

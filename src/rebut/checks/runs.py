@@ -86,6 +86,10 @@ class RunChecker:
             found["control"] = "fix" if trial.result == "verified" else None
         if base := self.change.base:
             done = await self.attempt(run, base)
+            if done.status != 0 and (earlier := self.change.with_old_names(run)) != run:
+                # Only a like failure counts: the new names may also have meant something else.
+                again = await self.attempt(earlier, base)
+                done = again if shown <= failure(run, again) else done
             on_base = "passes" if done.status == 0 else "same" if shown <= failure(run, done) else "differs"
             found |= {"on_base": on_base, "base_output": self._kept(done)}
             stand_ins = self.change.on_base(finding.accused.path)
