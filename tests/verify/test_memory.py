@@ -155,6 +155,14 @@ def test_a_run_that_breaks_in_another_way_is_stale_until_a_seat_looks_again(shop
     assert (result.outcome, found(result, "since")) == (outcome, [("stale",)])
 
 
+def test_code_that_was_fixed_can_be_renamed(shop):
+    pushed(PROOF)
+    commit(shop, {"shop.py": CORRECT + "# Clamped.\n"})
+    assert state(rebut.recheck()) == FIXED
+    commit(shop, {"shop.py": CORRECT.replace("total", "sum_up")})
+    assert [state(rebut.recheck()) for _ in range(2)] == [FIXED, ("SAFE", [])]
+
+
 def test_a_run_that_passes_without_the_code_is_not_fixed(shop):
     pushed(PROOF)
     commit(shop, {"shop/__init__.py": "total = lambda *_: 0\n"})

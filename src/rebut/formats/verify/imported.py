@@ -61,6 +61,7 @@ def _earlier(found: dict[str, Any]) -> Earlier | None:
         else "unresolved",
         fingerprint=one_line(found.get("fingerprint") or found["id"])[:64],
         found_by=tuple(one_line(seat)[:40] for seat in found.get("found_by", ())[:20]),
+        was_fixed=found["standing"] == "settled",
         code_changed=found.get("since") == "stale",
         is_pending=not is_judged and found["standing"] != "settled",
     )

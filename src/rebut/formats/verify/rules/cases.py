@@ -71,6 +71,9 @@ class Case:
     def since(self) -> Since:
         if not (self.earlier and self.rerun):
             return "new"
+        # Code that was fixed may be renamed or deleted. Only the same failure brings the fault back.
+        if self.earlier.was_fixed and self.rerun.since == "stale":
+            return "fixed"
         has_run = any(isinstance(item, Run) for item in self.earlier.finding.evidence)
         return "stale" if self.earlier.code_changed and not has_run else self.rerun.since
 

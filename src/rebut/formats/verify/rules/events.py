@@ -39,6 +39,7 @@ class Earlier(Model):
     found_by: tuple[str, ...] = ()
     code_changed: bool = False
     """Since a seat last judged the accused code. This matters only for a finding with no run."""
+    was_fixed: bool = False
     is_pending: bool = False
     """It is unresolved only because its hearing was cut short, so the seats go on with it."""
     refuted: Literal["in words", "with evidence"] | None = None

@@ -28,7 +28,9 @@ def _of_fault(fault: Fault, is_accepted: bool) -> Iterator[Earlier]:
     lead, old = fault.lead, fault.lead.earlier
     if old and lead.since != "open" and not lead.reproduction:
         is_done = lead.unwaived_standing == "dismissed" or (is_accepted and lead.since == "stale")
-        if not is_done and (lead.since == "fixed" or lead.counts):
+        if lead.since == "fixed":
+            yield from [old.model_copy(update={"was_fixed": True})] if lead.runs[0].result != "broken" else ()
+        elif lead.counts and not is_done:
             yield old
         return
     standing = lead.unwaived_standing
