@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rebut.formats.duel.revising import revise as revise
     from rebut.formats.duel.start import duel as duel
     from rebut.formats.duel.start import join as join
+    from rebut.formats.pair.fixing.start import fix as fix
     from rebut.formats.pair.start import pair as pair
     from rebut.formats.roundtable.start import roundtable as roundtable
     from rebut.formats.verify.answering import dispute as dispute
@@ -47,6 +48,7 @@ _NAMES = {
     "errors": ("AgentError", "InputError", "RebutError"),
     "formats.duel.revising": ("Revised", "revise"),
     "formats.duel.start": ("duel", "join"),
+    "formats.pair.fixing.start": ("fix",),
     "formats.pair.start": ("pair",),
     "formats.roundtable.start": ("roundtable",),
     "formats.verify.answering": ("dispute", "waive"),

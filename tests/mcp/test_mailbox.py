@@ -216,7 +216,7 @@ async def test_the_tool_list_is_small_and_says_which_tools_only_read():
         *("moa_wait_turn", "moa_status", "moa_board_read", "wait_result", "list_debates", "read_debate")
     }
     destructive = {tool.name for tool in listed.tools if tool.annotations.destructive_hint}
-    assert destructive == {"start_pair", "continue_debate", "revise_document"}
+    assert destructive == {"start_pair", "start_fix", "continue_debate", "revise_document"}
 
 
 async def test_a_server_that_is_not_used_leaves_nothing_in_the_folder(project):

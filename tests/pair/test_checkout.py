@@ -5,7 +5,7 @@ import signal
 import pytest
 from support import pairs
 from support.agents import Scripted, program
-from support.checkouts import git, write
+from support.checkouts import commit, git, repository, write
 from support.command import eventually, rebut, start
 from support.pairs import ACCEPT, BEFORE, BUILD, FIX, REJECT, TASK, debate, decides, ending, go_on, writes
 from support.reviews import BUGGY, CORRECT, PYTHON
@@ -115,3 +115,11 @@ def test_a_change_that_no_seat_could_be_shown_is_left_to_a_person(shop):
     result = debate([writes({"shop.py": CORRECT, "tax.py": "RATE = 1\n" * 2_000_000})], [ACCEPT])
     assert (ending(result), result.details["escalation_reason"]) == (("escalated", None, 3), "unread")
     assert "tax.py" in result.conclusion
+
+
+def test_an_untracked_file_that_the_seat_deletes_in_a_submodule_comes_back(shop, tmp_path):
+    git(shop, "submodule", "add", str(repository(tmp_path / "library", {"lib.py": ""})), "library")
+    commit(shop, {})
+    write(shop, {"library/draft.py": "mine\n"})
+    undo(debate([writes({"shop.py": CORRECT, "library/draft.py": None})], [ACCEPT]).id)
+    assert (shop / "library/draft.py").read_text() == "mine\n"

@@ -5,7 +5,7 @@ import re
 import shlex
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from rebut.checks import obstacles
@@ -109,8 +109,9 @@ class _Trial:
 
     async def judge(self) -> GuardRun:
         here = await self._try()
-        output = _OWN_LINE.sub("", _ESCAPE_CODE.sub("", here.done.output))
-        run = GuardRun(guard=self.guard, result="passed", output=output, skipped=here.report.skipped)
+        run = GuardRun(
+            guard=self.guard, result="passed", output=here.done.output, skipped=here.report.skipped
+        )
         if here.done.timed_out:
             return _failed(run, f"It did not end within {self.sandbox.guard_seconds:g} s.")
         # A pipe or a `|| true` hides the status, and the runner's own report still tells.
@@ -255,6 +256,7 @@ class _Trial:
             # A project may have turned off the plugin that writes the report.
             if "unrecognized arguments: --junitxml" not in done.output:
                 break
+        done = replace(done, stdout=_OWN_LINE.sub("", _ESCAPE_CODE.sub("", done.output)), stderr="")
         return _Outcome(done, read_report(done), tree)
 
     def _view(self, tree: str) -> Workspace:

@@ -1,12 +1,14 @@
 """The user's working files, as a pair debate needs to know them."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import PurePosixPath
 
 from rebut.compat.ratchet import globs
 from rebut.compat.ratchet.terms import Terms
+from rebut.core.kinds import kind_of
 from rebut.core.quoting import printable
 from rebut.engine.launcher import Launcher
 from rebut.errors import InputError
@@ -45,6 +47,7 @@ class Checkout(Trees):
             base_commit=fork.commit or None,
             start=start,
             listing=tuple([printable(path) for path in in_scope if not is_hidden(path)][:_MOST_LISTED]),
+            sample_path=printable(_in_main_language(in_scope or self.nodes(start))),
             turn_timeout=launcher.turn_timeout,
             unconfined=launcher.unconfined,
         )
@@ -94,6 +97,12 @@ class Checkout(Trees):
 
     def _branch(self) -> str | None:
         return (branch := self.branch()) and printable(branch)
+
+
+def _in_main_language(paths: Iterable[str]) -> str:
+    sources = {path: PurePosixPath(path).suffix for path in paths if kind_of(path) == "source"}
+    counts = Counter(filter(None, sources.values()))
+    return max(sources, key=lambda path: counts[sources[path]], default="")
 
 
 def _named(branch: str | None) -> str:

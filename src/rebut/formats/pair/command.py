@@ -1,4 +1,4 @@
-"""`rebut pair` and `rebut undo`."""
+"""`rebut pair`, `rebut fix` and `rebut undo`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import click
 
 from rebut.core.quoting import one_line
 from rebut.errors import InputError
-from rebut.ui.cli.options import common_options, optional_id_argument, running_options
+from rebut.ui.cli.options import common_options, id_argument, optional_id_argument, running_options
 from rebut.ui.cli.output import finish, print_diff, print_json, print_text
 from rebut.ui.cli.picking import can_ask, given_or_picked
 
@@ -42,13 +42,45 @@ def pair(task: str | None, as_json: bool, **options: Any) -> int:
 
 
 @click.command()
+@id_argument
+@click.argument("findings", metavar="[FINDING]...", nargs=-1)
+@click.option(
+    "--keep-tests/--no-keep-tests",
+    default=None,
+    help="Keep the reproductions as tests. A terminal asks.",
+)
+@click.option("--max-rounds", type=int, metavar="N", help="The pair's limit, 1 to 10 (default 3).")
+@click.option(
+    "--guard", "guards", multiple=True, metavar="CMD", help="For the pair, in place of the review's."
+)
+@running_options
+def fix(id: str, findings: tuple[str, ...], keep_tests: bool | None, as_json: bool, **options: Any) -> int:
+    """Fix what a verify found: every critical or major finding that stands, or those named.
+
+    Verified fixes are applied with no model call, and a pair takes the other findings. It ends with a
+    recheck, whose exit status it gives. `rebut undo ID` takes it all back.
+    """
+    from rebut.formats.pair.fixing import start
+    from rebut.ui.cli.live import LiveView
+
+    if keep_tests is None and can_ask(as_json) and (ids := start.reproduced(id, findings, options["root"])):
+        from rebut.formats.pair.menu import ask_keeping
+
+        if (keep_tests := ask_keeping(id, ids)) is None:
+            return 0
+    with LiveView() as view:
+        result = start.fix(id, findings, keep_tests=bool(keep_tests), watcher=view, **options)
+    return finish(result, as_json=as_json, detached=options["detach"])
+
+
+@click.command()
 @optional_id_argument
 @click.option("--round", type=int, metavar="N", help="Only the edits of this round.")
 @click.option("--redo", is_flag=True, help="Take back the last undo.")
 @click.option("--force", is_flag=True, help="Overwrite later changes that overlap with the edits.")
 @common_options
 def undo(id: str | None, round: int | None, redo: bool, as_json: bool, **options: Any) -> None:
-    """Take back what a pair debate did to your files, and keep what you changed since."""
+    """Take back what a pair debate or a fix did to your files, and keep what you changed since."""
     from rebut.formats.pair import edits
 
     if redo and round is not None:
@@ -71,8 +103,12 @@ def show_diffs(id: str, root: str | None, as_json: bool) -> None:
     diffs = edits.diffs(id, root=root)
     if as_json:
         return print_json({"id": id, "diffs": [vars(diff) for diff in diffs]})
-    rounds = (f"# Round {d.round}{', before a restart' * d.set_aside}\n{d.diff}" for d in diffs)
+    rounds = (f"# {_heading(d.round)}{', before a restart' * d.set_aside}\n{d.diff}" for d in diffs)
     return print_diff("\n".join(rounds) or f"{id} changed no file.\n")
 
 
-COMMANDS = (pair, undo)
+def _heading(round: int) -> str:
+    return f"Round {round}" if round else "Written by rebut fix"
+
+
+COMMANDS = (pair, fix, undo)

@@ -35,7 +35,8 @@ def diffs(id: str, *, root: Root = None) -> list[RoundDiff]:
         pair, checkout = _pair(project, id), Checkout(project.root)
         if pair.attempt.editing_from and checkout.is_on_branch(pair):
             pair = pair.after(*checkout.moved(pair))
-        return [
+        applied = [RoundDiff(0, checkout.diff(e.before, e.after), False) for e in pair.edits if not e.round]
+        return applied + [
             RoundDiff(edit.round, checkout.diff(edit.before, edit.after), attempt is not pair.attempt)
             for attempt in pair.attempts
             for edit in _joined(attempt.edits)
@@ -81,7 +82,9 @@ def _pair(project: Project, id: str) -> Pair:
     id = project.locate(id).id
     if not project.is_logged(id):
         raise InputError(f"{id} was not run here, so no edits of it were saved. Use `git log -p`.")
-    if not isinstance(debate := project.mailbox.look(id), Pair):
+    # A review stands for the last `rebut fix` of it.
+    fixes = project.log.find(format="pair", lineage=id, limit=1)
+    if not isinstance(debate := project.mailbox.look(fixes[0].id if fixes else id), Pair):
         raise InputError(f"{id} is a {debate.format}, and only a pair debate edits files.")
     return debate
 

@@ -40,11 +40,13 @@ async def interview(pair: PairState, due: Due, respondent: Respondent) -> dict[s
 
     if due.seat == GENERATIVE:
         return Defence(summary=await sentence("summary")).model_dump()
-    fails = bool(barring or pair.conflicts) or pair.is_untouched
+    fails = bool(barring or pair.conflicts or pair.unfixed) or pair.is_untouched
     if pair.is_untouched:
         reasoning = "No file was changed."
     elif pair.conflicts:
         reasoning = f"Conflict markers stand in {', '.join(pair.conflicts)}."
+    elif pair.unfixed:
+        reasoning = f"The reproduction of {', '.join(pair.unfixed)} still fails."
     else:
         reasoning = await sentence("failure") if fails else f"No guard bars it. {await sentence('summary')}"
     if due.seat != ADVERSARIAL:

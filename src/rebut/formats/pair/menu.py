@@ -68,4 +68,12 @@ def pick_pair(error: NoPairFits) -> str | None:
     return choose(f"{error.why} Which should take it?", choices)
 
 
+def ask_keeping(id: str, findings: list[str]) -> bool | None:
+    choices = [
+        Choice("Yes", True, f"rebut fix {id} --keep-tests"),
+        Choice("No", False, f"rebut fix {id} --no-keep-tests"),
+    ]
+    return choose(f"Keep the reproduction of {', '.join(findings)} as a test?", choices)
+
+
 MENU = PairMenu()

@@ -52,8 +52,9 @@ def run(launcher: Launcher, id: str) -> Result:
 
     def cut_short(debate: Debate) -> Sequence[Event]:
         pair = cast(Pair, debate)
-        has_stopped = not launcher.options.get("detach") and not pair.seats[GENERATIVE].is_open
-        return checkout.moved(pair, late=False) if has_stopped and pair.attempt.editing_from else ()
+        if not pair.attempt.editing_from or launcher.options.get("detach") or pair.seats[GENERATIVE].is_open:
+            return ()
+        return checkout.moved(pair, late=False)
 
     with _signals_as_ctrl_c():
         try:

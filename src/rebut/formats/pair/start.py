@@ -48,7 +48,7 @@ def pair(
     task = printable(task or "").strip()
     if len(task) > MAX_TASK_CHARS:
         raise InputError(f"The task is over {MAX_TASK_CHARS:,} characters. Put it in a file, and name that.")
-    flags, given = _flags(max_rounds, escalation), Guard.each_of(guards)
+    flags, given = flags_of(max_rounds, escalation), Guard.each_of(guards)
     with Project(options.get("root")) as project, Launcher(project, options) as launcher:
         require_no_other(project)
         workflow, checkout = Workflow.load(project.root), Checkout(project.root)
@@ -58,12 +58,12 @@ def pair(
             raise InputError(f"Nothing differs from {fork.ref}. Give a TASK, or name an earlier --base.")
         names = [name] if name is not None else _fitting(workflow, changed, task, options)
         # All are read before any seat can edit.
-        agenda = [_guarded(workflow.terms(name), given, launcher).model_copy(update=flags) for name in names]
+        agenda = [guarded(workflow.terms(name), given, launcher).model_copy(update=flags) for name in names]
         results: list[Result] = []
         for terms in agenda:
             if left_out := [] if guards else workflow.guards_left_out(terms.pair):
                 launcher.watcher.note(f"Not run, being for another phase or component: {_some(left_out)}.")
-            _assign(launcher, terms, None)
+            assign(launcher, terms, None)
             launcher.prepare()
             if task and launcher.seats[GENERATIVE].small:
                 launcher.watcher.note("A small local model seldom gets a task done. --agent chooses another.")
@@ -76,7 +76,8 @@ def pair(
 def reseat(launcher: Launcher, pair: Pair) -> None:
     Checkout(launcher.project.root).require_branch(pair)
     require_no_other(launcher.project, pair.id)
-    _assign(launcher, pair.terms, pair)
+    if pair.has_seats:
+        assign(launcher, pair.terms, pair)
 
 
 def catch_up(launcher: Launcher, pair: Pair, *, goes_on: bool) -> Sequence[Event]:
@@ -87,7 +88,7 @@ def catch_up(launcher: Launcher, pair: Pair, *, goes_on: bool) -> Sequence[Event
     return moved
 
 
-def _flags(max_rounds: int | None, escalation: str | None) -> dict[str, object]:
+def flags_of(max_rounds: int | None, escalation: str | None) -> dict[str, object]:
     """The terms that the user set, in place of the workflow's."""
     flags: dict[str, object] = {}
     if max_rounds is not None:
@@ -101,7 +102,7 @@ def _flags(max_rounds: int | None, escalation: str | None) -> dict[str, object]:
     return flags
 
 
-def _guarded(terms: Terms, given: tuple[Guard, ...], launcher: Launcher) -> Terms:
+def guarded(terms: Terms, given: tuple[Guard, ...], launcher: Launcher) -> Terms:
     if given:
         return terms.guarded_by(given)
     listed = [guard.commands for guard in terms.guards if guard.blocking]
@@ -122,7 +123,7 @@ def _fitting(workflow: Workflow, changed: Sequence[str], task: str, options: Opt
     raise NoPairFits("No pair's scope matches a changed file.", list(dict.fromkeys([*enabled, BUILT_IN])))
 
 
-def _assign(launcher: Launcher, terms: Terms, before: Pair | None) -> None:
+def assign(launcher: Launcher, terms: Terms, before: Pair | None) -> None:
     seats = before.seats if before else {}
     given = launcher.options.get("agents") or ()
     has_three = TIEBREAKER in seats or (not isinstance(given, str) and len(given) > 2)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from rebut.formats.pair import start
+from rebut.formats.pair.fixing import start as fixing
 from rebut.ui.mcp.context import ToolContext
 from rebut.ui.mcp.debates import Word, Words, start_detached
 from rebut.ui.mcp.tools import EDITS_FILES, Json, Tool
@@ -24,4 +25,12 @@ async def start_pair(
     return await start_detached(context, start.pair, task, agents=agents, **settings)
 
 
-TOOLS = (Tool(start_pair, EDITS_FILES),)
+async def start_fix(
+    context: ToolContext, id: Word, findings: Words = (), keep_tests: bool = False, agents: Words = ()
+) -> Json:
+    """Fix a verify's findings (default: all that block) in the user's files, then recheck. Verified fixes
+    cost no model call; a pair takes the rest. keep_tests adds the reproductions as tests."""
+    return await start_detached(context, fixing.fix, id, findings, agents=agents, keep_tests=keep_tests)
+
+
+TOOLS = (Tool(start_pair, EDITS_FILES), Tool(start_fix, EDITS_FILES))

@@ -88,7 +88,7 @@ class Codex(Client):
             # Codex starts a server with next to no environment, and a debate's agents need their keys.
             "env_vars": list(dict.fromkeys(filter(None, names))),
             # It edits files, outside of whatever sandbox Codex is in.
-            "tools": {"start_pair": {"approval_mode": "prompt"}},
+            "tools": {name: {"approval_mode": "prompt"} for name in ("start_pair", "start_fix")},
         }
 
 

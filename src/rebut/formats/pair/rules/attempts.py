@@ -1,6 +1,6 @@
 """The attempt of a pair debate: its events, gathered into rounds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,7 +9,9 @@ from rebut.compat.ratchet.terms import Terms
 from rebut.core.code import GuardRun, GuardsRan, TreeSaved
 from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
 from rebut.core.evidence import Finding
+from rebut.core.reruns import ProofsRerun, Rerun
 from rebut.core.scope import ScopeRead
+from rebut.formats.pair.rules.cases import Case
 from rebut.formats.pair.rules.events import (
     FilesCompared,
     GuardsReplaced,
@@ -18,7 +20,7 @@ from rebut.formats.pair.rules.events import (
     Restarted,
     RoundGranted,
 )
-from rebut.formats.pair.rules.turns import Attack, Tiebreak
+from rebut.formats.pair.rules.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.rules.weakening import weakenings
 
 
@@ -50,6 +52,7 @@ class Round:
     forfeited: set[str] = field(default_factory=set)
     guards: tuple[GuardRun, ...] = ()
     guarded_tree: str | None = None
+    rerun_tree: str | None = None
     on_disk: FilesCompared | None = None
     """Looked at once the change is accepted."""
     guards_on_disk: tuple[GuardRun, ...] = ()
@@ -87,9 +90,12 @@ class Attempt:
     max_rounds: int
     small: dict[str, bool]
     """Whether a small model fills each seat."""
+    cases: dict[str, Case]
     rounds: list[Round] = field(default_factory=lambda: [Round(1)])
     conditions: list[Condition] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    reruns: dict[int, dict[str, Rerun]] = field(default_factory=dict)
+    """Those of each `ProofsRerun`, by its place in `events` and then by finding."""
     tree: str | None = None
     """The last that was saved."""
     is_saved: bool = False
@@ -108,6 +114,12 @@ class Attempt:
     @property
     def open_conditions(self) -> list[Condition]:
         return [condition for condition in self.conditions if condition.state == "open"]
+
+    @property
+    def earlier_proofs(self) -> list[Case]:
+        """The findings of earlier rounds that have a reproduction to run again."""
+        earlier = (case for case in self.cases.values() if case.round < self.round.number)
+        return [case for case in earlier if case.reproduction and not case.withdrawal]
 
     def apply(self, event: Event) -> None:
         self.events.append(event)
@@ -128,6 +140,12 @@ class Attempt:
                 round.guards_on_disk = event.runs
                 if not all(run.allows_pass for run in event.runs):
                     round.withhold_acceptance("files_changed")
+            case ProofsRerun():
+                round.rerun_tree = self.tree
+                reruns = dict(zip((case.id for case in self.earlier_proofs), event.reruns, strict=True))
+                self.reruns[len(self.events) - 1] = reruns
+                for id, rerun in reruns.items():
+                    self.cases[id].rerun = rerun
             case GuardsReplaced():
                 round.guarded_tree = None
             case ScopeRead():
@@ -143,6 +161,8 @@ class Attempt:
                 self.is_saved &= event.seat != GENERATIVE
                 if isinstance(event.turn, Attack):
                     self._hear(event.turn)
+                elif isinstance(event.turn, Defence):
+                    self._hear_defence(event.turn)
             case Forfeited():
                 round.forfeited.add(event.seat)
                 round.escalation = round.escalation or "turns_refused"
@@ -162,10 +182,19 @@ class Attempt:
             self.edits.append(Edit(self.round.number, self.editing_from, tree, is_mixed))
         self.tree, self.editing_from = tree, None
 
+    def _hear_defence(self, defence: Defence) -> None:
+        for case in self.cases.values():
+            case.answered = True
+        for objection in defence.refutes:
+            self.cases[objection.finding].refutation = objection.reason
+
     def _hear(self, attack: Attack) -> None:
         round, earlier = self.round, self.open_conditions
-        count = sum(len(other.findings) for other in self.rounds)
+        count = max((int(id.removeprefix("F")) for id in self.cases), default=0)
         round.findings = {f"F{count + n}": finding for n, finding in enumerate(attack.findings, 1)}
+        self.cases |= {id: Case(id, round.number, finding) for id, finding in round.findings.items()}
+        for objection in attack.withdraws:
+            self.cases[objection.finding].withdrawal = objection.reason
         for condition in earlier:
             if attack.verdict in ACCEPTING or condition.number in attack.conditions_met:
                 condition.state = "met"
@@ -234,12 +263,17 @@ def could_not_run(run: GuardRun) -> bool:
     return run.guard.blocking and run.result == "not_run"
 
 
-def attempts(events: Iterable[Event], terms: Terms) -> list[Attempt]:
+def attempts(events: Iterable[Event], terms: Terms, given: Mapping[str, Finding]) -> list[Attempt]:
     """One for each start, the present one last."""
-    found = [Attempt(terms.max_rounds, {})]
+
+    def fresh(small: dict[str, bool]) -> Attempt:
+        cases = {id: Case(id, 0, finding, answered=True) for id, finding in given.items()}
+        return Attempt(terms.max_rounds, small, cases)
+
+    found = [fresh({})]
     for event in events:
         if isinstance(event, Restarted):
-            found.append(Attempt(terms.max_rounds, found[-1].small))
+            found.append(fresh(found[-1].small))
         else:
             found[-1].apply(event)
     return found

@@ -58,10 +58,12 @@ def briefing(pair: PairState, due: Due) -> list[str]:
 def _history(pair: PairState, reader: str, room: int) -> Iterator[str]:
     rounds = {round.number: round for round in pair.attempt.rounds}
     last: ScopeRead | None = None
-    for event in pair.attempt.events:
+    for place, event in enumerate(pair.attempt.events):
         if isinstance(event, ScopeRead):
             yield _change(pair, event, last, room)
             last = event
+        elif reruns := pair.attempt.reruns.get(place):
+            yield render("pair/reruns.md", reruns=reruns)
         elif isinstance(event, Inherited | FilesCompared | GuardsRan | TurnAccepted) or (
             isinstance(event, Moved) and event.paths
         ):

@@ -13,9 +13,9 @@ from rebut.compat.ratchet.folder import (
 from rebut.core.code import Guard
 from rebut.core.debate import Continuation
 from rebut.core.events import Decided, Event, Resumed, Turn
-from rebut.core.steps import Due
+from rebut.core.steps import Due, Step
 from rebut.core.templates import render
-from rebut.formats.pair.rules import briefs, record
+from rebut.formats.pair.rules import briefs, course, record
 from rebut.formats.pair.rules.events import (
     Filed,
     GuardsReplaced,
@@ -27,6 +27,9 @@ from rebut.formats.pair.rules.state import PairState
 
 
 class Pair(PairState):
+    def step(self) -> Step:
+        return course.next_step(self)
+
     def faults(self, due: Due, turn: Turn) -> list[str]:
         return list(faults(self, turn))
 
@@ -76,7 +79,13 @@ class Pair(PairState):
         return self.folder.transcript(self._facts(record))
 
     def _facts(self, place: str) -> str:
-        return render("pair/facts.txt", pair=self, record=place, cautions=record.cautions(self))
+        return render(
+            "pair/facts.txt",
+            pair=self,
+            record=place,
+            cautions=record.cautions(self),
+            findings=record.findings(self),
+        )
 
     def headline(self) -> dict[str, Any]:
         return Folder(self.id, record.meta(self)).headline() | {"undone": self.is_undone}

@@ -2,10 +2,29 @@
 
 from typing import Any, ClassVar
 
+from pydantic import Field
+
 from rebut.compat.ratchet.terms import Terms
 from rebut.core.code import Guard
 from rebut.core.events import Decided, Event, Opened
+from rebut.core.evidence import Finding
 from rebut.core.model import Model
+
+
+class Fixing(Model):
+    """What `rebut fix` took from a review. Findings go by the ids that they have there."""
+
+    review: str
+    format: str
+    applied: dict[str, Finding] = Field(default_factory=dict)
+    """Those that the review's verified fixes dealt with."""
+    given: dict[str, Finding] = Field(default_factory=dict)
+    """Those that are left to the seats."""
+    keeps_tests: bool = False
+    kept: dict[str, str] = Field(default_factory=dict)
+    """The path of the test that each reproduction became."""
+    edit: tuple[str, str] | None = None
+    """The files that it wrote by itself, as two trees that hold only those: before, and after."""
 
 
 class PairOpened(Opened):
@@ -22,6 +41,9 @@ class PairOpened(Opened):
     """The working tree when the debate was opened."""
     listing: tuple[str, ...] = ()
     """The files that the pair's scope matched then."""
+    sample_path: str = ""
+    """A source file in the project's main language, for the examples in briefs."""
+    fixing: Fixing | None = None
 
 
 class InheritedRound(Model):
@@ -69,6 +91,17 @@ class FilesCompared(Event):
     """Changed since the generative turn."""
     ignored: tuple[str, ...] = ()
     """Written during the debate, and kept out of what was judged by an ignore rule."""
+
+
+class Rechecked(Event):
+    """The review that `rebut fix` began from was checked again."""
+
+    id: str
+    outcome: str
+    reason: str
+    exit_status: int
+    since: dict[str, str] = Field(default_factory=dict)
+    """How each of its findings stands now: open, fixed or stale."""
 
 
 class Filed(Decided):

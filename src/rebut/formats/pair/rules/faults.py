@@ -1,11 +1,11 @@
 """What makes a turn invalid."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rebut.compat.ratchet.folder import ACCEPTING
 from rebut.core.events import Turn
 from rebut.formats.pair.rules.state import PairState
-from rebut.formats.pair.rules.turns import Attack, Tiebreak
+from rebut.formats.pair.rules.turns import Attack, Defence, Objection, Tiebreak
 
 MAX_TURN_CHARS = 80_000
 
@@ -16,9 +16,14 @@ def faults(pair: PairState, turn: Turn) -> Iterator[str]:
     if isinstance(turn, Attack):
         yield from _of_verdict(pair, turn)
         yield from _of_conditions(pair, turn)
+        yield from _of_objections(pair, "withdraws", turn.withdraws)
+    elif isinstance(turn, Defence):
+        yield from _of_objections(pair, "refutes", turn.refutes)
     elif isinstance(turn, Tiebreak):
         if turn.decision != "reject":
             yield from _of_accepting(pair, turn.decision, instead="reject")
+            if barring := ", ".join(case.id for case in pair.cases if case.bars(ruling=True)):
+                yield f"{turn.decision} is barred while the reproduction of {barring} fails. Say reject."
         if turn.decision == "modify" and not turn.required_changes:
             yield "required_changes: say what must be modified."
 
@@ -27,12 +32,20 @@ def _of_verdict(pair: PairState, attack: Attack) -> Iterator[str]:
     verdict = attack.verdict
     if verdict.endswith("ACCEPT"):
         yield from _of_accepting(pair, verdict, instead="REJECT")
+        withdrawn = {objection.finding for objection in attack.withdraws}
+        if barring := ", ".join(id for id in pair.unfixed if id not in withdrawn):
+            yield (
+                f"{verdict} is barred while the reproduction of {barring} still fails. Say REJECT; or, if "
+                "the reproduction itself is wrong, list it under `withdraws`, as {finding, reason}."
+            )
     if verdict in ACCEPTING and attack.is_grave:
         yield (
             f"{verdict} cannot stand beside a critical or major finding. Say REJECT; or, if the fault is "
             "slight or none of this change's business, call the finding minor."
         )
-    if verdict == "REJECT" and not (attack.is_grave or pair.failing or pair.conflicts or pair.is_untouched):
+    still_fails = any(case.still_fails for case in pair.cases)
+    has_cause = attack.is_grave or pair.failing or still_fails or pair.conflicts or pair.is_untouched
+    if verdict == "REJECT" and not has_cause:
         yield (
             "REJECT needs a critical or major finding, or a failing guard. Minor findings block nothing: "
             "say ACCEPT, or CONDITIONAL_ACCEPT with conditions."
@@ -53,6 +66,12 @@ def _of_conditions(pair: PairState, attack: Attack) -> Iterator[str]:
     can_end = waiting and not attack.is_grave
     if attack.verdict == "CONDITIONAL_ACCEPT" and not (attack.conditions or unmet or can_end):
         yield "conditions: CONDITIONAL_ACCEPT needs at least one. Say what must be done."
+
+
+def _of_objections(pair: PairState, field: str, objections: Sequence[Objection]) -> Iterator[str]:
+    known = pair.attempt.cases
+    for id in sorted({objection.finding for objection in objections} - known.keys()):
+        yield f"{field}: there is no earlier finding {id}. There are: {', '.join(known) or 'none'}."
 
 
 def _of_accepting(pair: PairState, word: str, *, instead: str) -> Iterator[str]:

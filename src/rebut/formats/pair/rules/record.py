@@ -4,8 +4,7 @@ from typing import Any
 
 from rebut.compat.ratchet.folder import META, TIEBREAKER, VERDICT, Folder, document, round_file, stamp
 from rebut.core.events import Decided
-from rebut.core.evidence import Finding, Run
-from rebut.core.model import within
+from rebut.core.standings import GRAVEST_FIRST, LIVE, proof
 from rebut.core.templates import render
 from rebut.formats.pair.rules.attempts import Attempt, Round
 from rebut.formats.pair.rules.events import Filed, Inherited
@@ -25,6 +24,8 @@ def files(pair: PairState, folder: Folder) -> dict[str, str]:
             files |= {f"{place}/{round_file(number, seat)}": text for seat, text in texts.items()}
     if (decided := pair.latest(Decided)) and pair.decision and not isinstance(decided, Filed):
         files[VERDICT] = pair.decision.as_file(decided.at)
+    if pair.opened.fixing:  # Whoever only asked for a fix has not chosen to keep `.ratchet` in git.
+        files[".gitignore"] = "*\n"
     return {f"{pair.record}/{name}": text for name, text in files.items()}
 
 
@@ -75,16 +76,7 @@ def details(pair: PairState) -> dict[str, Any]:
     rounds = pair.attempt.rounds
     return {
         "base": pair.opened.base_name,
-        "findings": [
-            {
-                "id": id,
-                "round": round.number,
-                **finding.model_dump(mode="json"),
-                "standing": _standing(finding, round, pair.round),
-            }
-            for round in rounds
-            for id, finding in round.findings.items()
-        ],
+        "findings": findings(pair),
         "guards": [
             {"round": round.number, **run.model_dump(mode="json"), "bars": pair.judged(run).bars}
             for round in rounds
@@ -95,6 +87,7 @@ def details(pair: PairState) -> dict[str, Any]:
         "undone": pair.is_undone,
         "weakened_tests": pair.weakenings,
         "cautions": cautions(pair),
+        **_of_fixing(pair),
     }
 
 
@@ -102,10 +95,31 @@ def cautions(pair: PairState) -> list[str]:
     return render("pair/cautions.txt", pair=pair, not_run=pair.why_not_run).splitlines()
 
 
-def _standing(finding: Finding, round: Round, last: Round) -> str:
-    if last.agreed and round is not last and finding.counts:
-        return "settled"
-    results = {run.result for run in within(finding, Run)}
-    if "reproduced" in results and finding.violates:
-        return "proven"
-    return "preexisting" if "preexisting" in results else "unresolved"
+def findings(pair: PairState) -> list[dict[str, Any]]:
+    """As they stand now, the gravest of those that still stand first."""
+    found = [
+        {
+            "id": case.id,
+            "round": case.round,
+            **case.finding.model_dump(mode="json"),
+            **proof(case.finding, case.reproduction),
+            "standing": case.standing(accepted=pair.is_accepted),
+            "since": case.since,
+            "refutation": case.refutation or None,
+            "withdrawal": case.withdrawal or None,
+        }
+        for case in pair.cases
+    ]
+    return sorted(found, key=lambda one: (one["standing"] not in LIVE, GRAVEST_FIRST.index(one["severity"])))
+
+
+def _of_fixing(pair: PairState) -> dict[str, Any]:
+    if not (fixing := pair.opened.fixing):
+        return {}
+    done = {
+        "review": fixing.review,
+        "applied": [*fixing.applied],
+        "given": [*fixing.given],
+        "kept": fixing.kept,
+    }
+    return {"fixing": done, "recheck": pair.recheck and pair.recheck.model_dump(exclude={"at"})}

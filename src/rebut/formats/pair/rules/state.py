@@ -1,8 +1,4 @@
-"""The pair's rules. A round is the generative turn, the guards, then the adversarial turn.
-
-The tree is saved on both sides of the generative turn. Guards, quotes and runs all use the saved tree, so a
-verdict is about exactly the code that the guards ran on.
-"""
+"""Where a pair stands: its subject, what was said and done, and what that comes to."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -19,15 +15,15 @@ from rebut.compat.ratchet.folder import (
     Verdict,
 )
 from rebut.compat.ratchet.terms import Terms
-from rebut.core.access import Access
-from rebut.core.code import CODE_EVENTS, GuardRun, RunGuards, SaveTree
+from rebut.core.code import CODE_EVENTS, GuardRun
 from rebut.core.debate import Debate
-from rebut.core.events import Closed, Decided
-from rebut.core.scope import ReadScope, ScopeFile
-from rebut.core.steps import Ask, Due, EngineTask, Step, Stop
+from rebut.core.events import Closed, Decided, Resumed
+from rebut.core.reruns import ProofsRerun
+from rebut.core.scope import ScopeFile
 from rebut.core.templates import render
 from rebut.formats.pair.rules import guard_policy
-from rebut.formats.pair.rules.attempts import Attempt, Edit, Round, attempts, could_not_run
+from rebut.formats.pair.rules.attempts import Attempt, Edit, Round, attempts
+from rebut.formats.pair.rules.cases import Case
 from rebut.formats.pair.rules.events import (
     Filed,
     FilesCompared,
@@ -35,14 +31,16 @@ from rebut.formats.pair.rules.events import (
     Inherited,
     Moved,
     PairOpened,
+    Rechecked,
     Redone,
     Restarted,
     RoundGranted,
     Undone,
 )
-from rebut.formats.pair.rules.tasks import CompareFiles
 from rebut.formats.pair.rules.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.rules.weakening import weakenings
+
+_BY_EXIT_STATUS = {0: "ACCEPT", 1: "REJECT"}
 
 
 class PairState(Debate):
@@ -59,57 +57,12 @@ class PairState(Debate):
         Filed,
         Undone,
         Redone,
+        ProofsRerun,
+        Rechecked,
         *CODE_EVENTS,
     )
 
     opened: PairOpened
-
-    def step(self) -> Step:
-        round = self.round
-        if self.latest(Decided) or round.left_to_a_person:
-            return self.ending
-        if round.agreed:
-            return self._check_disk() or self.ending
-        # Before an escalation too: a generative seat that ran out of tries may still have edited.
-        if not self.attempt.is_saved:
-            return SaveTree()
-        if self.attempt.scope_tree != self.tree:
-            return ReadScope(self.tree, self.base)
-        if round.escalation and not self._awaits_tiebreaker:
-            return self._check_disk() or self.ending
-        if not round.is_built:
-            return self._entry_guards() or self._ask(GENERATIVE, Access.WRITE)
-        return self._guards() or self._ask(TIEBREAKER if round.escalation else ADVERSARIAL, Access.RUN)
-
-    def _ask(self, seat: str, access: Access) -> Ask:
-        return Ask((Due(seat, seat, self.round.number, access),))
-
-    def _entry_guards(self) -> EngineTask | None:
-        if self.terms.entry_guards and self.attempt.entry_guards is None:
-            return RunGuards(self.terms.entry_guards, self.tree, self.base)
-        runs = [run for run in self.attempt.entry_guards or () if not run.allows_pass]
-        return self._stop(runs) if runs else None
-
-    def _guards(self) -> EngineTask | None:
-        if self.terms.guards and self.round.guarded_tree != self.tree:
-            return RunGuards(self.terms.guards, self.tree, self.base, self._sources)
-        runs = list(filter(could_not_run, self.round.guards))
-        return self._stop(runs) if runs else None
-
-    def _stop(self, runs: list[GuardRun]) -> Stop:
-        return Stop(render("pair/stop.txt", id=self.id, runs=runs))
-
-    def _check_disk(self) -> EngineTask | None:
-        """An acceptance is of a saved tree, and the user goes on with the files on disk."""
-        round = self.round
-        if not self.decision or self.decision.exit_status != 0:
-            return None
-        if not round.on_disk:
-            return CompareFiles(self.tree, self.opened.at)
-        differs = round.on_disk.edited or round.on_disk.ignored
-        if differs and self.terms.guards and not round.guards_on_disk:
-            return RunGuards(self.terms.guards, round.on_disk.tree, self.base)
-        return None
 
     # The subject.
 
@@ -129,6 +82,19 @@ class PairState(Debate):
     @property
     def config_tree(self) -> str:
         return self.opened.start
+
+    @property
+    def lineage(self) -> str | None:
+        return self.opened.fixing.review if self.opened.fixing else None
+
+    @property
+    def has_seats(self) -> bool:
+        """Not where verified fixes left nothing to argue about."""
+        return not self.opened.fixing or bool(self.opened.fixing.given)
+
+    @property
+    def guard_runs(self) -> tuple[GuardRun, ...]:
+        return self.round.guards
 
     @property
     def earlier_phases(self) -> tuple[str, ...]:
@@ -152,7 +118,7 @@ class PairState(Debate):
         return self.attempt.scope.conflicts if self.attempt.scope else []
 
     @property
-    def _sources(self) -> tuple[str, ...]:
+    def sources(self) -> tuple[str, ...]:
         return tuple(file.path for file in self.changed if file.kind == "source" and file.added)
 
     @property
@@ -161,7 +127,7 @@ class PairState(Debate):
         runs = [run for run in self.round.guards if run.guard.blocking]
         if not runs or any(run.result != "passed" or (run.exercises and not run.depends_on) for run in runs):
             return []
-        return [p for p in self._sources if not any(p in (*run.depends_on, *run.untried) for run in runs)]
+        return [p for p in self.sources if not any(p in (*run.depends_on, *run.untried) for run in runs)]
 
     @cached_property
     def weakenings(self) -> list[str]:
@@ -179,7 +145,7 @@ class PairState(Debate):
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        return attempts(self.events, self.terms)
+        return attempts(self.events, self.terms, self.opened.fixing.given if self.opened.fixing else {})
 
     @property
     def attempt(self) -> Attempt:
@@ -189,10 +155,24 @@ class PairState(Debate):
     def round(self) -> Round:
         return self.attempt.round
 
+    @property
+    def cases(self) -> list[Case]:
+        return list(self.attempt.cases.values())
+
+    @property
+    def unfixed(self) -> list[str]:
+        """The findings whose reproductions keep the adversary from accepting."""
+        return [case.id for case in self.cases if case.bars()]
+
+    @property
+    def recheck(self) -> Rechecked | None:
+        return self.latest(Rechecked, since=Resumed)
+
     @cached_property
     def edits(self) -> list[Edit]:
-        """Those before a restart too, since it leaves the files as they are."""
-        return [edit for attempt in self.attempts for edit in attempt.edits]
+        """Those before a restart too, since it leaves the files as they are. `rebut fix` makes round 0's."""
+        applied = [Edit(0, *fixing.edit)] if (fixing := self.opened.fixing) and fixing.edit else []
+        return [*applied, *(edit for attempt in self.attempts for edit in attempt.edits)]
 
     @cached_property
     def undone(self) -> list[Undone]:
@@ -224,15 +204,27 @@ class PairState(Debate):
         return "both" if is_advice else self.terms.escalation
 
     @property
-    def _awaits_tiebreaker(self) -> bool:
+    def awaits_tiebreaker(self) -> bool:
         is_done = TIEBREAKER in self.round.said or TIEBREAKER in self.round.forfeited
         return self._policy in ("tiebreaker", "both") and not is_done
 
     @cached_property
     def decision(self) -> Verdict | None:
-        round = self.round
         if decided := self.latest(Decided):
             return Verdict(decided.decision, "human", decided.reason, decided.required)
+        recheck = self.recheck
+        if recheck and (not self.has_seats or (self.is_accepted and recheck.exit_status)):
+            return Verdict(_BY_EXIT_STATUS.get(recheck.exit_status, "NOT_AGREED"), "recheck", recheck.reason)
+        return self._decision_of_seats
+
+    @property
+    def is_accepted(self) -> bool:
+        """By the seats."""
+        return bool(self._decision_of_seats and self._decision_of_seats.exit_status == 0)
+
+    @cached_property
+    def _decision_of_seats(self) -> Verdict | None:
+        round = self.round
         if round.agreed and round.verdict:
             return Verdict(round.verdict, "consensus", round.attack.reasoning if round.attack else "")
         if self._policy == "tiebreaker" and (ruled := round.tiebreak):
@@ -250,10 +242,14 @@ class PairState(Debate):
 
     @property
     def ending(self) -> Closed:
+        # A recheck that does not pass gives the status, unless a person has decided since.
+        rechecked = self.recheck.exit_status if self.recheck and not self.latest(Decided) else 0
         if not (decision := self.decision):
-            return Closed(outcome="escalated", reason=self.why_escalated, exit_status=3)
+            return Closed(outcome="escalated", reason=self.why_escalated, exit_status=rechecked or 3)
         outcome = "consensus" if decision.decided_by == "consensus" else "resolved"
-        return Closed(outcome=outcome, reason=decision.reasoning, exit_status=decision.exit_status)
+        return Closed(
+            outcome=outcome, reason=decision.reasoning, exit_status=rechecked or decision.exit_status
+        )
 
     @property
     def title(self) -> str:
@@ -261,7 +257,7 @@ class PairState(Debate):
 
     @property
     def stage(self) -> str:
-        return f"round {self.round.number} of {self.attempt.max_rounds}"
+        return f"round {self.round.number} of {self.attempt.max_rounds}" if self.has_seats else "rechecking"
 
     @property
     def record(self) -> str:

@@ -21,3 +21,14 @@ class CompareFiles(PairTask):
     @property
     def stage(self) -> str:
         return "comparing the files on disk"
+
+
+@dataclass(frozen=True)
+class Recheck(PairTask):
+    review: str
+    review_format: str
+    unconfined: bool
+
+    @property
+    def stage(self) -> str:
+        return "rechecking"

@@ -1,0 +1,1 @@
+"""`rebut fix`: from the findings of a review to edits that can be undone."""
