@@ -30,6 +30,10 @@ def duel(project):
             position=HOSTILE,
             counterpoints=[{"addresses": HOSTILE, "claim": HOSTILE, "evidence": evidence}],
             new_argument={"claim": f"{brief.seat} {brief.round} {HOSTILE}", "evidence": evidence},
+            points=[duels.point(HOSTILE, evidence=evidence, edit=duels.edit(TAGS, HOSTILE, f"{NAME}.md"))]
+            if brief.seat == "critic" and brief.round == 1
+            else [],
+            answers=[duels.answer("P1", "doubt", reason=HOSTILE)] if brief.seat == "defender" else [],
             agreements=[HOSTILE],
             unresolved=[{"item": HOSTILE, "blocking": True}],
         )
@@ -50,6 +54,17 @@ def verify(project):
     )
     result = reviews.review(agents, question=HOSTILE, guards=[RUN["command"]], no_sandbox=True)
     return rebut.verdict(result.id, "modify", reason=HOSTILE, require=[HOSTILE])
+
+
+def change(project):
+    checkouts.repository(project, {"shop.py": reviews.CORRECT})
+    checkouts.write(project, {"shop.py": CODE, f"{NAME}.py": TAGS})
+    run = reviews.run(f"print({TAGS!r})\n{reviews.REPRODUCTION['files']['try_it.py']}", "got -4")
+    fix = [reviews.CLAMP[0] | {"new": f"{reviews.CLAMP[0]['new']}  # {TAGS}"}]
+    found = reviews.raises(reviews.finding(run, claim=HOSTILE, fix=fix))
+    agents = [reviews.by_phase(found, reviews.to_all("agree", reason=HOSTILE))]
+    result = rebut.verify(TAGS, base="HEAD", effort="quick", agents=agents, no_sandbox=True)
+    return rebut.dispute(result.id, "F1", reason=HOSTILE, agents=agents, no_sandbox=True)
 
 
 def pair(project):
@@ -74,7 +89,7 @@ def roundtable(project):
     return rebut.roundtable({"topic": HOSTILE}, [NAME], agents=[Scripted({"content": HOSTILE})])
 
 
-@pytest.mark.parametrize("debate", [duel, verify, pair, folder, roundtable])
+@pytest.mark.parametrize("debate", [duel, verify, change, pair, folder, roundtable])
 def test_it_forges_no_element_loads_nothing_and_fits_a_phone(debate, page, project, browser):
     # The policy is set aside, since escaping must hold by itself.
     with browser.new_context(bypass_csp=True, viewport={"width": 360, "height": 700}) as context:

@@ -20,6 +20,7 @@ _HEADERS = (
     "new file mode 100644",
     "deleted file mode",
 )
+_RENAMED = "rename from "
 
 Finding = Mapping[str, Any]
 """As in a result's `findings`."""
@@ -44,6 +45,12 @@ class File:
     @property
     def findings(self) -> list[Finding]:
         return [finding for row in self.rows for finding in row.findings]
+
+    @property
+    def old_path(self) -> str | None:
+        """Of a file that was renamed."""
+        notes = (row.line.text for row in self.rows if row.line.kind == "note")
+        return next((note.removeprefix(_RENAMED) for note in notes if note.startswith(_RENAMED)), None)
 
     @property
     def stretches(self) -> Iterator[list[Row]]:
