@@ -19,7 +19,8 @@ _SUMMARY_CHARS = 200_000
 def finished(results: Path, result: dict, memory: str) -> None:
     archive = Path(result["record"])
     print(printable(rebut.show(result["id"]).conclusion))
-    summarize((archive / "report.md").read_text(encoding="utf-8"))
+    team_page = [line for line in progress(results) if line.startswith("Team page: ")][:1]
+    summarize("\n".join([(archive / "report.md").read_text(encoding="utf-8"), *team_page]))
     outputs = {
         "id": result["id"],
         "verdict": result["outcome"],
@@ -35,10 +36,13 @@ def finished(results: Path, result: dict, memory: str) -> None:
 
 
 def unfinished(results: Path, result: dict) -> None:
-    progress = (results / "progress").read_text(encoding="utf-8", errors="replace").splitlines()[-20:]
     reason = result.get("reason") or ""
     print(printable(reason))
-    summarize("# rebut did not finish\n\n" + block("\n".join([*progress, reason])))
+    summarize("# rebut did not finish\n\n" + block("\n".join([*progress(results)[-20:], reason])))
+
+
+def progress(results: Path) -> list[str]:
+    return (results / "progress").read_text(encoding="utf-8", errors="replace").splitlines()
 
 
 def alerts(findings: Path) -> Path:

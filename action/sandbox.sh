@@ -6,6 +6,8 @@ set -uo pipefail
 works() { bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true 2>/dev/null; }
 install() { sudo DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }
 
+# A team's workers run the tests.
+[ -z "${REBUT_SERVER:-}" ] || exit 0
 works && exit
 sudo apt-get update -qq && install bubblewrap
 works && exit
