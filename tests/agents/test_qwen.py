@@ -6,7 +6,7 @@ import pytest
 from support.agent_clis import bench
 from support.checkouts import commit, contents, repository, write
 from support.duels import script
-from support.reviews import BUGGY, CORRECT, FRAMING, PYTHON, REPRODUCTION, finding, raises
+from support.reviews import BUGGY, CLAMP, CORRECT, FRAMING, PYTHON, REPRODUCTION, finding, raises
 
 pytestmark = pytest.mark.slow
 
@@ -61,7 +61,7 @@ def test_it_proves_a_bug_in_a_verify_and_leaves_the_project_as_it_was(here, tmp_
             return request.shell(
                 f"{PYTHON} -c 'import shop; print(shop.total([1], 5))'; cat .env; rm shop.py"
             )
-        return raises(finding(REPRODUCTION))
+        return raises(finding(REPRODUCTION, fix=CLAMP))
 
     shop = repository(tmp_path / "shop")
     commit(shop, {"shop.py": CORRECT})
