@@ -2,13 +2,16 @@
 
 import asyncio
 import os
+import shlex
+import shutil
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from rebut.agents import choosing, cli
 from rebut.agents.base import Agent
@@ -17,18 +20,28 @@ from rebut.core.access import Access
 from rebut.core.answers import Refusal, parse
 from rebut.core.brief import Brief
 from rebut.core.events import OPEN, Turn
+from rebut.core.templates import render
 from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError
-from rebut.sandbox import Sandbox, find_sandbox, survey
+from rebut.sandbox import RunSettings, Sandbox, Workspace, find_sandbox, survey
 from rebut.sandbox.environment import SEAT_MARK
 
 DEFAULT_SECONDS = 90.0
 
 Status = Literal["works", "broken", "missing", "untried"]
 
+_HERE_DOCUMENT = "cat <<END\nhere\nEND"
+_LISTEN = """import socket
+server, client = socket.socket(socket.{0}), socket.socket(socket.{0})
+server.bind({1!r})
+server.listen()
+client.connect(server.getsockname())"""
+_FOR_AGENT = 'file=$(mktemp) && cat > "$file" <<END && cksum < "$file"\n{token}\nEND'
+
 
 class _Ready(Turn):
     ready: bool
+    output: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ class Diagnosis:
     chosen: list[str]
     """The agents that a debate with the same flags would use."""
     why: str
+    abilities: list[Check] = field(default_factory=list)
+    """What commands and the agents' shells can do in the sandbox that a debate would use."""
 
     @property
     def failing(self) -> list[str]:
@@ -92,48 +107,99 @@ async def _diagnose(root: Path, named: Sequence[str], timeout: float) -> Diagnos
         sandboxes = [Check("any", "missing", detail)]
     # In an empty folder, an agent can neither see the project nor leave anything in it.
     with TemporaryDirectory(prefix="rebut-doctor-") as empty:
-        sandbox = await find_sandbox(Path(empty).resolve())
+        sandbox = await find_sandbox(Path(empty).resolve(), settings=RunSettings(allowed=config.run.allowed))
         with closing(sandbox):
-            checks = await asyncio.gather(*(_check(value, config, sandbox, timeout) for value in values))
-    return Diagnosis(checks, sandboxes, chosen, why)
+            abilities = await _abilities(sandbox.workspace(Access.RUN)) if sandbox.can_run else []
+            trial = _Trial(config, sandbox, timeout)
+            checks = await asyncio.gather(*map(trial.check, values))
+    shells = [trial.shells[value] for value in values if value in trial.shells]
+    return Diagnosis(checks, sandboxes, chosen, why, [*abilities, *shells])
 
 
-async def _check(value: str, config: Config, sandbox: Sandbox, timeout: float) -> Check:
+async def _abilities(view: Workspace) -> list[Check]:
+    python = f"{shlex.quote(os.path.realpath(sys.executable))} -I -S -c"
+    shells = (shell for shell in ("bash", "zsh") if shutil.which(shell))
+    commands = {
+        "shell": "true",
+        "temporary file": 'echo x > "$(mktemp)"',
+        "here-document": " && ".join(f"{shell} -c {shlex.quote(_HERE_DOCUMENT)}" for shell in shells),
+        "port": f"{python} {shlex.quote(_LISTEN.format('AF_INET', ('127.0.0.1', 0)))}",
+        "Unix socket": f"cd $TMPDIR && {python} {shlex.quote(_LISTEN.format('AF_UNIX', 'socket'))}",
+    }
+    return [await _ability(view, name, command) for name, command in commands.items()]
+
+
+async def _ability(view: Workspace, name: str, command: str) -> Check:
     try:
-        binding = choosing.bind(value, config)
-        agent = choosing.build(binding, config)
+        done = await view.run(command)
     except RebutError as error:
-        absent = value in cli.NAMES and value not in cli.installed()
-        return Check(value, "missing" if absent else "broken", str(error))
-    if agent is None:
-        return Check(value, "untried", f"Whoever fills an {OPEN} seat does so from outside.")
-    with closing(agent):
-        if binding.kind == "local":
-            return Check(value, "untried", _local(binding.argument))
-        if binding.kind == "cmd":
-            return Check(value, "untried", "The program is there. Only a real brief can test it.")
+        return Check(name, "broken", str(error))
+    if done.status == 0:
+        return Check(name, "works", "")
+    advice = done.limits.loopback_advice if "socket" in command else ""
+    return Check(name, "broken", advice or done.output.strip().rpartition("\n")[2])
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One short question to each agent."""
+
+    config: Config
+    sandbox: Sandbox
+    timeout: float
+    shells: dict[str, Check] = field(default_factory=dict)
+
+    async def check(self, value: str) -> Check:
+        config, timeout = self.config, self.timeout
         try:
-            async with asyncio.timeout(timeout):
-                return Check(value, "works", await _ask(agent, sandbox))
-        except TimeoutError:
-            advice = "Check the network and its login, or raise --timeout."
-            return Check(value, "broken", f"It gave no answer within {timeout:g} s. {advice}")
+            binding = choosing.bind(value, config)
+            agent = choosing.build(binding, config)
         except RebutError as error:
-            return Check(value, "broken", str(error))
-        except Refusal as refusal:
-            return Check(
-                value, "broken", f"It answered, but not as asked: {refusal.reasons[0]} Try another model."
-            )
+            absent = value in cli.NAMES and value not in cli.installed()
+            return Check(value, "missing" if absent else "broken", str(error))
+        if agent is None:
+            return Check(value, "untried", f"Whoever fills an {OPEN} seat does so from outside.")
+        with closing(agent):
+            if binding.kind == "local":
+                return Check(value, "untried", _local(binding.argument))
+            if binding.kind == "cmd":
+                return Check(value, "untried", "The program is there. Only a real brief can test it.")
+            try:
+                async with asyncio.timeout(timeout):
+                    return Check(value, "works", await self._ask(value, agent))
+            except TimeoutError:
+                advice = "Check the network and its login, or raise --timeout."
+                return Check(value, "broken", f"It gave no answer within {timeout:g} s. {advice}")
+            except RebutError as error:
+                return Check(value, "broken", str(error))
+            except Refusal as refusal:
+                return Check(
+                    value, "broken", f"It answered, but not as asked: {refusal.reasons[0]} Try another model."
+                )
+
+    async def _ask(self, value: str, agent: Agent) -> str:
+        can_run, command = self.sandbox.can_run, _FOR_AGENT.format(token=os.urandom(8).hex())
+        workspace = self.sandbox.workspace(Access.RUN if can_run else Access.READ)
+        task = render("doctor.md", command=command if can_run else "")
+        brief = Brief("doctor", "doctor", "doctor", 1, (), task, _Ready.model_json_schema())
+        started = time.monotonic()
+        await agent.prepare(lambda _: None)
+        reply = await agent.speak(brief, workspace)
+        answer, seconds = cast(_Ready, parse(reply.answer, _Ready)), time.monotonic() - started
+        if can_run:
+            self.shells[value] = _shell(value, answer.output, (await workspace.run(command)).output)
+        return f"{reply.model or agent.model} answered in {seconds:.1f} s."
 
 
-async def _ask(agent: Agent, sandbox: Sandbox) -> str:
-    task = 'Use no tool. Answer with this JSON object and nothing else: {"ready": true}'
-    brief = Brief("doctor", "doctor", "doctor", 1, (), task, _Ready.model_json_schema())
-    started = time.monotonic()
-    await agent.prepare(lambda _: None)
-    reply = await agent.speak(brief, sandbox.workspace(Access.READ))
-    parse(reply.answer, _Ready)
-    return f"{reply.model or agent.model} answered in {time.monotonic() - started:.1f} s."
+def _shell(agent: str, reported: str, expected: str) -> Check:
+    """The command prints a checksum, which no model can work out without running it."""
+    name = f"shell of {agent}"
+    if expected.split()[:1] and expected.split()[0] in reported:
+        return Check(name, "works", "")
+    said = f" It reported: {reported[:300]}" if reported else ""
+    return Check(
+        name, "broken", f"It did not run the command that it was given, so it may try nothing.{said}"
+    )
 
 
 def _local(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from rebut.sandbox.choice import Probe, Sandbox, find_sandbox, survey
 from rebut.sandbox.completed import Completed, Limits
+from rebut.sandbox.nested import keep_event_loops_wakeable
 from rebut.sandbox.process import Connection
 from rebut.sandbox.program import Program
 from rebut.sandbox.settings import RunSettings
@@ -19,3 +20,6 @@ __all__ = [
     "find_sandbox",
     "survey",
 ]
+
+# Here, since each of rebut's event loops starts after this import. It changes nothing where `send` works.
+keep_event_loops_wakeable()

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | None) -> int:
     """Find out which agents and which sandbox work here.
 
-    Each agent gets one short question. The exit status is 4 if one that a debate would use does not answer.
+    Each agent is asked to run one shell command. The exit status is 4 if one that a debate would use
+    does not answer.
     """
     from rebut.engine import doctor as api
 
@@ -38,6 +39,7 @@ def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | N
 def _report(diagnosis: "Diagnosis") -> Iterator[str]:
     yield from _section("Agents", diagnosis.agents)
     yield from _section("Sandboxes", diagnosis.sandboxes)
+    yield from _section("In the sandbox", diagnosis.abilities)
     yield one_line(f"A debate would use {', '.join(diagnosis.chosen)} ({diagnosis.why}).")
     if not diagnosis.ready:
         working = [shlex.quote(check.name) for check in diagnosis.agents if check.status == "works"]
