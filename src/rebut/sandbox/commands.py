@@ -43,6 +43,8 @@ class Command:
     """Whether to run it even after `build` or `start` has failed."""
     env: Mapping[str, str] = field(default_factory=dict)
     collect: Sequence[str] = ()
+    limited: bool = True
+    """Whether its memory and the size of its files are capped."""
 
 
 def checked(line: str) -> str:
@@ -60,7 +62,7 @@ async def run(command: Command, policy: Policy, backend: Backend, settings: RunS
     policy.env |= {OUTPUT_VARIABLE: str(logs / "output"), "PWD": str(policy.cwd)}
     policy.shown_as[logs] = "/tmp"
     # Exported by the script. In `policy.env`, LD_PRELOAD would reach the program that makes the sandbox.
-    exports = [f"{_LIMITS} 2>/dev/null", *_exports(settings.env), *_exports(command.env)]
+    exports = [f"{_LIMITS} 2>/dev/null" * command.limited, *_exports(settings.env), *_exports(command.env)]
     argv = [
         *("/bin/sh", "-c", _script(), "sh", str(logs), "\n".join(exports), command.build, command.start),
         *("yes" * command.despite_setup, command.line, *_find_expression(command.collect)),

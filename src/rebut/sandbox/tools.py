@@ -29,9 +29,7 @@ class Tools:
     ) -> None:
         """`checkout` is None in the project itself."""
         settings = self._views.settings
-        if prefix := self._inactive_environment:
-            policy.env["VIRTUAL_ENV"] = str(prefix)
-            _put_first(policy, "PATH", [prefix / "bin"])
+        self.add_programs(policy, dependencies)
         named = python.named_in([line, settings.build, settings.start, *settings.env.values()])
         needs = [
             place
@@ -44,10 +42,15 @@ class Tools:
         policy.env = environment.caches(policy.env["TMPDIR"]) | policy.env
         if checkout:
             self.for_view(policy, checkout, named)
-        add_project_programs(policy, self._views, dependencies)
         if policy.cwd != self._root:
             # Code that still names the original must fail, not pass for the copy's.
             policy.hidden.append(self._root)
+
+    def add_programs(self, policy: Policy, dependencies: Iterable[str]) -> None:
+        if prefix := self._inactive_environment:
+            policy.env["VIRTUAL_ENV"] = str(prefix)
+            _put_first(policy, "PATH", [prefix / "bin"])
+        add_project_programs(policy, self._views, dependencies)
 
     def for_view(self, policy: Policy, checkout: Checkout, named: Iterable[Path] = ()) -> None:
         """What a command and an agent's own shell both need."""
