@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from support.checkouts import contents, repository, write
+from support.checkouts import commit, contents, repository, write
 
 from rebut.checks.scope import read_scope
 from rebut.core.access import Access
@@ -87,3 +87,10 @@ async def test_a_secret_in_a_protected_folder_does_not_open_that_folder(sandbox,
     before = contents(root)
     await sandbox.workspace(Access.WRITE).run("echo x > .ratchet/new; echo x > .ratchet/.docker/new")
     assert contents(root) == before
+
+
+async def test_a_key_that_is_committed_for_tests_is_there_and_no_other(view_with, root):
+    commit(root, {"testdata/key.pem": "for tests", "tests/edited.key": "old", "tests/.env": "hunter2"})
+    write(root, {"tests/edited.key": "hunter2", "tests/new.pem": "hunter2"})
+    done = await (await view_with()).run("cat testdata/* tests/* tests/.env lib/tls.key 2>/dev/null")
+    assert done.output == "for tests"

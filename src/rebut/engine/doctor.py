@@ -188,7 +188,7 @@ class _Trial:
         answer, seconds = cast(_Ready, parse(reply.answer, _Ready)), time.monotonic() - started
         if can_run:
             self.shells[value] = _shell(value, answer.output, (await workspace.run(command)).output)
-        return f"{reply.model or agent.model} answered in {seconds:.1f} s."
+        return f"{reply.model or agent.model} answered in {seconds:.1f} s. {agent.notice}".strip()
 
 
 def _shell(agent: str, reported: str, expected: str) -> Check:

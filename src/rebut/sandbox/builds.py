@@ -95,10 +95,13 @@ class Builds:
             self._write_out, tree, top, installed if isinstance(installed, Installed) else None
         )
         build.failure = failure
-        line = views.settings.build or toolchains.warm_up(build.checkout.toolchains)
         sources = {} if views.backend.overlays else await in_thread(self._stamps, tree, build.checkout)
-        if line and self._can_run and not failure:
-            await self._build(build, line)
+        if self._can_run and not build.failure and views.settings.build:
+            done = await self._run_in(build, views.settings.build)
+            build.failure = None if done.status == 0 else done.as_failure_of("build")
+        # A warm-up only saves time. If it fails, a run will meet the cause for itself.
+        if self._can_run and not build.failure and build.checkout.toolchains:
+            await self._run_in(build, toolchains.warm_up(build.checkout.toolchains))
         if not views.backend.overlays:
             build.snapshot = await in_thread(self._snapshot, tree, build.checkout, sources)
             build.idle_copies.append(Copy(build.snapshot, top))
@@ -123,21 +126,20 @@ class Builds:
         folders = [*checkout.live_folders.values(), *self._tools.outside_environments]
         return Build(checkout, None, dependencies.stale(views.trees, tree, views.settings.base, folders))
 
-    async def _build(self, build: Build, line: str) -> None:
+    async def _run_in(self, build: Build, line: str) -> Completed:
+        """What the command writes stays in the build."""
         views, settings, checkout = self._views, self._views.settings, build.checkout
         async with views.policy(environment.for_command(settings)) as policy:
             await views.for_building(policy, checkout)
             self._tools.for_command(policy, checkout, checkout.live_folders, line)
             done = await commands.run(Command(line, settings.guard_seconds), policy, views.backend, settings)
         build.ended_at = time.time()
-        # A warm-up only saves time. The run itself will meet whatever made it fail.
-        if settings.build and done.status != 0:
-            build.failure = done.as_failure_of("build")
         if views.backend.overlays:
             # A mount must not follow a link that the build has put in its way.
             places = {path: checkout.folder / path for path in checkout.live_folders}
             for path in (path for path, place in places.items() if os.path.realpath(place) != str(place)):
                 del checkout.live_folders[path]
+        return done
 
     def _stamps(self, tree: str, checkout: Checkout) -> dict[str, Stamp]:
         top, prefix = str(checkout.top), f"/{checkout.folder.relative_to(checkout.top)}/"

@@ -1,8 +1,9 @@
 """A frozen tree written out as files, with a list of the live project's folders that it needs."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from rebut.trees.repository import Repository
 from rebut.trees.secrets import hidden_in
 
 _FILES_AT_ONCE = 2_000
+_TEST_KEY = re.compile(r"(^|/)_*(tests?|testdata|fixtures|spec)_*/.*\.(pem|key|p12|pfx|jks)$")
 _LONG_AGO = 946_684_800  # The year 2000. A zip file can hold no date before 1980.
 
 
@@ -50,6 +52,7 @@ def check_out(trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan
     root, nodes = trees.root, trees.nodes(tree)
     is_hidden = hidden_in(root)
     paths = [path for path in nodes if not is_hidden(path) and "__pycache__/" not in path]
+    paths += _committed_test_keys(trees, tree, is_hidden)
     for parent in {path.rpartition("/")[0] for path in paths} | {""}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     # Folders came first and `create` never replaces, so nothing is written through a link.
@@ -87,6 +90,16 @@ def check_out(trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan
 def read_in_batches(trees: Trees, tree: str, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     for start in range(0, len(paths), _FILES_AT_ONCE):
         yield from trees.read_many(tree, paths[start : start + _FILES_AT_ONCE]).items()
+
+
+def _committed_test_keys(trees: Trees, tree: str, is_hidden: Callable[[str], bool]) -> list[str]:
+    """Tests of TLS need theirs. What is committed can be read with `git show` in any case."""
+    nodes, repository = trees.nodes(tree), trees.repository
+    keys = [path for path in nodes if _TEST_KEY.search(path) and is_hidden(path)]
+    if not (keys and repository and (head := repository.commit("HEAD"))):
+        return []
+    committed = repository.nodes(head)
+    return [path for path in keys if committed.get(path) == nodes[path]]
 
 
 def _is_real_folder(place: Path) -> bool:

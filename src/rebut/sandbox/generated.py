@@ -13,7 +13,7 @@ MAX_GENERATED_BYTES = 5_000_000
 _METADATA = (".egg-info/PKG-INFO", ".egg-info/entry_points.txt")
 _SOURCE = r"\.(pyi?|go|rs|[cm]?[jt]s|rb|php|h)"
 _KNOWN_NAME = re.compile(
-    rf"_*((scm_|git_)?version|about|build_?info)_*{_SOURCE}|\.pnp\.(cjs|loader\.mjs)|Cargo\.lock|next-env\.d\.ts",
+    rf"_*((\w+_)?version|about|build_?info)_*{_SOURCE}|\.pnp\.(cjs|loader\.mjs)|Cargo\.lock|next-env\.d\.ts",
     re.IGNORECASE,
 )
 _GENERATED_HEADER = re.compile(rb"@generated|generated (by|file|code|from)|auto-?generated", re.IGNORECASE)

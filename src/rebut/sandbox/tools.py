@@ -56,6 +56,8 @@ class Tools:
         """What a command and an agent's own shell both need."""
         for toolchain in checkout.toolchains:
             policy.env |= toolchain.variables(checkout.caches, checkout.downloads)
+            needs = installation(toolchain.program, os.environ.get("PATH", os.defpath))
+            policy.readable += [path for path in needs if not path.is_relative_to(self._root)]
         policy.shown_as[checkout.caches] = "/tmp/caches"
         if checkout.downloads and (corepack := checkout.downloads / "corepack").is_dir():
             policy.env["COREPACK_HOME"] = str(corepack)

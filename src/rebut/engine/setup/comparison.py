@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rebut.agents.config import user_file
+from rebut.checks import obstacles
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, read_report
 from rebut.core.access import Access
 from rebut.files import STATE_FOLDER
@@ -84,6 +85,8 @@ class Trial:
             return "Fix `install`, or remove it so that runs use the packages that you have installed."
         if here.status == 0 and not outside.ok:
             return "It fails only outside, where your variables, services and ignored files reach it."
+        if obstacle := obstacles.cannot_start(here, read_report(here)):
+            return obstacle
         if not limits.network and await self._matches(outside, allowed=self.settings.allowed | {"network"}):
             return limits.loopback_advice or (
                 "It needs the network, or a service on this machine. Have `start` in [run] bring the service "
