@@ -1,7 +1,5 @@
 """Findings about code: every claim first, then each on its line of the diff, in its present state."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 from support import checkouts, command, pairs, reviews
@@ -104,7 +102,7 @@ def test_a_pair_is_shown_as_it_stands_after_a_fix_and_after_an_undo(page, projec
     pairs.shop(project)
     id = aside(pairs.debate, [pairs.BUILD, pairs.FIX], [pairs.PROVEN, pairs.ACCEPT], no_sandbox=True).id
     tab.goto(page.url(id))
-    expect(tab.locator(".claims .tag.good")).to_have_text(re.compile("settled|fixed"))
+    expect(tab.locator(".claims .tag.good")).to_have_text("fixed")
     expect(tab.locator("main .tag", has_text="proven")).to_have_count(0)
 
     assert command.rebut("undo", id, "--round", "2").status == 0
@@ -114,3 +112,15 @@ def test_a_pair_is_shown_as_it_stands_after_a_fix_and_after_an_undo(page, projec
     expect(tab.locator(".banner.plain .outcome")).to_have_text("undone was ACCEPT")
     tab.goto(page.url())
     expect(tab.locator(".state")).to_have_text("undone was ACCEPT")
+
+
+def test_a_reviews_applied_fix_has_a_card_that_leads_to_its_recheck(page, change, tab):
+    id = review(PROVEN)
+
+    tab.goto(page.url(aside(rebut.fix, id, no_sandbox=True).id))
+
+    expect(tab.locator(".subject")).to_have_text(f"Fixes for the review {id}. Applied as tested: F1.")
+    expect(tab.locator("#applied .added")).to_contain_text("max(0, sum(prices) - discount)")
+    expect(tab.locator("#now .stages li")).to_have_text(["Recheck SAFE", "Verdict"])
+    tab.locator(".entry", has_text="checked again, as").get_by_role("link").click()
+    expect(tab.locator(".claims .tag")).to_have_text(["fixed"])
