@@ -15,7 +15,7 @@ GOES_ON = {"stance": "CONVERGING"}
 BETTER = edit(new="30 seconds")
 
 
-def course(plan, *answers, **options):
+def duelled(plan, *answers, **options):
     """The critic raises P1, and then each seat in turn gives one of these answers."""
     return argued(plan, says(point()), *(says(one, **GOES_ON) for one in answers), **options)
 
@@ -35,7 +35,7 @@ def course(plan, *answers, **options):
     ],
 )
 def test_a_points_standing_is_the_other_seats_latest_answer(plan, stances, standing):
-    [listed] = course(plan, *(answer(stance=stance) for stance in stances)).details["points"]
+    [listed] = duelled(plan, *(answer(stance=stance) for stance in stances)).details["points"]
     assert (listed["id"], listed["standing"], listed["lines"]) == ("P1", standing, [4, 4])
     assert listed["edit_agreed"] == (standing == "agreed")
 
@@ -56,7 +56,7 @@ def test_agreeing_with_ones_own_point_agrees_nothing(plan):
     ],
 )
 def test_an_answer_can_offer_a_better_edit_which_both_must_back(plan, answers, new, is_agreed):
-    [listed] = course(plan, *answers).details["points"]
+    [listed] = duelled(plan, *answers).details["points"]
     assert (listed["standing"], listed["edit"], listed["edit_agreed"]) == ("agreed", edit(new=new), is_agreed)
 
 
@@ -64,7 +64,7 @@ def test_an_answer_can_offer_a_better_edit_which_both_must_back(plan, answers, n
     ("ratings", "severity"), [(["critical"], "critical"), (["minor"], "major"), (["minor", "minor"], "minor")]
 )
 def test_one_seat_can_raise_a_severity_and_it_takes_both_to_lower_it(plan, ratings, severity):
-    result = course(plan, *(answer(severity=rating) for rating in ratings))
+    result = duelled(plan, *(answer(severity=rating) for rating in ratings))
     assert result.details["points"][0]["severity"] == severity
 
 
@@ -156,7 +156,7 @@ def test_a_point_cannot_forge_a_heading_html_or_an_outcome(plan):
     ],
 )
 def test_fail_on_sets_the_exit_status(plan, stances, fail_on, status):
-    result = course(plan, *(answer(stance=stance) for stance in stances), fail_on=fail_on)
+    result = duelled(plan, *(answer(stance=stance) for stance in stances), fail_on=fail_on)
     assert (result.exit_status, rebut.show(result.id).exit_status) == (status, status)
 
 
@@ -178,3 +178,13 @@ def test_an_ended_duel_is_judged_by_each_commands_own_fail_on(plan, tmp_path):
     assert (first.status, second.status, len(rebut.debates())) == (1, 0, 1)
     assert "--fail-on major: exit 1. Agreed at that level: P1." in first.out
     assert "--fail-on" not in second.out
+
+
+def test_a_seat_that_agrees_can_correct_the_claim(plan):
+    result = duelled(plan, answer() | {"claim": "A day is too long for prices."})
+    assert result.details["points"][0]["claim"] == "A day is too long for prices."
+
+
+def test_a_points_line_is_the_one_that_its_edit_changes(plan):
+    anchored = edit(old="every request.\nWe will cache", new="every request.\nWe may cache")
+    assert argued(plan, says(point(edit=anchored))).details["points"][0]["lines"] == [4, 4]

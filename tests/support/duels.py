@@ -63,7 +63,7 @@ def says(*items, stance="ACCEPTING_CONSENSUS"):
         "stance": stance,
         "position": "See the list.",
         "why_changed": "The answers show it.",
-        "points": [item for item in items if "claim" in item],
+        "points": [item for item in items if "point" not in item],
         "answers": [item for item in items if "point" in item],
     }
 

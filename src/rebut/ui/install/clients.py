@@ -87,8 +87,10 @@ class Codex(Client):
             "default_tools_approval_mode": "approve",
             # Codex starts a server with next to no environment, and a debate's agents need their keys.
             "env_vars": list(dict.fromkeys(filter(None, names))),
-            # It edits files, outside of whatever sandbox Codex is in.
-            "tools": {name: {"approval_mode": "prompt"} for name in ("start_pair", "start_fix")},
+            # These edit files, outside of whatever sandbox Codex is in.
+            "tools": {
+                name: {"approval_mode": "prompt"} for name in ("start_pair", "start_fix", "revise_document")
+            },
         }
 
 

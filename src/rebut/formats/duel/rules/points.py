@@ -7,6 +7,8 @@ agreed only when both seats back the same one. The points of the duel that this 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from typing import Any, Literal, Self, get_args
 
 from rebut.checks.quotes import locate
@@ -60,7 +62,9 @@ class ListedPoint:
 
     @property
     def claim(self) -> str:
-        return self.point.claim
+        """As last corrected by a seat that agrees with the point."""
+        agreeing = (given.answer for given in reversed(self.answers) if given.answer.stance == "agree")
+        return next(filter(None, ((answer.claim or "").strip() for answer in agreeing)), self.point.claim)
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
@@ -148,9 +152,12 @@ class ListedPoint:
     def lines(self) -> tuple[int, int] | None:
         """Those that its first edit changes, else the one on which its first quote starts."""
         if self.edits:
-            old = self.edits[0].old
-            first = self.text.count("\n", 0, self.text.index(old)) + 1
-            return first, first + old.removesuffix("\n").count("\n")
+            edit = self.edits[0]
+            first = self.text.count("\n", 0, self.text.index(edit.old)) + 1
+            old, new = (text.removesuffix("\n").split("\n") for text in (edit.old, edit.new))
+            # Lines that only make `old` unique are not at fault.
+            same = min(sum(1 for _ in takewhile(bool, map(eq, old, new))), len(old) - 1)
+            return first + same, first + len(old) - 1
         found = (locate(quote.text, self.text, quote.line) for quote in self._quotes)
         return next(((line, line) for line in found if line), None)
 
@@ -173,7 +180,12 @@ class ListedPoint:
         else:
             since = "changed"
         edits = self.edits if since == "remains" else ()
-        now = {"severity": self.severity, "edit": next(iter(edits), None), "more_edits": edits[1:]}
+        now = {
+            "claim": self.claim,
+            "severity": self.severity,
+            "edit": next(iter(edits), None),
+            "more_edits": edits[1:],
+        }
         return EarlierPoint(
             was=self.id,
             point=self.point.model_copy(update=now),

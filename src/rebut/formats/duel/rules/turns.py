@@ -61,13 +61,14 @@ def point_id(given: object) -> object:
 
 
 class PointAnswer(MayEdit):
-    """A view of a listed point. It may offer a better edit, or another severity."""
+    """A view of a listed point. It may offer a better edit, another severity, or a truer claim."""
 
     point: Annotated[Text, BeforeValidator(point_id)]
     stance: Annotated[Literal["agree", "refute", "doubt", "withdraw"], Lower]
     reason: str = ""
     evidence: tuple[Evidence, ...] = ()
     severity: Annotated[Severity, Lower] | None = None
+    claim: str | None = None
 
 
 class DuelTurn(Turn):
