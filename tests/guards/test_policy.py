@@ -129,6 +129,7 @@ def test_a_suite_with_no_test_allows_no_pass(guarded):
     assert not guarded(UNITTEST, {}, BROKEN).allows_pass
 
 
+@pytest.mark.slow
 def test_a_change_that_makes_a_test_skip_itself_fails(guarded):
     optional = {"test_tax.py": "import pytest\ntax = pytest.importorskip('tax')\ndef test_rate(): pass\n"}
     base = suite(sound="pass") | optional | {"tax.py": ""}
@@ -150,6 +151,7 @@ def test_files_that_there_is_no_time_to_blank_are_named(guarded, monkeypatch):
 
 
 @pytest.mark.parametrize("command", [f"{PYTEST} | cat", f"{UNITTEST} 2>&1 | cat"])
+@pytest.mark.slow
 def test_a_pipe_does_not_hide_a_failing_test(guarded, command):
     assert refused(guarded(command, suite(rate="assert shop.RATE == 1"), BROKEN), "failed", "1 of its tests")
 
@@ -164,6 +166,7 @@ LATER_STEP = "grep -q 1 shop.py"
         ("make", {"Makefile": f"check:\n\t{UNITTEST}\n\t@{LATER_STEP}\n"}),
     ],
 )
+@pytest.mark.slow
 def test_an_old_failure_hides_no_later_step_of_a_script(guarded, command, files):
     if not shutil.which(command.split()[0]):
         pytest.skip(f"{command} is not installed.")

@@ -2,7 +2,20 @@
 
 import pytest
 from support.agents import Scripted
-from support.pairs import ACCEPT, BUILD, DONE, FIX, PROVEN, debate, decides, ending, provided, says, writes
+from support.pairs import (
+    ACCEPT,
+    BUILD,
+    DONE,
+    FIX,
+    PROVEN,
+    debate,
+    decides,
+    ending,
+    go_on,
+    provided,
+    says,
+    writes,
+)
 from support.reviews import PYTHON, REPRODUCTION, finding, quote, run
 
 from rebut import show
@@ -25,6 +38,13 @@ def test_nothing_is_accepted_while_an_earlier_reproduction_fails(shop, lazy, bui
     result = debate([BUILD, builder], adversary, max_rounds=2)
     assert (ending(result), state(result)) == (("escalated", None, 3), [("F1", "proven", "open")])
     assert "reproduction of F1 still fails" in adversary.briefs[2].rejected[0]
+
+
+def test_a_restart_does_not_forget_a_reproduction(shop):
+    builder = Scripted(DONE)
+    result = go_on(debate([BUILD], [PROVEN], max_rounds=1), "restart", builder, [ACCEPT, REJECT])
+    assert (result.exit_status, state(result)) == (3, [("F1", "proven", "open")])
+    assert "A large discount gives a negative total." in builder.briefs[0].prompt
 
 
 def test_the_tiebreaker_cannot_accept_over_it_unless_it_was_refuted(shop):

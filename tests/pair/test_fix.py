@@ -1,5 +1,6 @@
 """`rebut fix`: from a review's findings to edits, a recheck, and back."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from support import reviews
 from support.agents import Scripted
 from support.checkouts import commit, git, repository, write
 from support.command import rebut as command
+from support.mcp import served
 from support.pairs import ACCEPT, DONE, FIX, UNITTEST, says, seats, unit_tests, writes
 from support.reviews import BUGGY, CORRECT, PYTHON, REPRODUCTION, finding, quote, run
 
@@ -65,6 +67,15 @@ def test_a_verified_fix_is_applied_with_no_agent_and_rechecked_and_can_be_undone
     assert (undo(id).files, changed(project)) == (["shop.py"], [])
 
 
+@pytest.mark.slow
+async def test_an_agent_can_ask_for_a_fix_and_wait_for_its_recheck(project, reviewed):
+    id = await asyncio.to_thread(reviewed, NEGATIVE)
+    async with served() as tools:
+        ended = await tools.result((await tools.call("start_fix", id=id))["id"])
+    assert ("SAFE, F1 fixed" in ended["report"], (project / "shop.py").read_text()) == (True, CORRECT)
+
+
+@pytest.mark.slow
 def test_the_exit_status_is_the_rechecks(reviewed):
     result = rebut.fix(reviewed(NEGATIVE, TOO_HIGH), "f1")
     assert (result.exit_status, result.details["recheck"]["since"]) == (1, {"F1": "fixed", "F2": "open"})
@@ -81,6 +92,7 @@ def test_a_pair_is_given_the_findings_that_have_no_verified_fix(project, reviewe
     assert (undo(result.id).files, changed(project)) == (["shop.py", "tax.py", "try_it.py"], [])
 
 
+@pytest.mark.slow
 def test_an_acceptance_does_not_outrank_the_recheck(reviewed):
     withdraws = says("ACCEPT", withdraws=[{"finding": "F1", "reason": "Never mind."}])
     result = rebut.fix(reviewed(TOO_HIGH), agents=seats([DONE], [withdraws]))
@@ -91,6 +103,7 @@ def test_an_acceptance_does_not_outrank_the_recheck(reviewed):
     )
 
 
+@pytest.mark.slow
 def test_a_fix_that_was_interrupted_still_ends_with_a_recheck(reviewed):
     stopped = rebut.fix(
         reviewed(finding(REPRODUCTION)), agents=seats([rebut.AgentError("No credit.")], [ACCEPT])
@@ -99,6 +112,7 @@ def test_a_fix_that_was_interrupted_still_ends_with_a_recheck(reviewed):
     assert (stopped.exit_status, result.exit_status, result.details["recheck"]["outcome"]) == (4, 0, "SAFE")
 
 
+@pytest.mark.slow
 def test_two_findings_that_one_fix_deals_with_need_no_pair(project, reviewed):
     again = finding(
         run("from shop import total\nassert total([], 9) == 0, total([], 9)\n", "-9"), claim="So too."
@@ -115,6 +129,7 @@ def test_if_one_fix_no_longer_applies_none_is_applied(project, reviewed):
     assert changed(project) == ["M", "tax.py"]
 
 
+@pytest.mark.slow
 def test_a_fix_is_never_applied_twice(reviewed):
     rebut.fix(id := reviewed(NEGATIVE))
     with pytest.raises(rebut.InputError, match="holds it already"):
@@ -142,6 +157,7 @@ def test_a_review_of_a_commit_is_not_fixed_once_the_branch_has_moved(project, re
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+@pytest.mark.slow
 def test_a_file_keeps_its_encoding_and_line_ends(project, reviewed, encoding):
     def saved(text):
         cookie = f"# coding: {encoding.removesuffix('-sig')} Le café coûte très cher à Besançon.\n"
@@ -158,6 +174,7 @@ def test_a_file_keeps_its_encoding_and_line_ends(project, reviewed, encoding):
         ({"checks/shop_test.py": "def test_sums(): pass\n"}, f"{sys.executable} -m pytest -q", "\ndef test_"),
     ],
 )
+@pytest.mark.slow
 def test_a_reproduction_is_kept_in_the_folder_and_style_of_the_tests(project, reviewed, tests, runner, style):
     result = rebut.fix(reviewed(NEGATIVE, files=tests), keep_tests=True)
     kept, [model] = project / result.details["fixing"]["kept"]["F1"], tests
@@ -175,6 +192,7 @@ def test_a_reproduction_is_kept_in_the_folder_and_style_of_the_tests(project, re
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed.")
+@pytest.mark.slow
 def test_a_script_in_javascript_is_kept_as_a_test(project, reviewed):
     files = {
         "src/tax.mjs": "// The rate is a fifth.\nexport const rate = 2;\n",
@@ -192,6 +210,7 @@ def test_a_script_in_javascript_is_kept_as_a_test(project, reviewed):
     assert "import { rate } from '../src/tax.mjs';\n\ntest(" in (project / kept).read_text()
 
 
+@pytest.mark.slow
 def test_a_reproduction_that_does_not_work_as_a_test_is_not_kept(project, reviewed):
     script = f"{REPRODUCTION['files']['try_it.py']}assert __name__ == '__main__'\n"
     exits = REPRODUCTION | {"command": f"{PYTHON} try_it.py", "files": {"try_it.py": script}}

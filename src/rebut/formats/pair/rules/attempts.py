@@ -266,14 +266,15 @@ def could_not_run(run: GuardRun) -> bool:
 def attempts(events: Iterable[Event], terms: Terms, given: Mapping[str, Finding]) -> list[Attempt]:
     """One for each start, the present one last."""
 
-    def fresh(small: dict[str, bool]) -> Attempt:
-        cases = {id: Case(id, 0, finding, answered=True) for id, finding in given.items()}
+    def fresh(small: dict[str, bool], findings: Mapping[str, Finding]) -> Attempt:
+        cases = {id: Case(id, 0, finding, answered=True) for id, finding in findings.items()}
         return Attempt(terms.max_rounds, small, cases)
 
-    found = [fresh({})]
+    found = [fresh({}, given)]
     for event in events:
         if isinstance(event, Restarted):
-            found.append(fresh(found[-1].small))
+            kept = {id: found[-1].cases[id].finding for id in event.unfixed}
+            found.append(fresh(found[-1].small, {**given, **kept}))
         else:
             found[-1].apply(event)
     return found

@@ -12,7 +12,7 @@ from rebut.core.standings import Hearing, Standing, standing
 class Case:
     id: str
     round: int
-    """0 for one that came from a review."""
+    """0 for one that came from a review, or from before a restart."""
     finding: Finding
     answered: bool = False
     """The generative seat has had a turn since."""
@@ -38,6 +38,12 @@ class Case:
     def still_fails(self) -> bool:
         """A run that now fails in another way, or no longer needs the accused code, has not passed."""
         return self.since in ("open", "stale")
+
+    @property
+    def is_unfixed_proof(self) -> bool:
+        return (
+            self.finding.counts and bool(self.reproduction) and self.since != "fixed" and not self.withdrawal
+        )
 
     def bars(self, *, ruling: bool = False) -> bool:
         """Whether it rules out an acceptance. A `ruling` may side with any refutation."""

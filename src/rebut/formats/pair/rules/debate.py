@@ -39,7 +39,8 @@ class Pair(PairState):
             return self._settled(Decided(decision="reject", reason=ABANDONED))
         if how == "resume":
             return [resumed]
-        return [Restarted() if how == "restart" else RoundGranted(), resumed]
+        unfixed = tuple(case.id for case in self.cases if case.is_unfixed_proof)
+        return [Restarted(unfixed=unfixed) if how == "restart" else RoundGranted(), resumed]
 
     def with_guards(self, commands: Sequence[str]) -> Sequence[Event]:
         return [GuardsReplaced(guards=Guard.each_of(commands))]

@@ -67,6 +67,9 @@ class RoundGranted(Event):
 class Restarted(Event):
     """The rounds so far are set aside. The files stay as they are."""
 
+    unfixed: tuple[str, ...] = ()
+    """The findings that stay too, since their reproductions have not passed."""
+
 
 class Moved(Event):
     """The files as a person found them on coming back to a stopped debate, and which of them had changed."""
