@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from rebut.checks import obstacles
-from rebut.checks.output import kept_output
+from rebut.checks.output import kept_output, without_escape_codes
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, TestReport, read_report
 from rebut.core.access import Access
 from rebut.core.code import Guard, GuardRun, RunGuards
@@ -17,7 +17,6 @@ from rebut.errors import RebutError
 from rebut.sandbox import Completed, Sandbox, Workspace
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
-_ESCAPE_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _OWN_LINE = re.compile(r"^-* ?generated xml file: .*/pytest\.xml.*\n", re.MULTILINE)
 _STOPS_EARLY = re.compile(r"\s--?(?:failfast|bail)\b|unittest\b.*\s-[a-z]*f\b")
 _STOPPED_EARLY = re.compile(r"^!+ .* !+$", re.MULTILINE)
@@ -256,7 +255,7 @@ class _Trial:
             # A project may have turned off the plugin that writes the report.
             if "unrecognized arguments: --junitxml" not in done.output:
                 break
-        done = replace(done, stdout=_OWN_LINE.sub("", _ESCAPE_CODE.sub("", done.output)), stderr="")
+        done = replace(done, stdout=_OWN_LINE.sub("", without_escape_codes(done.output)), stderr="")
         return _Outcome(done, read_report(done), tree)
 
     def _view(self, tree: str) -> Workspace:

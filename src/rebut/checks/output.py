@@ -9,14 +9,18 @@ from rebut.sandbox import Completed
 
 OUTPUT_CHARS = 4_000
 
-_ESCAPE_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
+_ESCAPE_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _NOISE = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)? ?(?:ms|s)\b|(?<=line )\d+|(?<=\w:)\d+|/tmp/\S+")
 _MARGIN = re.compile(r"^\s*(?:>|\d+ \|)?\s*")
 _INSTALLED = re.compile(r"(?<![\w.])/[\w./+-]*/(?=lib/python\d|node_modules/)")
 
 
+def without_escape_codes(output: str) -> str:
+    return _ESCAPE_CODE.sub("", output)
+
+
 def kept_output(output: str) -> str:
-    return clipped(_ESCAPE_CODE.sub("", output), OUTPUT_CHARS)
+    return clipped(without_escape_codes(output), OUTPUT_CHARS)
 
 
 def without_local_paths(output: str, root: Path) -> str:
@@ -30,7 +34,7 @@ def failure(run: Run, completed: Completed) -> frozenset[str]:
         return frozenset()
     if run.shows == HANGS:
         return frozenset([HANGS] if completed.timed_out else [])
-    output = _ESCAPE_CODE.sub("", completed.output)
+    output = without_escape_codes(completed.output)
     if completed.timed_out or completed.status == 0 or not run.shows or run.shows not in output:
         return frozenset()
     telling = max(run.shows.splitlines(), key=len).strip()
