@@ -26,6 +26,7 @@ _COMMANDS = {
     "watch": "watch:watch",
     "mcp": "mcp:mcp",
     "install": "install:install",
+    "init": "init:init",
     "doctor": "doctor:doctor",
     "completion": "completion:completion",
 }

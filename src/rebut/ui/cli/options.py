@@ -1,5 +1,6 @@
 """The flags that commands share."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -33,6 +34,22 @@ root_option = click.option(
 )
 
 
+def _allow(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> None:
+    # A variable, so that it also reaches the process of a detached debate.
+    if words:
+        os.environ["REBUT_ALLOW"] = ",".join([*words, os.environ.get("REBUT_ALLOW", "")])
+
+
+allow_option = click.option(
+    "--allow",
+    type=click.Choice(["install", "network", "localhost"]),
+    multiple=True,
+    expose_value=False,
+    callback=_allow,
+    help="Let the project's `install` run, or let commands use the network or, on macOS, localhost.",
+)
+
+
 def common_options(command: F) -> F:
     """Adds `as_json` and `root`."""
     as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -55,6 +72,7 @@ def running_options(command: F) -> F:
             "--max-cost", type=float, metavar="USD", help="Stop once this command has spent so much."
         ),
         click.option("--max-tokens", type=int, metavar="N", help="Stop once it has used so many tokens."),
+        allow_option,
         click.option("--no-sandbox", is_flag=True, help="Run in a plain copy. For use inside a container."),
         click.option("--detach", is_flag=True, help="Print the id and return; the debate goes on by itself."),
     )
