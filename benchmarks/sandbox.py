@@ -19,7 +19,7 @@ from rebut.sandbox import Program, find_sandbox, survey
 from rebut.trees.frozen import Trees
 
 FILES, LINES, REPEATS = 10_000, 80, 15
-FREEZE_TARGET, OVERLAY_TARGET = 1.0, 0.05
+FREEZE_TARGET, OVERLAY_TARGET, COPY_TARGET = 1.0, 0.05, 0.15
 COMMAND = "cat package0/module0.py"
 
 
@@ -67,7 +67,7 @@ async def measure_freeze(label: str, root: Path) -> bool:
 
 async def measure_sandbox(name: str, root: Path, bare: float) -> bool:
     os.environ["REBUT_SANDBOX"] = name
-    report(f"{name}: canary", await seconds(lambda: find_sandbox(root), 5))
+    report(f"{name}: probe", await seconds(lambda: find_sandbox(root), 5))
     sandbox = await find_sandbox(root)
     view, duel = sandbox.workspace(Access.RUN, Trees(root).freeze()), sandbox.workspace(Access.READ)
 
@@ -77,9 +77,9 @@ async def measure_sandbox(name: str, root: Path, bare: float) -> bool:
     overlay = name == "bubblewrap"
     report(f"{name}: launch of a duel seat", await seconds(lambda: duel.launch(Program(["true"])), REPEATS))
     report(f"{name}: first command on a tree, extra", await seconds(command, 1) - bare)
-    later = await seconds(command, REPEATS if overlay else 3) - bare
+    later = await seconds(command, REPEATS) - bare
     sandbox.close()
-    return report(f"{name}: each later command, extra", later, OVERLAY_TARGET if overlay else None)
+    return report(f"{name}: each later command, extra", later, OVERLAY_TARGET if overlay else COPY_TARGET)
 
 
 async def main(root: Path) -> bool:

@@ -1,7 +1,9 @@
 """Which sandbox is trusted."""
 
 import os
+import shutil
 import sys
+from contextlib import closing
 
 import pytest
 from support.checkouts import write
@@ -9,6 +11,7 @@ from support.checkouts import write
 from rebut.core.access import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Program, find_sandbox, survey
+from rebut.sandbox.backends import namespaces
 from rebut.sandbox.backends.seatbelt import Seatbelt
 from rebut.sandbox.policy import Policy
 
@@ -78,3 +81,32 @@ def test_a_seatbelt_profile_takes_paths_as_parameters_and_puts_longer_ones_last(
     assert str(tmp_path) not in profile
     assert profile.index(f'"{names[str(root)]}"') < profile.index(f'"{names[str(root / ".env")]}"')
     assert "(deny network*)" in profile
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+async def test_an_old_bubblewrap_gives_a_loopback_over_a_copy(root, fake_bwrap):
+    refuse = 'case " $* " in *" --size "* | *" --overlay-src "*) echo Unknown option --size >&2; exit 1; esac'
+    fake_bwrap(f'{refuse}; exec {shutil.which("bwrap")} "$@"')
+    with closing(await find_sandbox(root)) as sandbox:
+        listen = "python -c \"import socket; socket.create_server(('127.0.0.1', 0))\" && cat a.py"
+        done = await sandbox.workspace(Access.RUN).run(listen)
+    assert (sandbox.name, done.output) == ("bubblewrap-copy", "VALUE = 1\n")
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({"proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1\n"}, "bwrap-userns-restrict"),
+        ({"proc/sys/user/max_user_namespaces": "0\n"}, "sysctl -w user.max_user_namespaces="),
+        ({".dockerenv": ""}, "seccomp=unconfined"),
+    ],
+)
+def test_the_advice_on_user_namespaces_fits_the_system(tmp_path, files, said):
+    assert said in namespaces.advice(write(tmp_path / "system", files))
+    assert said not in namespaces.advice(tmp_path / "another")
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_seatbelt_profile_opens_localhost_only_when_allowed(tmp_path, allowed):
+    argv = Seatbelt().wrap(Policy(tmp_path, tmp_path / "t", localhost=allowed), ["true"])
+    assert ('(remote ip "localhost:*")' in argv[argv.index("-p") + 1]) == allowed

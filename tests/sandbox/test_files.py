@@ -1,6 +1,7 @@
 """The read and write tools."""
 
 import os
+import subprocess
 
 import pytest
 from support.checkouts import contents, write
@@ -83,3 +84,13 @@ def test_it_never_writes_what_is_protected(plain, tmp_path):
         with pytest.raises(InputError):
             plain.workspace(Access.WRITE).write(path, "x")
     assert contents(tmp_path) == before
+
+
+def test_reading_many_files_starts_no_process_for_each(root, sandbox, monkeypatch):
+    write(root, {f"many/{n}.py": f"{n}\n" for n in range(50)} | {"many/image.png": b"\x89PNG\0\0"})
+    seat = sandbox.workspace(Access.RUN, Trees(root).freeze())
+    paths, started, start = [*seat.paths(), "lib/tls.key"], [], subprocess.Popen.__init__
+    monkeypatch.setattr(subprocess.Popen, "__init__", lambda *a, **k: started.append(a) or start(*a, **k))
+    texts = dict(seat.read_many(paths))
+    assert set(paths) - set(texts) == {"many/image.png", "lib/tls.key"}
+    assert (texts["many/7.py"], len(started)) == ("7\n", 1)

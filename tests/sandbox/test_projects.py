@@ -11,7 +11,6 @@ import pytest
 from support import reviews
 from support.checkouts import commit, repository, write
 
-import rebut
 from rebut.engine.setup.init import init
 
 pytestmark = pytest.mark.slow
@@ -138,5 +137,5 @@ def test_the_guards_agree_and_a_planted_bug_is_proven(project, sample, backend, 
     proof = {"kind": "run", "command": sample.command, "files": sample.proof, "shows": "got -1"}
     found = reviews.raises(reviews.finding(proof, claim="It subtracts.", accused=accused, violates=accused))
     agrees = [reviews.NOTHING, reviews.responds("agree")]
-    result = rebut.verify(base="HEAD", agents=reviews.seats([found, reviews.SIGN_OFF], agrees, agrees))
+    result = reviews.review(reviews.seats([found, reviews.SIGN_OFF], agrees, agrees), paths=(), base="HEAD")
     assert reviews.standings(result) == {"F1": "proven"}, result.text
