@@ -33,9 +33,13 @@ WORKSPACE = {
         ),
         ({"tests/test_a.py": "import unittest"}, ["python -m unittest discover -s tests"], None),
         (
-            {"setup.py": "ext_modules = []", "test_a.py": "", "package.json": "not JSON"},
+            {
+                "setup.py": "ext_modules = os.environ['REQUIRE_EXT']",
+                "test_a.py": "",
+                "package.json": "not JSON",
+            },
             ["python -m pytest"],
-            {"build": "python setup.py build_ext --inplace"},
+            {"build": "REQUIRE_EXT=1 python setup.py build_ext --inplace"},
         ),
         ({"Makefile": "check: all\n"}, ["make check"], None),
     ],

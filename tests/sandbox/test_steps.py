@@ -31,6 +31,12 @@ async def test_replacing_a_source_builds_again_for_that_run_and_adding_a_file_do
     assert (blanked.failed_step, blanked.status) == ("build", 1)
 
 
+async def test_after_a_failed_rebuild_no_old_output_stands_for_the_source(view_with):
+    view = await view_with(build="grep -q VALUE a.py && mkdir -p out && cp a.py out && cp a.py lib/built")
+    done = await view.run("ls . lib", files={"a.py": ""}, despite_setup=True)
+    assert done.output.split("]\n")[1].split() == [".:", "a.py", "draft.py", "lib", "lib:", "b.py"]
+
+
 async def test_a_failed_build_stops_a_run_but_not_a_seats_shell_or_a_fix(view_with):
     view = await view_with(build="echo compiling; grep -q fixed a.py")
     failed = await view.run("echo ran")

@@ -29,6 +29,8 @@ class Build:
     checkout: Checkout
     failure: Completed | None = None
     stale_dependencies: tuple[str, ...] = ()
+    made: tuple[str, ...] = ()
+    """The files and folders that `build` added."""
     ended_at: float | None = None
     """When its `build` or warm-up ended; None if it had neither."""
     snapshot: Snapshot | None = None
@@ -97,7 +99,10 @@ class Builds:
         build.failure = failure
         sources = {} if views.backend.overlays else await in_thread(self._stamps, tree, build.checkout)
         if self._can_run and not build.failure and views.settings.build:
+            before = await in_thread(_paths_in, build.checkout)
             done = await self._run_in(build, views.settings.build)
+            added = await in_thread(_paths_in, build.checkout) - before
+            build.made = tuple(path for path in added if path.rpartition("/")[0] not in added)
             build.failure = None if done.status == 0 else done.as_failure_of("build")
         # A warm-up only saves time. If it fails, a run will meet the cause for itself.
         if self._can_run and not build.failure and build.checkout.toolchains:
@@ -162,3 +167,10 @@ class Builds:
         saved = checkout.top.with_name("saved")
         saved.mkdir()
         return Snapshot(checkout.top, saved, sources, read)
+
+
+def _paths_in(checkout: Checkout) -> set[str]:
+    top = len(str(checkout.folder))
+    listings = os.walk(checkout.folder)
+    paths = {f".{folder[top:]}/{name}" for folder, folders, files in listings for name in (*folders, *files)}
+    return paths | {f"./{path}" for path in checkout.live_folders}

@@ -41,6 +41,8 @@ class Command:
     start: str = ""
     despite_setup: bool = False
     """Whether to run it even after `build` or `start` has failed."""
+    built: Sequence[str] = ()
+    """What an earlier build made, to be removed if `build` fails."""
     env: Mapping[str, str] = field(default_factory=dict)
     collect: Sequence[str] = ()
     limited: bool = True
@@ -57,6 +59,7 @@ def checked(line: str) -> str:
 async def run(command: Command, policy: Policy, backend: Backend, settings: RunSettings) -> Completed:
     logs = policy.temp.with_name("logs")
     (logs / "output").mkdir(parents=True)
+    (logs / "built").write_bytes(os.fsencode("\0".join(command.built)))
     (logs / "began").touch()
     policy.writable.append(logs)
     policy.env |= {OUTPUT_VARIABLE: str(logs / "output"), "PWD": str(policy.cwd)}

@@ -20,6 +20,8 @@ step() {
 printf '\0'
 eval "$exports"
 step build "$build"
+# What an earlier build made would stand for sources that are no longer these.
+[ ! -e "$logs/build" ] || xargs -0 rm -rf -- <"$logs/built"
 step start "$start"
 [ $# -gt 0 ] || exec bash -c "$command"
 

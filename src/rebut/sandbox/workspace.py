@@ -91,12 +91,15 @@ class Workspace:
 
         If one of `files` replaces a file of the tree, the project's `build` runs again first. `timeout`
         leaves out the setup steps. `collect` holds globs of files to read back, if the command wrote them.
+        With `despite_setup` it runs even if a step fails; after a failed rebuild, without the output.
         """
         if self._refusal:
             raise RebutError(self._refusal)
         views, settings = self._views, self._views.settings
         line, seconds = commands.checked(command), self.run_seconds if timeout is None else timeout
-        todo = Command(line, seconds, "", settings.start, despite_setup, env, collect)
+        todo = Command(
+            line, seconds, start=settings.start, despite_setup=despite_setup, env=env, collect=collect
+        )
         laid = {self._files.locate(path): encode(text, path) for path, text in files.items()}
         async with views.policy(environment.for_command(settings)) as policy, AsyncExitStack() as stack:
             build, failure = None, None
@@ -108,7 +111,7 @@ class Workspace:
                 replaces = not views.trees.nodes(tree).keys().isdisjoint(laid)
                 if settings.build and replaces and not (failure and failure.failed_step == "install"):
                     await build.let_a_second_pass()
-                    todo, failure = replace(todo, build=settings.build), None
+                    todo, failure = replace(todo, build=settings.build, built=build.made), None
                 if failure and not despite_setup:
                     return replace(failure, limits=self._limits(policy, build, env))
                 checkout = await self._enter_build(policy, stack, build, laid)

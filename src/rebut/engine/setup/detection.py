@@ -23,6 +23,7 @@ _PYTHON_INSTALLS = (
     ("requirements.txt", "python3 -m venv .venv && pip install -r requirements.txt"),
 )
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "requirements.txt")
+_REQUIRES_EXTENSION = re.compile(r"""["'](CIBUILDWHEEL|REQUIRE_[A-Z_]+)["']""")
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 
 
@@ -47,7 +48,9 @@ def _python(paths: Collection[str], read: Reader) -> Kind | None:
         return None
     install = next((command for file, command in _PYTHON_INSTALLS if file in paths), "")
     has_extension = re.search(r"ext_modules|rust_extensions|cffi_modules", read("setup.py"))
-    build = "python setup.py build_ext --inplace" if has_extension else ""
+    # An optional extension that fails to compile leaves its old build in place, unless it is made required.
+    required = "".join(f"{name}=1 " for name in sorted(set(_REQUIRES_EXTENSION.findall(read("setup.py")))))
+    build = f"{required}python setup.py build_ext --inplace" if has_extension else ""
     name = "Python with an extension" if build else "Python"
     if not tests:
         return Kind(name, "", build, install)
