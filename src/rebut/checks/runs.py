@@ -97,11 +97,15 @@ class RunChecker:
                 found["control"] = "base"
         return run.model_copy(update=found)
 
-    async def attempt(self, run: Run, tree: str | None = None, files: Mapping[str, str] = {}) -> Completed:
+    async def attempt(
+        self, run: Run, tree: str | None = None, files: Mapping[str, str] = {}, *, probing: bool = False
+    ) -> Completed:
+        """When `probing` what a run needs, a failed build does not stop it: the run may not use the build."""
         return await self.sandbox.workspace(Access.RUN, tree or self.change.tree).run(
             run.command,
             files={**run.files, **files},
             timeout=HANG_SECONDS if run.shows == HANGS else self.sandbox.run_seconds,
+            despite_setup=probing,
         )
 
     def judged(
@@ -119,12 +123,14 @@ class RunChecker:
         return True
 
     async def _why_unrelated(self, run: Run, accused: str) -> str:
-        if failure(run, await self.attempt(run, files={accused: ""})):
+        if failure(run, await self.attempt(run, files={accused: ""}, probing=True)):
             return "It fails in that way with the accused code blanked too, so it says nothing of that code."
         text = self.change.text(self.change.tree, accused)
         if not text or not is_program(accused, text):
             return ""
-        if set(run.failure) <= failure(run, await self.attempt(run, files=disabled({accused: text}))):
+        if set(run.failure) <= failure(
+            run, await self.attempt(run, files=disabled({accused: text}), probing=True)
+        ):
             return "It only reads the accused file's text, and never runs it. Call the code."
         return ""
 
@@ -167,7 +173,7 @@ class RunChecker:
         return not programs or not await self._passes(run, tree, {**under, **disabled(programs)})
 
     async def _passes(self, run: Run, tree: str, files: Mapping[str, str]) -> bool:
-        return (await self.attempt(run, tree, files)).status == 0
+        return (await self.attempt(run, tree, files, probing=True)).status == 0
 
     def _kept(self, done: Completed | None) -> str:
         return kept_output(without_local_paths(done.output, self.change.trees.root)) if done else ""
