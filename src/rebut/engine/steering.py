@@ -11,6 +11,7 @@ from rebut.engine import pruning
 from rebut.engine.format import format_named, formats
 from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project, Root
+from rebut.engine.queued import launcher_for
 from rebut.engine.records import Record
 from rebut.engine.result import Result
 from rebut.errors import InputError
@@ -40,7 +41,8 @@ def resume(
         if logged:
             logged.continuation(how, Resumed())  # Refuses before anything is set up.
             _at_rest(project, summary.id)
-        with Launcher(project, options, config_tree=logged.config_tree if logged else None) as launcher:
+        config_tree = logged.config_tree if logged else None
+        with launcher_for(project, options, config_tree=config_tree, id=summary.id) as launcher:
             debate = logged or format_named(summary.format).adopt(launcher, summary.id, how)
             if not debate:
                 return project.result(summary.id)
@@ -131,13 +133,14 @@ def prune(*, delete: Sequence[str] = (), root: Root = None) -> int:
 
 
 def ended_before(days: int, *, root: Root = None) -> list[str]:
-    """The logged debates that began over `days` ago, have ended, and wait for nobody. Oldest first."""
+    """This machine's debates that began over `days` ago, have ended, and wait for nobody. Oldest first."""
     limit = datetime.now(UTC) - timedelta(days=days)
     with Project(root) as project:
         return [
             debate.id
             for debate in reversed(project.debates())
             if debate.logged and debate.outcome and datetime.fromisoformat(debate.created) < limit
+            if not (project.team and project.team.holds(debate.id))
             if (format := formats().get(debate.format))
             and not format.awaits_decision(debate.outcome, debate.details)
         ]
