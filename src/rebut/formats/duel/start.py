@@ -12,6 +12,7 @@ from rebut.core.quoting import one_line
 from rebut.engine.journal import now
 from rebut.engine.launcher import Launcher, Options, new_id
 from rebut.engine.project import Project
+from rebut.engine.queued import launcher_for
 from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.duel.documents import PIPED_NAME, Document, Source, read
@@ -40,7 +41,7 @@ def duel(
     """
     _require_severity(fail_on)
     doc = read(document, options.get("root"))
-    with Project(options.get("root"), near=doc.folder) as project, Launcher(project, options) as launcher:
+    with Project(options.get("root"), near=doc.folder) as project, launcher_for(project, options) as launcher:
         subject = _Subject.of(project, doc, topic)
         latest = subject.latest_duel()
         before = latest.seats if latest and not latest.closed else {}
@@ -78,7 +79,7 @@ def join(
     name = one_line(name)
     if not 0 < len(name) <= MAX_NAME_CHARS:
         raise InputError(f"A participant's name must have 1 to {MAX_NAME_CHARS} characters. Choose another.")
-    with Project(options.get("root"), near=doc.folder) as project, Launcher(project, options) as launcher:
+    with Project(options.get("root"), near=doc.folder) as project, launcher_for(project, options) as launcher:
         subject = _Subject.of(project, doc, topic)
         if options.get("agents"):
             launcher.assign([name])
