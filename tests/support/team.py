@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from support import debates
+from support import debates, reviews
 from support.agents import program
 from support.command import REBUT, eventually
 from support.postgres import free_port, query
@@ -31,6 +31,14 @@ with socket.create_connection({address!r}) as link:
 
 def usual_answer(brief):
     return debates.answer(brief, None)
+
+
+def proves_the_bug(brief):
+    if brief.phase == "evaluate":
+        return (
+            reviews.raises(reviews.finding(reviews.REPRODUCTION)) if brief.seat == "con" else reviews.NOTHING
+        )
+    return reviews.responds("agree") if brief.phase == "challenge" else usual_answer(brief)
 
 
 class Team(ExitStack):

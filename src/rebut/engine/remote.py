@@ -7,11 +7,13 @@ from typing import Any
 
 from rebut.core.answers import Answer, Refusal
 from rebut.core.debate import Debate
-from rebut.core.events import Turn
+from rebut.core.events import Event, Turn
 from rebut.core.steps import Due
-from rebut.engine.journal import Journal
+from rebut.engine.journal import D, Journal
 from rebut.engine.mailbox import Mailbox, Receipt
+from rebut.errors import InputError
 from rebut.store.remote.backend import Team, in_background
+from rebut.trees.secrets import hidden_in
 
 
 class RemoteMailbox(Mailbox):
@@ -21,6 +23,12 @@ class RemoteMailbox(Mailbox):
         super().__init__(root, journal)
         self._team = team
         self._seats: dict[str, RemoteMailbox] = {}
+
+    def open(self, empty: D, *events: Event) -> D:
+        frozen = empty.after(*events).frozen if self._team.is_shared(empty.format) else {}
+        if frozen and (path := next(filter(hidden_in(self.root), frozen), None)):
+            raise InputError(f"{path} is a secret file, and those are never shared with a team.")
+        return super().open(empty, *events)
 
     def look(self, id: str) -> Debate:
         return self._journal.read(id) if self._team.holds(id) else super().look(id)

@@ -23,11 +23,9 @@ from rebut.errors import RebutError
 from rebut.sandbox.scratch import erase
 from rebut.store.codec import summarize
 from rebut.store.postgres.log import TakenOver
-from rebut.store.postgres.queue import Job, Queue
+from rebut.store.postgres.queue import MOST_TRIES, Job, Queue
 from rebut.store.postgres.turns import PendingTurns
 from rebut.store.transfer import LocalObjects
-
-MOST_TRIES = 5
 
 _LOOK_SECONDS = 0.5
 

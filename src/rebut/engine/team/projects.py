@@ -1,11 +1,13 @@
 """A team's repositories, as the server and the workers open them."""
 
+import asyncio
 from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from rebut.agents import config
 from rebut.core.debate import Debate
 from rebut.engine.format import formats
 from rebut.engine.journal import Journal, use_clock
@@ -13,6 +15,7 @@ from rebut.engine.mailbox import Mailbox
 from rebut.engine.project import Project
 from rebut.engine.result import Listing
 from rebut.errors import InputError
+from rebut.sandbox import Sandbox, find_sandbox
 from rebut.sandbox.scratch import Scratch
 from rebut.store.postgres.backend import postgres_backend
 from rebut.store.postgres.database import Database
@@ -20,6 +23,13 @@ from rebut.store.postgres.log import PostgresLog
 from rebut.store.summary import Summary
 
 _IDS_OFFERED = 9
+
+
+class _TeamMailbox(Mailbox):
+    async def _find_sandbox(self, debate: Debate) -> Sandbox:
+        """With no checkout here, `[run]` comes from the frozen code even in a debate that has no base."""
+        settings = (await asyncio.to_thread(config.load, self.root, debate.config_tree or debate.tree)).run
+        return await find_sandbox(self.root, settings=settings)
 
 
 class TeamProject(Project):
@@ -32,7 +42,7 @@ class TeamProject(Project):
 
     @cached_property
     def mailbox(self) -> Mailbox:
-        return Mailbox(self.root, Journal(None, self.backend))
+        return _TeamMailbox(self.root, Journal(None, self.backend))
 
     def locate(self, id: str) -> Summary:
         if id and id.isprintable():

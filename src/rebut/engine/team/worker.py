@@ -56,7 +56,6 @@ class Worker:
         self._queue.leave()
 
     def _beat(self) -> None:
-        self._database.read_clock()
         running = dict(self._running)
         own = {job.id: job for job in self._queue.beat()}
         for id in running.keys() - own:

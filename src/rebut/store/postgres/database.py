@@ -27,6 +27,7 @@ _DEFAULTS = {
 }
 _POOL_SECONDS = 2.0
 _PAUSE = 0.25
+_CLOCK_SECONDS = 10.0
 
 
 class DatabaseDown(RebutError):
@@ -100,9 +101,6 @@ class Database:
         then, read_at = self._clock
         return (then + timedelta(seconds=time.monotonic() - read_at)).astimezone()
 
-    def read_clock(self) -> None:
-        self.run(self._set_clock)
-
     def _set_clock(self, db: Connection) -> None:
         [(now,)] = db.execute("SELECT clock_timestamp()")
         self._clock: tuple[datetime, float] = now, time.monotonic()
@@ -113,6 +111,8 @@ class Database:
         while True:
             try:
                 with self._pool.connection(_POOL_SECONDS) as db:
+                    if time.monotonic() - self._clock[1] > _CLOCK_SECONDS:
+                        self._set_clock(db)
                     return work(db)
             except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:
                 if self._pool.closed or (end and time.monotonic() > end):

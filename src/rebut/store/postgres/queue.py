@@ -19,6 +19,8 @@ from rebut.store.postgres.database import Connection, Database
 DEBATES, TURNS = "debates", "turns"
 """The two queues: "run this debate", and "check this open seat's turn"."""
 
+MOST_TRIES = 5
+
 _ALONE_AFTER_TRIES = 3
 _DAY = 86_400
 
@@ -119,7 +121,8 @@ class Queue:
                 return
             length = found[1] if found else 0
             tries = (job.tries if length == job.length else 0) + is_lost
-            id = enqueue(db, replace(job, tries=tries, length=length))
+            # Past this, not even the cause could be logged, as when the debate's events cannot be read.
+            id = None if tries > 2 * MOST_TRIES else enqueue(db, replace(job, tries=tries, length=length))
             if found:
                 db.execute("UPDATE rebut_debates SET job = %s WHERE number = %s", (id, found[0]))
 

@@ -32,12 +32,12 @@ class Team:
         seat: str | None = None,
     ) -> None:
         self.server, self.remote = server, RemoteLog(server, seat)
-        self._root, self._local, self._is_shared = root, local, is_shared
+        self._root, self._local, self.is_shared = root, local, is_shared
         self.trees = TeamTrees(root, RemoteObjects(server))
         self.backend = Backend(self, self, self, self.trees)
 
     def as_seat(self, seat: str) -> "Team":
-        return Team(self._root, self._local, self.server, self._is_shared, seat)
+        return Team(self._root, self._local, self.server, self.is_shared, seat)
 
     def holds(self, debate: str) -> bool:
         return self._local.log.summary(debate) is None
@@ -49,7 +49,7 @@ class Team:
         return self._local.log.writable or not self._local.log.find(limit=1)
 
     def append(self, summary: Summary, after: int, rows: Sequence[Row]) -> None:
-        log = self._log(summary.id) if after or self._is_shared(summary.format) else self._local.log
+        log = self._log(summary.id) if after or self.is_shared(summary.format) else self._local.log
         log.append(summary, after, rows)
 
     def read(self, debate: str, after: int = 0) -> list[Row]:
@@ -66,7 +66,7 @@ class Team:
 
     def find(self, *, limit: int | None = None, **query: Unpack[Query]) -> list[Summary]:
         if "format" in query:
-            return (self.remote if self._is_shared(query["format"]) else self._local.log).find(
+            return (self.remote if self.is_shared(query["format"]) else self._local.log).find(
                 limit=limit, **query
             )
         return self._local.log.find(limit=limit, **query) or self.remote.find(limit=limit, **query)

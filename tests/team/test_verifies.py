@@ -1,0 +1,176 @@
+"""Verifies against a server and two workers."""
+
+import json
+
+import pytest
+from support import command, reviews
+from support.checkouts import commit, git, repository, write
+from support.command import eventually
+from support.reviews import BUGGY, CORRECT, NOTHING, SIGN_OFF, standings
+from support.team import Gate, proves_the_bug, use
+
+import rebut
+
+SECRET = "sk-do-not-upload"
+
+
+def finds_nothing(brief):
+    return NOTHING if brief.phase == "evaluate" else SIGN_OFF
+
+
+@pytest.fixture
+def branch(team, project):
+    """A branch whose commit breaks what worked on main."""
+    commit(project, {"shop.py": CORRECT})
+    git(project, "switch", "--quiet", "--create", "discount")
+    commit(project, {"shop.py": BUGGY})
+    team.answer = proves_the_bug
+    return project
+
+
+def clone(project, folder):
+    git(project, "clone", "--quiet", project, folder)
+    git(folder, "branch", "main", "origin/main")
+    return folder
+
+
+@pytest.mark.slow
+def test_a_proof_is_found_on_a_worker_remembered_on_another_machine_and_then_fixed(team, branch, tmp_path):
+    ran = command.rebut("verify", "--base", "main", "--json", "--sarif", tmp_path / "found.sarif")
+    [finding] = ran.json["findings"]
+    assert (ran.status, finding["standing"], finding["control"]) == (1, "proven", "base")
+    assert json.loads((tmp_path / "found.sarif").read_text())["runs"][0]["results"]
+
+    team.answer, elsewhere = finds_nothing, clone(branch, tmp_path / "elsewhere")
+    commit(elsewhere, {"README": "A shop.\n"})
+    again = rebut.verify(base="main", root=elsewhere)
+    assert (again.details["follows"], again.details["findings"][0]["since"]) == (ran.json["id"], "open")
+    assert again.outcome == "RISKY"
+
+    team.calls.clear()
+    commit(elsewhere, {"shop.py": CORRECT + "# Clamped.\n"})
+    assert (rebut.recheck(root=elsewhere).details["findings"][0]["since"], team.calls) == ("fixed", [])
+
+
+@pytest.mark.slow
+def test_a_waiver_names_who_granted_it_and_holds_on_other_machines(team, branch, tmp_path, monkeypatch):
+    id = rebut.verify(base="main").id
+    use(monkeypatch, team, team.token("ci", ["submit"]), team.repository)
+    with pytest.raises(rebut.InputError, match="lacks the scope 'decide'"):
+        rebut.waive(id, "F1", reason="Refunds.")
+    assert not (branch / "rebut-waivers.toml").exists()
+
+    use(monkeypatch, team, team.token("grace", ["decide"]), team.repository)
+    waived = rebut.waive(id, "F1", reason="Refunds.")
+    assert (waived.outcome, waived.details["signed"][-1]["by"]) == ("SAFE", "grace")
+    assert "Waived by grace." in waived.text
+
+    use(monkeypatch, team, team.full_token, team.repository)
+    later = rebut.verify(base="main", again=True, root=clone(branch, tmp_path / "elsewhere"))
+    assert (later.outcome, set(standings(later).values())) == ("SAFE", {"waived"})
+
+
+@pytest.mark.slow
+def test_a_dispute_is_heard_by_the_workers(team, branch):
+    id = rebut.verify(base="main").id
+    team.calls.clear()
+    ran = command.rebut("dispute", id, "F1", "--reason", "Refunds are negative totals.", "--json")
+    assert (ran.status, ran.json["signed"][-1]["action"]) == (1, "disputed")
+    assert {"Refunds are negative totals." in brief.prompt for brief in team.calls} == {True}
+
+
+@pytest.mark.slow
+def test_a_newer_push_cancels_the_review_that_it_replaces(team, branch):
+    team.answer = gate = Gate()
+    first = rebut.verify(base="main", detach=True).id
+    eventually(lambda: gate.held)
+    write(branch, {"draft.py": "A = 1\n"})
+    uncommitted = rebut.verify(base="main", detach=True).id
+    assert rebut.show(first).status == "running"
+    commit(branch, {})
+    second = rebut.verify(base="main", detach=True).id
+    assert f"replaced by {second}" in rebut.show(first).reason
+    gate.open.set()
+    eventually(lambda: rebut.show(second).outcome and rebut.show(uncommitted).outcome, patience=180)
+    assert rebut.show(first).turns == 0
+
+
+def test_only_new_objects_are_uploaded_and_never_a_secret(team, branch, monkeypatch):
+    from rebut.store.remote.backend import RemoteObjects
+
+    sent, add = [], RemoteObjects.add
+    monkeypatch.setattr(
+        RemoteObjects, "add", lambda self, objects: (sent.extend(objects), add(self, objects))
+    )
+    commit(branch, {".env": f"KEY={SECRET}\n", "deep/id_rsa": SECRET})
+    first = rebut.verify(base="main", agents=["open"], detach=True)
+    assert ".env" in json.dumps(first.details)
+    assert not [one for one in sent if SECRET.encode() in one.data]
+    assert git(branch, "rev-parse", "HEAD:.env") not in {one.id for one in sent}
+    assert not team.rows("SELECT 1 FROM rebut_events WHERE strpos(body, %s) > 0", SECRET)
+
+    sent.clear()
+    write(branch, {"shop.py": BUGGY + "# More.\n"})
+    rebut.verify(base="main", agents=["open"], detach=True)
+    assert [(one.kind, b"# More." in one.data) for one in sent] == [("tree", False), ("blob", True)]
+
+
+def test_a_blind_turn_reaches_no_other_client_until_its_phase_is_over(team, monkeypatch):
+    id = rebut.verify(None, ["shop.py"], agents=["open"], effort="standard", detach=True).id
+    tokens = {seat: team.token(f"{id}-{seat}", [f"seat:{seat}"]) for seat in ("pro", "con")}
+    use(monkeypatch, team, tokens["con"], team.repository)
+    said = rebut.say(id, "con", reviews.raises(reviews.finding(reviews.REPRODUCTION, claim="A blind claim.")))
+    assert (said.accepted, said.runs[0].result) == (True, "reproduced")
+    assert rebut.wait(id, "con", timeout=0).status == "timeout"
+    with pytest.raises(rebut.InputError, match="lacks the scope 'seat:pro'"):
+        rebut.say(id, "pro", NOTHING)
+
+    events = f"/api/debates/{id}/events?repository={team.repository}"
+    for token, path in [(tokens["pro"], f"{events}&seat=pro"), (team.full_token, events)]:
+        status, answer = team.request("GET", path, token)
+        assert (status, "blind claim" in str(answer)) == (200, False)
+    assert team.request("GET", f"{events}&seat=con", tokens["pro"])[0] == 403
+
+    use(monkeypatch, team, team.full_token, team.repository)
+    assert "blind claim" not in rebut.show(id).text
+    assert all(rebut.say(id, seat, NOTHING).accepted for seat in ("pro", "devils-advocate"))
+    assert "blind claim" in rebut.show(id).text
+
+
+@pytest.mark.slow
+def test_a_repository_with_sha256_objects_is_judged(team, tmp_path):
+    team.answer = proves_the_bug
+    root = repository(tmp_path / "wide", {"shop.py": BUGGY}, "--object-format=sha256")
+    [finding] = rebut.verify(None, ["shop.py"], root=root).details["findings"]
+    assert finding["evidence"][0]["result"] == "reproduced"
+
+
+@pytest.mark.slow
+def test_a_worker_installs_a_projects_dependencies_once(team, project):
+    team.answer = finds_nothing
+    install = "mkdir -p node_modules && date +%N > node_modules/stamp"
+    settings = f"guards = 'cat node_modules/stamp'\n[run]\ninstall = '{install}'\n"
+    commit(project, {"rebut.toml": settings, "package-lock.json": "{}", ".gitignore": "node_modules\n"})
+    outputs = set()
+    for number, scope in enumerate([{"base": "HEAD"}, {"paths": ["shop.py"]}]):
+        write(project, {"shop.py": f"{CORRECT}# {number}\n"})
+        [guard] = rebut.verify(**scope).details["guards"]
+        outputs.add((guard["result"], guard["output"]))
+    assert [result for result, _ in outputs] == ["passed"]
+
+
+@pytest.mark.slow
+def test_a_finished_call_is_not_repeated_when_its_worker_dies_while_checking_it(own_team, project):
+    slow = reviews.run("import time\ntime.sleep(3)\nfrom shop import total\nassert total([1], 5) == 0\n")
+    own_team.answer = lambda brief: (
+        reviews.raises(reviews.finding(slow)) if brief.phase == "evaluate" else reviews.responds("agree")
+    )
+    own_team.start_server()
+    first = own_team.start_worker("--takeover", 3)
+    id = rebut.verify(None, ["shop.py"], effort="quick", detach=True).id
+    eventually(lambda: rebut.show(id).usage["calls"])
+    first.kill()
+    assert rebut.show(id).turns == 0
+    own_team.start_worker("--takeover", 3)
+    result = eventually(lambda: (shown := rebut.show(id)).outcome and shown, patience=180)
+    assert result.usage["calls"] == result.turns == len(own_team.calls)
