@@ -1,6 +1,7 @@
 """A verdict is earned: no failure becomes a pass, and no false claim is proven."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,15 @@ def test_a_fix_that_breaks_a_guard_hints_that_the_behaviour_is_intended():
     [fault] = result.details["findings"]
     assert (fault["standing"], fault["fix"]["result"]) == ("unresolved", "breaks_guards")
     assert "the behaviour may be intended" in other.briefs[1].prompt
+
+
+def test_a_fix_is_not_blamed_for_a_guard_that_fails_without_it_too(shop):
+    write(shop, {"test_shop.py": "def test_all():\n    assert False\n"})
+    result = review(
+        [by_phase(raises(finding(REPRODUCTION, fix=CLAMP)))], guards=[f"{sys.executable} -m pytest -q"]
+    )
+    [guard], [fault] = result.details["guards"], result.details["findings"]
+    assert (guard["result"], fault["fix"]["result"]) == ("failed", "verified")
 
 
 NO_COUPON = 'def total(prices, coupon=None):\n    """A coupon takes 10 off."""\n    return sum(prices)\n'

@@ -155,14 +155,17 @@ class RunChecker:
 
     async def _broken_guards(self, fixed: Mapping[str, str]) -> str:
         # A guard that failed with no list of tests cannot show that it got worse.
-        usable = [
-            run.guard for run in self.guards if run.guard.blocking and (run.allows_pass or run.failures)
-        ]
-        task = RunGuards(tuple(usable), self.change.tree, base=self.change.tree, files=fixed)
-        for guard in usable:
-            if not (ran := await run_guard(guard, task, self.sandbox)).allows_pass:
+        usable = [run for run in self.guards if run.guard.blocking and (run.allows_pass or run.failures)]
+        tree = self.change.tree
+        task = RunGuards(tuple(run.guard for run in usable), tree, base=tree, files=fixed)
+        for before in usable:
+            ran = await run_guard(before.guard, task, self.sandbox)
+            fails_as_before = (
+                not before.allows_pass and ran.failures and {*ran.failures} <= {*before.failures}
+            )
+            if not ran.allows_pass and not fails_as_before:
                 tests = ", ".join([name for name in ran.failures if name not in ran.preexisting][:5])
-                return f"With it, the guard {guard.name} fails{tests and f' ({tests})'}."
+                return f"With it, the guard {before.guard.name} fails{tests and f' ({tests})'}."
         return ""
 
     async def _runs(
