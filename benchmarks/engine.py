@@ -102,9 +102,13 @@ def verifying() -> Iterator[Figure]:
     answer = f"""if grep -c '"phase": *"scope"' >/dev/null; then echo {framing}; else echo '{{}}'; fi"""
     agent = shell_agent(f"sleep 1; {answer}")
     for debaters in ("3", "9"):
-        seconds, _ = usual("verify", "plan.md", "--debaters", debaters, "--agent", agent, repeats=3)
+        options = ["--rounds", "2", "--debaters", debaters, "--agent", agent]
+        seconds, _ = usual("verify", "plan.md", "--again", *options, repeats=3)
         assert rebut.debates()[0].turns == 1 + 3 * int(debaters)
         yield f"verify, {debaters} debaters, a chain of four 1 s calls", seconds, 4 * 1.1 + 1, "s"
+    seconds, _ = usual("verify", "plan.md", "--again", "--agent", agent, repeats=3)
+    assert rebut.debates()[0].turns == 3
+    yield "standard verify, three 1 s calls side by side", seconds, 1 + 1, "s"
 
 
 def main() -> bool:

@@ -95,7 +95,8 @@ def vote(root: Path, agent: str, voters: int) -> Judgement:
 def debate(root: Path, agent: str, *, runs: bool) -> Judgement:
     with ExitStack() as stack:
         readers = (stack.enter_context(closing(_Reader(_build(agent, root)))) for _ in range(_SEATS))
-        result = rebut.verify(paths=[root / FILE], root=root, agents=[agent] if runs else list(readers))
+        agents = [agent] if runs else list(readers)
+        result = rebut.verify(paths=[root / FILE], root=root, agents=agents, rounds=2)
     if result.outcome is None:
         raise AgentError(str(result.reason))
     claims = [finding["claim"] for finding in result.details["findings"]]
