@@ -91,6 +91,12 @@ def test_a_file_that_runs_lack_is_named(project, path, said):
     assert said in why(project, f"grep x {path}")
 
 
+def test_two_failures_with_different_counts_are_not_the_same(project):
+    write(repository(project, {".gitignore": "extra.t\n", "a.t": ""}), {"extra.t": ""})
+    write(project, {"rebut.toml": 'guards = "echo $(ls *.t | wc -l) failed; false"'})
+    assert not init(root=project).same
+
+
 def test_a_difference_is_status_1_until_the_config_removes_it(project):
     write(repository(project, {".gitignore": "dist\n", "Makefile": "test:\n\tcat dist/a"}), {"dist/a": ""})
     done = rebut("init", cwd=project)

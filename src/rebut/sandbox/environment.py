@@ -17,7 +17,7 @@ MAX_PROGRAM_FOLDERS = 200
 
 # A list of what may pass, since a key can have any name.
 _HARMLESS = (
-    *("HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH"),
+    *("HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "LD_LIBRARY_PATH"),
     *("PYENV_VERSION", "PYTHONPATH", "NODE_PATH", "GEM_PATH", "SDKROOT", "DEVELOPER_DIR"),
     *("RUSTUP_TOOLCHAIN", "RUSTFLAGS", "GOFLAGS", "GOTOOLCHAIN", "CGO_ENABLED", "CC", "CXX"),
 )
@@ -31,7 +31,8 @@ _FOR_DOWNLOADS = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("PIP_CERT", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
 )
-_PLAIN_OUTPUT = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "PYTHONUNBUFFERED": "1"}
+# Not TERM=dumb, under which Node's readline ignores keys that a project's tests may press.
+_PLAIN_OUTPUT = {"NO_COLOR": "1", "PAGER": "cat", "PYTHONUNBUFFERED": "1"}
 # Package managers must use what is installed, which they cannot change.
 _OFFLINE = {
     "UV_NO_SYNC": "1",

@@ -23,7 +23,7 @@ async def run_outside(
     with closing(views.scratch):
         policy = Policy(root, views.scratch.new() / "tmp", env={"PATH": os.defpath, **os.environ})
         policy.temp.mkdir()
-        policy.env |= {"TMPDIR": str(policy.temp), "NO_COLOR": "1"}
+        policy.env["TMPDIR"] = str(policy.temp)
         Tools(views).add_programs(policy, (await views.scan()).dependencies)
         command = Command(
             line,

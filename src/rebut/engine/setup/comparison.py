@@ -5,6 +5,7 @@ that it did not just have outside.
 """
 
 import glob
+import re
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -24,6 +25,8 @@ from rebut.trees.frozen import MAX_FILES, Trees
 NARROWING_SECONDS = 120
 
 _ASK_FOR_REPORT = {"PYTEST_ADDOPTS": f"$PYTEST_ADDOPTS --junitxml={PYTEST_REPORT}"}
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_COUNT = re.compile(r"\b\d+ (?:passed|passing|failed|failing|skipped)\b")
 _SHOWN_LINES = 20
 _MOST_NAMED = 8
 
@@ -36,14 +39,20 @@ class Outcome:
     """None where no test runner's report was found."""
     skipped: int
     failures: tuple[str, ...]
+    counts: tuple[str, ...]
+    """Where no report was found, each mention such as `2 failed`: two failures need not be the same one."""
     output: str
     """Its last lines."""
 
     @classmethod
     def of(cls, done: Completed) -> "Outcome":
-        report, tail = read_report(done), "\n".join(done.output.strip().splitlines()[-_SHOWN_LINES:])
+        output = _COLOUR.sub("", done.output)
+        report, tail = read_report(done), "\n".join(output.strip().splitlines()[-_SHOWN_LINES:])
+        counts = tuple(sorted(_COUNT.findall(output))) if report.passed is None else ()
         failures = tuple(sorted(report.failures))
-        return cls(done.status == 0, done.failed_step, report.passed, report.skipped, failures, tail[-4_000:])
+        return cls(
+            done.status == 0, done.failed_step, report.passed, report.skipped, failures, counts, tail[-4_000:]
+        )
 
     def matches(self, other: "Outcome") -> bool:
         return replace(self, output="") == replace(other, output="")
