@@ -21,6 +21,8 @@ from support.reviews import (
     found,
     quote,
     raises,
+    responds,
+    run,
     to_all,
 )
 
@@ -284,3 +286,59 @@ def test_any_revision_is_judged_without_touching_the_checkout(shop, named):
 def test_a_url_is_never_taken_for_the_question():
     ran = command.rebut("verify", "https://127.0.0.1/not/a/change")
     assert (ran.status, "pull request" in ran.err) == (2, True)
+
+
+def test_the_same_mistake_in_two_functions_is_two_findings(shop):
+    twin = BUGGY.replace("total", "net")
+    commit(shop, {"shop.py": f"{BUGGY}\n\n{twin}"})
+    other = run(REPRODUCTION["files"]["try_it.py"].replace("total", "net"), "got -4")
+    first, _ = pushed(raises(finding(REPRODUCTION), finding(other, accused=quote(line=8))), effort="quick")
+    commit(shop, {"shop.py": f"{CORRECT}\n\n{twin}"})
+    assert state(rebut.recheck()) == ("RISKY", [("F2", "open", "proven"), ("F1", "fixed", "settled")])
+    agent = by_phase(challenge=to_all("refute"))
+    assert rebut.dispute(first.id, "F2", reason="It is meant.", agents=[agent]).outcome == "SAFE"
+
+
+def test_a_review_that_is_finished_after_another_followed_it_still_hands_on_its_findings(shop):
+    first, _ = pushed(lambda brief: rebut.AgentError("No credit."))
+    assert rebut.recheck().outcome == "NEEDS_HUMAN"
+    assert rebut.resume(first.id, agents=[by_phase(PROOF)]).outcome == "RISKY"
+    assert state(rebut.recheck()) == OPEN
+    commit(shop, {"shop.py": CORRECT + "# Clamped.\n"})
+    assert state(rebut.recheck()) == FIXED
+
+
+def test_a_persons_accept_does_not_cover_a_bug_that_was_proven_after_it():
+    first, _ = pushed({"unread": ["shop.py"]})
+    assert command.rebut("verdict", first.id, "accept", "--reason", "I read it.").status == 0
+    pushed(PROOF, again=True)
+    assert state(pushed()[0]) == OPEN
+
+
+HALF_FIXED = {"shop.py": BUGGY.replace("    return", "    if discount == 5:\n        return 0\n    return")}
+LARGER = run("from shop import total\nassert total([1], 9) == 0, f'got {total([1], 9)}'\n", "got -8")
+
+
+def test_a_seat_can_show_with_a_new_run_that_a_fix_is_not_whole(shop):
+    pushed(PROOF)
+    commit(shop, HALF_FIXED)
+    assert pushed(challenge=responds("agree", LARGER), rounds=1)[0].outcome == "RISKY"
+    assert rebut.recheck().outcome == "RISKY"
+
+
+def test_a_finding_is_fixed_only_when_each_of_its_proofs_passes(shop):
+    pushed(raises(finding(REPRODUCTION, LARGER)))
+    commit(shop, HALF_FIXED)
+    assert state(rebut.recheck()) == OPEN
+
+
+def test_a_contested_finding_is_not_proven_by_a_weaker_objection_on_a_later_push():
+    first, _ = pushed(PROOF, to_all("refute", PROMISE), effort="quick")
+    later, _ = pushed(challenge=to_all("refute"), effort="quick")
+    assert (first.outcome, later.outcome) == ("NEEDS_HUMAN", "NEEDS_HUMAN")
+
+
+def test_a_recheck_from_another_branch_tries_the_reviewed_commit(shop):
+    git(shop, "switch", "--quiet", "main")
+    first, _ = pushed(PROOF, head=git(shop, "rev-parse", "work"))
+    assert state(rebut.recheck(first.id)) == OPEN

@@ -39,13 +39,13 @@ def dispute(id: str, finding: str, *, reason: str, **options: Unpack[Options]) -
         raise InputError(f"The reason is over {MAX_REASON_CHARS:,} characters. Shorten it.")
     with Project(options.get("root")) as project:
         named = verify_named(project, id)
-        fingerprint = named.fault(finding).oldest.fingerprint
+        oldest = named.fault(finding).oldest
         # Later verifies take a finding from the last one, so that is where its answer must stand.
         places = (
             (v, case.id)
             for v in successors(project, named)
-            for case in v.cases.values()
-            if case.fingerprint == fingerprint and v.id != named.id
+            for case in sorted(v.cases.values(), key=lambda case: case.id != oldest.id)
+            if case.fingerprint == oldest.fingerprint and v.id != named.id
         )
         verify, finding = next(places, (named, finding))
         seats = verify.dispute(finding, reason).seats

@@ -44,7 +44,14 @@ def verify_named(project: Project, id: str) -> Verify:
 def latest(project: Project, lineage: str) -> list[Verify]:
     """Those that no other follows, newest first. There are several when two ran at the same time."""
     found = project.log.find(format=Verify.format, lineage=lineage, limit=_MOST_SEARCHED)
-    followed = {id for summary in found for id in summary.headline.get("follows", ())}
+    ended = {summary.id for summary in found if summary.outcome}
+    followed = {
+        id
+        for summary in found
+        for id in summary.headline.get("follows", ())
+        # One that ended only after it was followed has more to hand on.
+        if not (id in ended and id in summary.headline.get("follows_unfinished", ()))
+    }
     return [verify_named(project, summary.id) for summary in found if summary.id not in followed]
 
 
@@ -66,6 +73,17 @@ def is_one_line(project: Project, earlier: Verify, revision: Revision | None) ->
     commits = [one.head_commit or one.checkout_commit or "" for one in (then, revision)]
     repository = Trees(project.root).repository
     return bool(repository and all(commits) and repository.ask("merge-base", *commits) in commits)
+
+
+def is_overtaken(project: Project, settled: str, lineage: str) -> bool:
+    """Whether a pass that a person gave is older than a fault that blocks, or once did."""
+    passed = verify_named(project, settled)
+    known = {old.fingerprint for old in memory.handed_on(passed)}
+    return passed.computed.outcome == "SAFE" and any(
+        old.standing in ("proven", "upheld") and old.finding.counts and old.fingerprint not in known
+        for verify in latest(project, lineage)
+        for old in memory.handed_on(verify)
+    )
 
 
 def followed(
@@ -99,6 +117,7 @@ def remembered(
     lists = [[marked(old, verify) for old in memory.handed_on(verify)] for verify in verifies]
     return Memory(
         follows=(*(verify.id for verify in verifies), *imported.follows),
+        unfinished=tuple(verify.id for verify in verifies if not verify.closed),
         findings=tuple(memory.joined([*lists, [marked(old, None) for old in imported.findings]])),
         trusted=imported.trusted and all(verify.opened.memory.trusted for verify in verifies),
         last_read=next(filter(None, map(_last_read, verifies)), None),

@@ -30,7 +30,8 @@ def recheck(id: str | None = None, *, guards: Sequence[str] = (), **options: Unp
         trees.refuse_tracked_state()
         named = _last_here(project, trees) if id is None else following.verify_named(project, id)
         earlier = following.successors(project, named)
-        last = earlier[0]
+        # A review may have ended since it was last rechecked.
+        last = next((verify for verify in earlier if not verify.opened.is_recheck), earlier[0])
         code = _code_now(trees, last)
         with launcher_for(project, options, config_tree=code.base) as launcher:
             tree, base = launcher.shareable(code.tree, code.base)
@@ -73,13 +74,16 @@ def _last_here(project: Project, trees: Trees) -> Verify:
 
 
 def _code_now(trees: Trees, last: Verify) -> Code:
-    """The working files, unless the verify was of a branch that is not checked out."""
+    """The working files, unless the verify was of a branch or a commit that the checkout is not on."""
     then, name = last.opened.revision or Revision(), last.opened.base_name
     head = None
     if last.base and then.branch and then.branch != trees.branch() and trees.repository:
         if then.pull_request and then.head:
             return find_code(trees, Request(pr=then.pull_request))
         head = next((ref for ref in (then.head, then.branch) if ref and trees.repository.commit(ref)), None)
+    elif last.base and then.head and then.head_commit and not then.branch and trees.repository:
+        is_on_it = trees.repository.ask("merge-base", then.head_commit, "HEAD") == then.head_commit
+        head = None if is_on_it else then.head_commit
     # A base such as HEAD moves with each commit, and would come to hold the very fault.
     can_move = last.base and trees.repository and trees.repository.commit(name) and not set("^~") & set(name)
     is_found_anew = can_move and not name.startswith("HEAD")

@@ -55,10 +55,11 @@ def verify(
     )
     with _launching(request, options) as (launcher, trees, code):
         project = launcher.project
-        key = subject_key(code.tree, code.base, request.goal, request.paths_in(project.root))
-        if not again and (
-            settled := project.log.find(format=Verify.format, key=key, flag="decided_by", limit=1)
-        ):
+        named = request.paths_in(project.root)
+        key = subject_key(code.tree, code.base, request.goal, named)
+        settled = [] if again else project.log.find(format=Verify.format, key=key, flag="decided_by", limit=1)
+        lineage = following.lineage_of(code, request.goal, named)
+        if settled and not following.is_overtaken(project, settled[0].id, lineage):
             launcher.watcher.note(
                 f"A person settled this very code in {settled[0].id}. --again debates it anew."
             )

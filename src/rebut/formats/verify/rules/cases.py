@@ -6,6 +6,7 @@ from typing import Literal
 
 from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Finding, Run, Severity, is_checked
+from rebut.core.model import within
 from rebut.core.reruns import Rerun, Since
 from rebut.core.standings import LIVE, Hearing, Standing, fingerprint, gravest, standing
 from rebut.formats.verify.rules.events import Disputed, Earlier
@@ -72,8 +73,10 @@ class Case:
         if not (self.earlier and self.rerun):
             return "new"
         # Code that was fixed may be renamed or deleted. Only the same failure brings the fault back.
-        if self.earlier.was_fixed and self.rerun.since == "stale":
-            return "fixed"
+        if self.rerun.since == "fixed" or (self.earlier.was_fixed and self.rerun.since == "stale"):
+            runs = within(tuple(answer.response for answer in self.support), Run)
+            is_shown_anew = any(run.result == "reproduced" for run in runs)
+            return "stale" if is_shown_anew else "fixed"
         has_run = any(isinstance(item, Run) for item in self.earlier.finding.evidence)
         return "stale" if self.earlier.code_changed and not has_run else self.rerun.since
 
@@ -156,6 +159,7 @@ class Case:
         is_old = sum(labels.values())
         holders = self._holders
         refuted_before = self.earlier.refuted if self.earlier and self.earlier.is_pending else None
+        is_shown = is_shown or refuted_before == "with evidence"
         return Hearing(
             runs=self.runs,
             answered=self._was_answered,

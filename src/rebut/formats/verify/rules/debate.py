@@ -115,6 +115,7 @@ class Verify(VerifyState):
             "waived": len(self.every(Waived)),
             "decided_by": "human" if self.latest(Decided, since=Disputed) else None,
             "follows": list(self.opened.memory.follows),
+            "follows_unfinished": list(self.opened.memory.unfinished),
         }
 
     def details(self) -> dict[str, Any]:

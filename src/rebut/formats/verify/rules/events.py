@@ -49,6 +49,8 @@ class Memory(Model):
     """What a verify takes over from those that it follows."""
 
     follows: tuple[str, ...] = ()
+    unfinished: tuple[str, ...] = ()
+    """Those of them that had not ended, and so may find more."""
     findings: tuple[Earlier, ...] = ()
     trusted: bool = True
     """False for state that the change's author could have written."""

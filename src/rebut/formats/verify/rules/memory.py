@@ -1,5 +1,6 @@
 """What a verify hands on to the next, and what the next need not read again."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import unified_diff
 
@@ -49,14 +50,15 @@ def _of_fault(fault: Fault, is_accepted: bool) -> Iterator[Earlier]:
         fingerprint=fault.oldest.fingerprint,
         found_by=tuple(fault.found_by),
         is_pending=standing == "unresolved" and not (lead.rulings or lead.dispute or lead.keeps_standing),
-        refuted=lead.hearing.refuted,
+        refuted="with evidence" if lead.withdrawn else lead.hearing.refuted,
     )
 
 
 def _reproductions(case: Case) -> list[Run]:
     if case.earlier and case.since == "open":
         return [run for run in case.runs if run.result == "reproduced"]
-    return [case.reproduction] if case.reproduction else []
+    controlled = [run for run in case.runs if run.result == "reproduced" and run.control]
+    return [case.reproduction, *controlled] if case.reproduction else []
 
 
 def _is_like(one: Run, other: Run) -> bool:
@@ -66,11 +68,13 @@ def _is_like(one: Run, other: Run) -> bool:
 def joined(lists: Iterable[list[Earlier]]) -> list[Earlier]:
     """The findings of several verifies, each once, and each under an id of its own."""
     known: dict[str, Earlier] = {}
-    for old in (old for findings in lists for old in findings):
-        if all(
-            (kept.fingerprint, kept.finding.severity) != (old.fingerprint, old.finding.severity)
-            for kept in known.values()
-        ):
+    for findings in lists:
+        # The same mistake in two places has one fingerprint, so each that is known stands for only one.
+        alike = Counter((kept.fingerprint, kept.finding.severity) for kept in known.values())
+        for old in findings:
+            if alike[key := (old.fingerprint, old.finding.severity)]:
+                alike[key] -= 1
+                continue
             id = f"F{max(int(id[1:]) for id in known) + 1}" if old.id in known else old.id
             known[id] = old.model_copy(update={"id": id})
     return sorted(known.values(), key=lambda old: int(old.id[1:]))
