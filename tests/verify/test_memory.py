@@ -342,3 +342,13 @@ def test_a_recheck_from_another_branch_tries_the_reviewed_commit(shop):
     git(shop, "switch", "--quiet", "main")
     first, _ = pushed(PROOF, head=git(shop, "rev-parse", "work"))
     assert state(rebut.recheck(first.id)) == OPEN
+
+
+def test_a_fix_stays_verified_only_while_it_applies_and_its_run_passes(shop):
+    pushed(PROOF, effort="quick")
+    commit(shop, {"shop.py": "import os\n" + BUGGY})
+    [(control, fix)] = found(rebut.recheck(), "control", "fix")
+    assert (control, fix["result"], " import os\n" in fix["diff"]) == ("base", "verified", True)
+    commit(shop, {"shop.py": BUGGY.replace("sum(prices) - discount", "-discount + sum(prices)")})
+    [(since, fix)] = found(rebut.recheck(), "since", "fix")
+    assert (since, fix["result"]) == ("open", "fails")

@@ -50,11 +50,17 @@ async def _again(earlier: Run, finding: Finding, checker: RunChecker) -> tuple[S
             return "stale", passed.model_copy(update={"why": why})
         if not (shown := failure(run, done)) or (run.failure and shown.isdisjoint(run.failure)):
             return "stale", checker.judged(run, "broken", _WHY["stale"], done)
-        run = await checker.with_controls(run, shown, finding)
+        if earlier.result != "reproduced":
+            run = await checker.with_controls(run, shown, finding)
+        else:
+            # The controls hold while it fails in the same way, so only its fix is tried again.
+            trial = earlier.with_fix if finding.fix else None
+            if trial and earlier.is_fixed:
+                trial, _ = await checker.with_fix(run, finding)
+            run = earlier.model_copy(update={"failure": tuple(sorted(shown)), "with_fix": trial})
     except RebutError as error:
         return "stale", checker.judged(run, "broken", str(error))
-    control = run.control or earlier.control
-    return "open", checker.judged(run, "reproduced", _WHY["open"], done, exercises=True, control=control)
+    return "open", checker.judged(run, "reproduced", _WHY["open"], done, exercises=True)
 
 
 async def try_fixes(task: TryFixes, checker: RunChecker) -> FixesTried:

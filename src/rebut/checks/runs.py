@@ -97,6 +97,18 @@ class RunChecker:
                 found["control"] = "base"
         return run.model_copy(update=found)
 
+    async def with_fix(self, run: Run, finding: Finding) -> tuple[FixTrial, dict[str, str]]:
+        """What one run with the fix shows, before any guard is tried; and the files as it leaves them."""
+        try:
+            fixed = self.change.with_fix(finding, kept=run.files)
+        except InputError as error:
+            return FixTrial(result="fails", why=f"It cannot be applied: {error}"), {}
+        done = await self.attempt(run, files=fixed)
+        seen = {"diff": self.change.diff_to(fixed), "output": self._kept(done)}
+        if done.status != 0:
+            return FixTrial(result="fails", why="The run still fails with it.", **seen), fixed
+        return FixTrial(result="verified", **seen), fixed
+
     async def attempt(
         self, run: Run, tree: str | None = None, files: Mapping[str, str] = {}, *, probing: bool = False
     ) -> Completed:
@@ -135,23 +147,18 @@ class RunChecker:
         return ""
 
     async def _try_fix(self, run: Run, finding: Finding) -> FixTrial:
-        try:
-            fixed = self.change.with_fix(finding, kept=run.files)
-        except InputError as error:
-            return FixTrial(result="fails", why=f"It cannot be applied: {error}")
-        done, accused = await self.attempt(run, files=fixed), finding.accused.path
-        seen = {"diff": self.change.diff_to(fixed), "output": self._kept(done)}
-        if done.status != 0:
-            return FixTrial(result="fails", why="The run still fails with it.", **seen)
+        trial, fixed = await self.with_fix(run, finding)
+        if trial.result == "fails":
+            return trial
+        accused = finding.accused.path
         text = fixed.get(accused, self.change.text(self.change.tree, accused))
         if not await self._runs(run, self.change.tree, fixed if text is None else {accused: text}, fixed):
-            return FixTrial(
-                result="fails", why="The run passes with it, but never runs the accused code.", **seen
-            )
-        if seen["diff"] not in self._broken_by:
-            self._broken_by[seen["diff"]] = await self._broken_guards(fixed)
-        why = self._broken_by[seen["diff"]]
-        return FixTrial(result="breaks_guards" if why else "verified", why=why, **seen)
+            why = "The run passes with it, but never runs the accused code."
+            return trial.model_copy(update={"result": "fails", "why": why})
+        if trial.diff not in self._broken_by:
+            self._broken_by[trial.diff] = await self._broken_guards(fixed)
+        why = self._broken_by[trial.diff]
+        return trial.model_copy(update={"result": "breaks_guards", "why": why}) if why else trial
 
     async def _broken_guards(self, fixed: Mapping[str, str]) -> str:
         # A guard that failed with no list of tests cannot show that it got worse.

@@ -39,7 +39,12 @@ def _of_fault(fault: Fault, is_accepted: bool) -> Iterator[Earlier]:
         return
     # Findings that only a seat's word joined, and that no fix was seen to share, may be fixed one by one.
     cases = [case for case in fault.cases if case.unwaived_standing in LIVE]
-    runs = [run for case in cases for run in _reproductions(case)]
+    runs = [
+        # Only the lead's fix goes on, so another's trial says nothing of it.
+        run if case is lead else run.model_copy(update={"with_fix": None})
+        for case in cases
+        for run in _reproductions(case)
+    ]
     evidence = tuple(run for place, run in enumerate(runs) if not any(_is_like(run, r) for r in runs[:place]))
     yield Earlier(
         id=fault.oldest.id,
