@@ -1,6 +1,9 @@
 """`rebut wait` and `rebut say`. What they print is all that an agent needs to take part."""
 
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from rebut.ui.cli.options import common_options, id_argument
 from rebut.ui.cli.output import command, print_json, seat_flag
 
 _MAX_TURN_BYTES = 5_000_000
+_SLOW_SECONDS = 20
 
 _as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The seat that you fill.")
 
@@ -63,10 +67,12 @@ def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str |
     where, turn = Project(root).root, _read_turn(file)
     reply: seats.Said | seats.Rehearsed
     if dry_run:
-        reply = seats.rehearse(id, seat, turn, root=where)
+        with _saying_if_slow():
+            reply = seats.rehearse(id, seat, turn, root=where)
         text = render("rehearsed.txt", rehearsed=reply)
     else:
-        reply = seats.say(id, seat, turn, root=where, **brief)
+        with _saying_if_slow():
+            reply = seats.say(id, seat, turn, root=where, **brief)
         debate = reply.receipt.debate
         wait = command(where, "wait", debate.id, *seat_flag(seat))
         text = render("said.txt", said=reply, debate=debate, wait=wait, record=str(where / debate.record))
@@ -75,6 +81,17 @@ def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str |
     else:
         click.echo(printable(text))
     return InputError.exit_status if reply.rejected else 0
+
+
+@contextmanager
+def _saying_if_slow() -> Iterator[None]:
+    notice = "Still checking the turn. Each run is tried several times, which can take minutes."
+    timer = threading.Timer(_SLOW_SECONDS, lambda: click.echo(notice, err=True))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _read_turn(file: str) -> str:
