@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 from support import command, debates, pairs
-from support.checkouts import write
+from support.checkouts import repository, write
 from support.duels import quote, turn
 from support.mcp import launched
 from support.team import Gate, usual_answer
 
 import rebut
 from rebut.engine.steering import cancel, delete
+from rebut.store.transfer import LocalObjects
+from rebut.trees.frozen import Trees
 
 
 def test_a_duel_ends_as_it_does_on_one_machine(team, project, tmp_path, monkeypatch):
@@ -83,6 +85,16 @@ def test_a_client_names_only_the_workers_slots(team, agent):
     with pytest.raises(rebut.InputError, match=r"no slot of the team's workers.*house, open"):
         rebut.duel("plan.md", agents=[agent])
     assert rebut.debates() == []
+
+
+def test_files_laid_out_like_a_git_folder_are_no_repository_on_a_worker(project, tmp_path):
+    config = "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = ..\n"
+    files = {"HEAD": "ref: refs/heads/main\n", "objects/x": "", "refs/x": "", "config": config}
+    assert not Trees(write(tmp_path / "whole", files)).is_repository
+    uploaded = LocalObjects(repository(project, {"a": ""}))
+    write(project, files)
+    uploaded.check_out(uploaded.freeze(), tmp_path / "worker")
+    assert sorted(path.name for path in (tmp_path / "worker").iterdir()) == ["a", "config", "objects", "refs"]
 
 
 def test_a_secret_file_is_no_document_for_a_team(team, project):

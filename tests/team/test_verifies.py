@@ -1,6 +1,7 @@
 """Verifies against a server and two workers."""
 
 import json
+import time
 
 import pytest
 from support import command, reviews
@@ -10,6 +11,7 @@ from support.reviews import BUGGY, CORRECT, NOTHING, SIGN_OFF, standings
 from support.team import Gate, proves_the_bug, use
 
 import rebut
+from rebut.engine.steering import cancel
 
 SECRET = "sk-do-not-upload"
 
@@ -87,9 +89,15 @@ def test_a_newer_push_cancels_the_review_that_it_replaces(team, branch):
     write(branch, {"draft.py": "A = 1\n"})
     uncommitted = rebut.verify(base="main", detach=True).id
     assert rebut.show(first).status == "running"
+    older = git(branch, "rev-parse", "HEAD")
+    eventually(lambda: time.time() > int(git(branch, "log", "-1", "--format=%ct")) + 1)
     commit(branch, {})
     second = rebut.verify(base="main", detach=True).id
     assert f"replaced by {second}" in rebut.show(first).reason
+    git(branch, "reset", "--quiet", "--hard", older)
+    rerun = rebut.verify(base="main", detach=True).id
+    assert rebut.show(second).status == "running"
+    cancel(rerun)
     gate.open.set()
     eventually(lambda: rebut.show(second).outcome and rebut.show(uncommitted).outcome, patience=180)
     assert rebut.show(first).turns == 0
@@ -160,17 +168,13 @@ def test_a_worker_installs_a_projects_dependencies_once(team, project):
 
 
 @pytest.mark.slow
-def test_a_finished_call_is_not_repeated_when_its_worker_dies_while_checking_it(own_team, project):
-    slow = reviews.run("import time\ntime.sleep(3)\nfrom shop import total\nassert total([1], 5) == 0\n")
-    own_team.answer = lambda brief: (
-        reviews.raises(reviews.finding(slow)) if brief.phase == "evaluate" else reviews.responds("agree")
+def test_a_verified_fix_is_applied_on_another_machine_and_rechecked_by_the_workers(team, branch, tmp_path):
+    fixed = reviews.raises(reviews.finding(reviews.REPRODUCTION, fix=reviews.CLAMP))
+    team.answer = lambda brief: fixed if brief.phase == "evaluate" else proves_the_bug(brief)
+    id = rebut.verify(base="main", effort="quick").id
+    elsewhere = clone(branch, tmp_path / "elsewhere")
+    result = rebut.fix(id, root=elsewhere)
+    assert (result.details["recheck"]["since"], (elsewhere / "shop.py").read_text()) == (
+        {"F1": "fixed"},
+        CORRECT,
     )
-    own_team.start_server()
-    first = own_team.start_worker("--takeover", 3)
-    id = rebut.verify(None, ["shop.py"], effort="quick", detach=True).id
-    eventually(lambda: rebut.show(id).usage["calls"])
-    first.kill()
-    assert rebut.show(id).turns == 0
-    own_team.start_worker("--takeover", 3)
-    result = eventually(lambda: (shown := rebut.show(id)).outcome and shown, patience=180)
-    assert result.usage["calls"] == result.turns == len(own_team.calls)

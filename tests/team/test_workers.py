@@ -1,18 +1,23 @@
 """Workers, servers and databases that start, stop and die."""
 
+import json
 import signal
 import subprocess
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import command
+from support import command, reviews
 from support.command import eventually
 from support.debates import prepare
+from support.duels import turn
 from support.postgres import Postgres
 from support.team import Gate, Team, use, usual_answer
 
 import rebut
+from rebut.store.postgres.database import Database
+from rebut.store.postgres.queue import TURNS, Job, enqueue
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +108,64 @@ def test_a_debate_that_kills_its_workers_is_given_up_with_the_cause(own_team):
     assert rebut.resume(id).outcome == "MAX_TURNS"
 
 
+def proves_slowly(seconds):
+    run = reviews.run(
+        f"import time\ntime.sleep({seconds})\nfrom shop import total\nassert total([1], 5) == 0\n"
+    )
+    found = reviews.raises(reviews.finding(run))
+    return lambda brief: found if brief.phase == "evaluate" else reviews.responds("agree")
+
+
+def test_a_finished_call_is_not_repeated_when_its_worker_dies_while_checking_it(own_team):
+    own_team.answer = proves_slowly(3)
+    own_team.start_server()
+    first = own_team.start_worker(*SOON)
+    id = rebut.verify(None, ["shop.py"], effort="quick", detach=True).id
+    eventually(lambda: rebut.show(id).usage["calls"])
+    first.kill()
+    assert rebut.show(id).turns == 0
+    # That call has used up the budget, and its turn counts all the same.
+    own_team.rows("""INSERT INTO rebut_settings VALUES ('daily budget', '{"tokens": 1}')""")
+    own_team.rows("UPDATE rebut_spend SET tokens = 1")
+    own_team.start_worker(*SOON)
+    result = ended(id)
+    assert (result.turns, result.usage["calls"], len(own_team.calls)) == (1, 1, 1)
+    assert "daily budget" in result.reason
+
+
+def test_a_run_that_kills_its_workers_is_given_up_too(own_team):
+    own_team.answer = proves_slowly(50)
+    own_team.start_server()
+    own_team.start_worker("--takeover", 1)
+    id = rebut.verify(None, ["shop.py"], effort="quick", detach=True).id
+    eventually(lambda: rebut.show(id).usage["calls"])
+    for tries in range(5):
+        taken = "SELECT 1 FROM procrastinate_jobs WHERE status = 'doing' AND (args->>'tries')::int = %s"
+        eventually(lambda tries=tries, taken=taken: own_team.rows(taken, tries))
+        time.sleep(0.5)
+        own_team.workers[-1].kill()
+        own_team.start_worker("--takeover", 1)
+    assert ("given up" in ended(id).reason, len(own_team.calls)) == (True, 1)
+
+
+@pytest.mark.parametrize("is_valid", [True, False])
+def test_an_open_seats_turn_that_is_checked_twice_is_logged_once(own_team, is_valid):
+    own_team.start_server()
+    own_team.start_worker()
+    id, _ = (rebut.join("plan.md", name).id for name in ("Ann", "Bob"))
+    assert rebut.say(id, "Ann", turn() if is_valid else {}).accepted == is_valid
+    [(key, receipt)], events = (
+        own_team.rows("SELECT key, receipt FROM rebut_submissions"),
+        rebut.show(id).text,
+    )
+    # As if its worker had died between logging the turn and giving the receipt.
+    own_team.rows("UPDATE rebut_submissions SET receipt = NULL")
+    with Database(own_team.database) as database:
+        database.transact(lambda db: enqueue(db, Job(TURNS, "acme/shop", id, submission=key, tries=1)))
+    again = eventually(lambda: own_team.rows("SELECT receipt FROM rebut_submissions")[0][0])
+    assert (json.loads(again), rebut.show(id).text) == (json.loads(receipt), events)
+
+
 def test_a_client_outlives_a_restart_of_the_server_and_of_the_database(project, tmp_path, monkeypatch):
     with Postgres() as postgres, Team(postgres.new_database(), tmp_path / "team") as team:
         prepare(project)
@@ -127,7 +190,9 @@ def test_a_client_outlives_a_restart_of_the_server_and_of_the_database(project, 
 
 
 def test_the_daily_budget_stops_debates_and_refuses_new_ones(own_team):
-    own_team.start_server("--daily-tokens", 100)
+    own_team.start_server("--daily-tokens", 100).kill()
+    own_team.server.wait()
+    own_team.start_server()  # The limit stays.
     own_team.start_worker()
 
     def costly(brief):

@@ -77,6 +77,9 @@ class Leases(Protocol):
 
     def is_leased(self, debate: str, seat: str) -> bool: ...
 
+    def has_runner(self, debate: str, needs: Sequence[str]) -> bool:
+        """Whether someone does, or will do, the work that takes these leases."""
+
     def let_runner_leave(self, debate: str) -> None:
         """For a debate that has stopped: its runner needs a moment to notice, and to end its agents."""
 

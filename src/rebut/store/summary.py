@@ -1,5 +1,6 @@
 """What the log keeps beside a debate's events, so that a list needs no replay."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self
 
@@ -9,7 +10,7 @@ DAMAGED = "damaged"
 
 
 class Leased(Protocol):
-    def is_leased(self, debate: str, seat: str) -> bool: ...
+    def has_runner(self, debate: str, needs: Sequence[str]) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,6 @@ class Summary:
         """Never stored: nothing stays "running" because a process died."""
         if self.outcome:
             return "complete"
-        if self.stopped or not all(locks.is_leased(self.id, name) for name in self.needs):
+        if self.stopped or (self.needs and not locks.has_runner(self.id, self.needs)):
             return "interrupted"
         return "running" if self.needs else "waiting"

@@ -114,6 +114,8 @@ class LocalObjects(Trees):
         """Its plain files, apart from the secret ones."""
         nodes = self.nodes(tree)
         paths = [path for path, node in nodes.items() if node.mode in (FILE, PROGRAM) and not is_hidden(path)]
+        # Without it, not even an old git can take the folder itself for a repository.
+        paths = [path for path in paths if path.upper().partition("/")[0] != "HEAD"]
         for parent in {(folder / path).parent for path in paths}:
             parent.mkdir(parents=True, exist_ok=True)
         self.write_out(tree, paths, folder)

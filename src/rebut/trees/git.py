@@ -12,6 +12,8 @@ from rebut.errors import InputError, RebutError
 
 _SETTINGS = (
     *("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.quotePath=false"),
+    # Files that are laid out like a git folder must not pass for one, with their own config.
+    "safe.bareRepository=explicit",
     # Large files pass through git in pieces, so that none has to fit in memory.
     *("core.bigFileThreshold=32m", "core.packedGitWindowSize=32m", "core.packedGitLimit=128m"),
 )

@@ -23,8 +23,11 @@ class TeamBudget(Budget):
         return super().exhausted or used_up(self.database)
 
 
-def set_daily(database: Database, cost: float | None, tokens: int | None) -> None:
-    status.set_setting(database, _SETTING, {"cost": cost, "tokens": tokens})
+def set_daily(database: Database, cost: float | None, tokens: int | None, *, lift: bool) -> None:
+    """A limit that is not given stays, unless `lift`: another server may have set it."""
+    was_cost, was_tokens = (None, None) if lift else daily(database)
+    if cost or tokens or lift:
+        status.set_setting(database, _SETTING, {"cost": cost or was_cost, "tokens": tokens or was_tokens})
 
 
 def daily(database: Database) -> tuple[float | None, int | None]:

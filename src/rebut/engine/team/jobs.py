@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from rebut.agents.base import Reply
-from rebut.core.answers import Refusal
+from rebut.core.answers import Refusal, digest
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Interrupted, Resumed, Spent, TurnAccepted, TurnRefused, Usage
 from rebut.core.steps import Due
@@ -58,7 +58,7 @@ class Work:
 
     def _run_debate(self) -> None:
         job, failure = self.job, _given_up(self.job)
-        with self.projects.open(job.repository, job=job.id) as project:
+        with self.projects.open(job.repository, job=job) as project:
             while project.is_logged(job.debate):
                 debate = (
                     project.mailbox.change(job.debate, _stopping(failure))
@@ -79,7 +79,7 @@ class Work:
 
     def _run_turns(self, debate: Debate) -> None:
         with (
-            self._prepared(debate, job=self.job.id) as project,
+            self._prepared(debate) as project,
             ExitStack() as stack,
             asyncio.Runner() as loop,
         ):
@@ -118,8 +118,11 @@ class Work:
         def check() -> None:
             with self.projects.open(self.job.repository) as project:
                 debate = project.mailbox.look(self.job.debate)
-            with self._prepared(debate, job=None) as project:
-                request = self.pending.request(self.job.submission) or {}
+            request = self.pending.request(self.job.submission) or {}
+            if self.job.tries and (logged := _logged(debate, request)):
+                receipt.update(logged)
+                return
+            with self._prepared(debate) as project:
                 receipt.update(asyncio.run(_checked(project, debate, request)))
 
         failure = _given_up(self.job) or self._failure_of(check)
@@ -139,10 +142,10 @@ class Work:
         return None
 
     @contextmanager
-    def _prepared(self, debate: Debate, job: int | None) -> Iterator[TeamProject]:
+    def _prepared(self, debate: Debate) -> Iterator[TeamProject]:
         """A project with all the files that the debate needs."""
         with ExitStack() as stack:
-            project = stack.enter_context(self.projects.open(self.job.repository, job=job))
+            project = stack.enter_context(self.projects.open(self.job.repository, job=self.job))
             for tree in filter(None, (debate.tree, debate.base)):
                 project.backend.trees.get(tree)
             if not debate.tree:
@@ -150,7 +153,9 @@ class Work:
                 if files := project.postgres.orders(debate.id).get("files"):
                     project.backend.trees.get(files)
                     LocalObjects(project.root).check_out(files, root)
-                project = stack.enter_context(self.projects.open(self.job.repository, root=root, job=job))
+                project = stack.enter_context(
+                    self.projects.open(self.job.repository, root=root, job=self.job)
+                )
             yield project
 
 
@@ -167,22 +172,37 @@ class _JobRunner(Runner):
         elif not jobs:
             raise _Paused
 
+    async def _take_turn(self, debate: Debate, due: Due) -> None:
+        """A call that a lost worker had finished is paid for, so no budget holds it back."""
+        kept = await asyncio.to_thread(self.work.pending.reply, due.seat)
+        if not kept or kept["attempt"] != _attempt(debate, due):
+            await super()._take_turn(debate, due)
+            return
+        if kept["charges"] == _charges(debate, due):
+            self._charge(Spent(seat=due.seat, usage=kept["usage"], model=kept["model"]))
+        await self.mailbox.submit(self.id, due.seat, kept["answer"], answering=due)
+
     async def _hear(self, debate: Debate, due: Due) -> Reply:
         """Checking an answer's runs can take minutes, so it is kept first, for whoever may take over."""
-        own = [e for e in debate.events if isinstance(e, TurnAccepted | TurnRefused) and e.seat == due.seat]
-        attempt = [due.phase, due.round, len(own), len(debate.every(Resumed))]
-        charges = sum(spent.seat == due.seat for spent in debate.every(Spent))
-        pending = self.work.pending
-        if (kept := await asyncio.to_thread(pending.reply, due.seat)) and kept["attempt"] == attempt:
-            usage = Usage() if charges > kept["charges"] else Usage(**kept["usage"])
-            return Reply(kept["answer"], usage, kept["model"])
         reply = await super()._hear(debate, due)
-        answer = reply.answer if isinstance(reply.answer, str) else dict(reply.answer)
-        facts = {"answer": answer, "usage": reply.usage.model_dump(), "model": reply.model}
-        await asyncio.to_thread(
-            pending.keep_reply, self.work.job, due.seat, facts | {"attempt": attempt, "charges": charges}
-        )
+        kept = {
+            "answer": reply.answer if isinstance(reply.answer, str) else dict(reply.answer),
+            "usage": reply.usage.model_dump(),
+            "model": reply.model,
+            "attempt": _attempt(debate, due),
+            "charges": _charges(debate, due),
+        }
+        await asyncio.to_thread(self.work.pending.keep_reply, self.work.job, due.seat, kept)
         return reply
+
+
+def _attempt(debate: Debate, due: Due) -> list[object]:
+    own = [e for e in debate.events if isinstance(e, TurnAccepted | TurnRefused) and e.seat == due.seat]
+    return [due.phase, due.round, len(own), len(debate.every(Resumed))]
+
+
+def _charges(debate: Debate, due: Due) -> int:
+    return sum(spent.seat == due.seat for spent in debate.every(Spent))
 
 
 async def _checked(project: TeamProject, debate: Debate, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -202,6 +222,20 @@ async def _checked(project: TeamProject, debate: Debate, request: Mapping[str, A
         "out_of_turn": receipt.out_of_turn,
         "repeated": receipt.repeated,
     }
+
+
+def _logged(debate: Debate, request: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The receipt of a turn that a lost worker had already accepted or refused."""
+    receipt = {"number": None, "rejected": (), "out_of_turn": False, "repeated": False}
+    for event in () if request["dry_run"] else debate.events[request["after"] :]:
+        if isinstance(event, TurnAccepted) and (event.seat, event.digest) == (
+            request["seat"],
+            digest(request["answer"]),
+        ):
+            return receipt | {"number": event.number}
+        if isinstance(event, TurnRefused) and event.seat == request["seat"]:
+            return receipt | {"rejected": event.reasons}
+    return None
 
 
 def _stopping(reason: str) -> Callable[[Debate], list[Event]]:

@@ -20,6 +20,7 @@ from rebut.sandbox.scratch import Scratch
 from rebut.store.postgres.backend import postgres_backend
 from rebut.store.postgres.database import Database
 from rebut.store.postgres.log import PostgresLog
+from rebut.store.postgres.queue import Job
 from rebut.store.summary import Summary
 
 _IDS_OFFERED = 9
@@ -82,7 +83,7 @@ class Projects:
         repository: str,
         *,
         root: Path | None = None,
-        job: int | None = None,
+        job: Job | None = None,
         orders: Mapping[str, Any] | None = None,
     ) -> TeamProject:
         root = root or self._folder / sha256(repository.encode()).hexdigest()[:16]

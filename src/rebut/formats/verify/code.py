@@ -45,9 +45,11 @@ def find_code(trees: Trees, request: Request) -> Code:
         committed=request.committed,
         compare=request.is_about_a_change,
     )
+    commit = found.head_commit or _commit_of(trees, found)
     revision = Revision(
         base_commit=found.base_commit,
-        head_commit=found.head_commit or _commit_of(trees, found),
+        head_commit=commit,
+        committed_at=_time_of(trees, commit),
         branch=found.branch,
         head=head and head.rpartition("..")[2].lstrip("."),
         checkout_commit=found.checked_out,
@@ -59,10 +61,19 @@ def find_code(trees: Trees, request: Request) -> Code:
         code,
         base_name=printable(pull.base_branch) if request.base is None else code.base_name,
         revision=revision.model_copy(
-            update={"branch": printable(pull.head_branch), "pull_request": pull.url}
+            update={
+                "branch": printable(pull.head_branch),
+                "pull_request": pull.url,
+                "from_fork": pull.from_fork,
+            }
         ),
         intent=(printable(clipped(f"{pull.title}\n\n{pull.body}".strip(), _TEXT_CHARS)), *code.intent),
     )
+
+
+def _time_of(trees: Trees, commit: str | None) -> int | None:
+    shown = commit and trees.repository and trees.repository.ask("rev-list", "-1", "--timestamp", commit)
+    return int(shown.split()[0]) if shown else None
 
 
 def _commit_of(trees: Trees, found: revisions.Revision) -> str | None:

@@ -28,7 +28,9 @@ def lineage_of(code: Code, goal: str, paths: Sequence[str]) -> str:
     """Verifies share a lineage when they are of one branch and base, or of the same paths or question."""
     if code.base:
         revision = code.revision
-        line = [revision.branch or revision.pull_request, code.base_name.removeprefix("origin/")]
+        # Any number of forks have a branch named `patch-1`.
+        branch = None if revision.from_fork else revision.branch
+        line = [branch or revision.pull_request, code.base_name.removeprefix("origin/")]
     else:
         line = [] if paths else [" ".join(goal.casefold().split())]
     return sha256(json.dumps([line, sorted(paths)]).encode()).hexdigest()[:32]

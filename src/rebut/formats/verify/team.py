@@ -48,7 +48,9 @@ def _replaces(new: Verify, old: Verify) -> bool:
     if not (now and then and new.base) or new.opened.is_recheck or new.opened.goal != old.opened.goal:
         return False
     is_push = now.head_commit and then.head_commit and (now.branch or now.pull_request)
-    return bool(is_push) and new.tree != old.tree
+    # A job that is run again brings an older commit.
+    is_newer = (now.committed_at or 0) >= (then.committed_at or 0)
+    return bool(is_push) and is_newer and new.tree != old.tree
 
 
 SHARING = Sharing(

@@ -49,6 +49,10 @@ class PostgresLeases:
         )
         return bool(self._database.rows(query, self._repository, debate, self._lock(debate, seat)))
 
+    def has_runner(self, debate: str, needs: Sequence[str]) -> bool:
+        """The append that makes work due also queues its job."""
+        return True
+
     def let_runner_leave(self, debate: str) -> None:
         """There is no need to wait: a worker that is still leaving goes on with a debate that is resumed."""
 

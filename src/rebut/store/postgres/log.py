@@ -12,7 +12,7 @@ from rebut.errors import RebutError
 from rebut.store.postgres import spend
 from rebut.store.postgres.database import Connection, Database
 from rebut.store.postgres.listener import CHANNEL, topic_of
-from rebut.store.postgres.queue import DEBATES, Job, enqueue
+from rebut.store.postgres.queue import DEBATES, Job, enqueue, is_held
 from rebut.store.protocols import Conflict, Query, Row
 from rebut.store.release import RELEASE
 from rebut.store.summary import Summary
@@ -27,7 +27,7 @@ class TakenOver(Exception):
 
 
 class PostgresLog:
-    """With a `job`, it appends only while that job may run the debate. `orders` are stored with an append."""
+    """With a `job`, it appends only while that job is this worker's. `orders` go with an append."""
 
     writable = True
 
@@ -37,7 +37,7 @@ class PostgresLog:
         repository: str,
         *,
         awaits_decision: Callable[[Summary], bool] = lambda _: False,
-        job: int | None = None,
+        job: Job | None = None,
         orders: Mapping[str, Any] | None = None,
     ) -> None:
         self._database, self._repository = database, repository
@@ -141,7 +141,7 @@ class PostgresLog:
     def _store(
         self, db: Connection, summary: Summary, number: int, job: int | None, after: int, rows: Sequence[Row]
     ) -> None:
-        if self._job not in (None, job):
+        if (own := self._job) and not (is_held(db, own) if own.submission else own.id == job):
             raise TakenOver
         db.execute(
             "INSERT INTO rebut_events SELECT %s, %s + place, kind, body"

@@ -14,6 +14,7 @@ from procrastinate.sql import queries
 from psycopg.errors import IntegrityError
 from psycopg.rows import dict_row
 
+from rebut.core.events import Spent
 from rebut.store.postgres.database import Connection, Database
 
 DEBATES, TURNS = "debates", "turns"
@@ -23,6 +24,8 @@ MOST_TRIES = 5
 
 _ALONE_AFTER_TRIES = 3
 _DAY = 86_400
+# A call that was paid for is no progress until its turn is in the log.
+_PROGRESS = "SELECT coalesce(max(sequence), 0) FROM rebut_events WHERE debate = %s AND kind <> %s"
 
 _app = App(connector=SyncPsycopgConnector())
 
@@ -34,8 +37,8 @@ class Job:
     debate: str
     submission: str = ""
     tries: int = 0
-    """How many workers in a row were lost with it while the debate stood at `length` events."""
-    length: int = 0
+    """How many workers in a row were lost with it while the debate stood at `progress`."""
+    progress: int = 0
     id: int = field(default=0, compare=False)
 
     @classmethod
@@ -62,6 +65,11 @@ def finish(db: Connection, job: Job) -> bool:
     ).rowcount:
         db.execute(queries["finish_job"], {"job_id": job.id, "status": "succeeded", "delete_job": True})
     return bool(is_there)
+
+
+def is_held(db: Connection, job: Job) -> bool:
+    """And it stays so until the transaction ends."""
+    return bool(db.execute("SELECT 1 FROM procrastinate_jobs WHERE id = %s FOR SHARE", (job.id,)).rowcount)
 
 
 class Queue:
@@ -119,10 +127,10 @@ class Queue:
             found = _locked(db, job)
             if not finish(db, job) or not (found or job.submission):
                 return
-            length = found[1] if found else 0
-            tries = (job.tries if length == job.length else 0) + is_lost
+            [(progress,)] = db.execute(_PROGRESS, (found[0] if found else None, Spent.stored_as))
+            tries = (job.tries if progress == job.progress else 0) + is_lost
             # Past this, not even the cause could be logged, as when the debate's events cannot be read.
-            id = None if tries > 2 * MOST_TRIES else enqueue(db, replace(job, tries=tries, length=length))
+            id = None if tries > 2 * MOST_TRIES else enqueue(db, replace(job, tries=tries, progress=progress))
             if found:
                 db.execute("UPDATE rebut_debates SET job = %s WHERE number = %s", (id, found[0]))
 

@@ -100,6 +100,10 @@ class Team:
             else self._local.leases.is_leased(debate, seat)
         )
 
+    def has_runner(self, debate: str, needs: Sequence[str]) -> bool:
+        is_queued = debate in self.remote.seen and self.holds(debate)
+        return is_queued or self._local.leases.has_runner(debate, needs)
+
     def let_runner_leave(self, debate: str) -> None:
         self._local.leases.let_runner_leave(debate)
 

@@ -2,7 +2,7 @@
 
 import fcntl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -43,6 +43,9 @@ class Locks:
                 return not _try(file, fcntl.LOCK_SH)
         except OSError:
             return False
+
+    def has_runner(self, debate: str, needs: Sequence[str]) -> bool:
+        return all(self.is_leased(debate, name) for name in needs)
 
     def let_runner_leave(self, debate: str) -> None:
         end = time.monotonic() + _LEAVING_SECONDS

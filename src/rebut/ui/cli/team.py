@@ -34,7 +34,10 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print the r
 )
 @click.option("--daily-budget", type=float, metavar="USD", help="Stop the team's debates at this cost a day.")
 @click.option("--daily-tokens", type=int, metavar="N", help="Stop them at so many tokens a day.")
-def serve(url: str, host: str, port: int, daily_budget: float | None, daily_tokens: int | None) -> None:
+@click.option("--no-daily-limit", "lift", is_flag=True, help="Lift the daily limits that were set before.")
+def serve(
+    url: str, host: str, port: int, daily_budget: float | None, daily_tokens: int | None, lift: bool
+) -> None:
     """Serve a team's API and page."""
     import socket
 
@@ -51,7 +54,7 @@ def serve(url: str, host: str, port: int, daily_budget: float | None, daily_toke
             )
         except OSError as error:
             raise InputError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another.") from None
-        set_daily(database, daily_budget, daily_tokens)
+        set_daily(database, daily_budget, daily_tokens, lift=lift)
         click.echo(f"Serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.serve(database, listener)
 

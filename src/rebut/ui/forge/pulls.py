@@ -40,14 +40,16 @@ class PullRequest:
     base_commit: str
     """A commit of the base branch, which the head may not contain: the change starts at their merge-base."""
     base_branch: str
+    from_fork: bool = False
 
     @classmethod
     def of(cls, data: Any) -> "PullRequest":
         try:
             head, base = data["head"], data["base"]
             facts = (data["number"], data["title"], data["body"] or "", data["html_url"])
-            return cls(*facts, head["sha"], head["ref"], base["sha"], base["ref"])
-        except (KeyError, TypeError):
+            source, target = ((end.get("repo") or {}).get("full_name") for end in (head, base))
+            return cls(*facts, head["sha"], head["ref"], base["sha"], base["ref"], source != target)
+        except (KeyError, TypeError, AttributeError):
             raise RebutError("The answer is no pull request. Check that the remote is on GitHub.") from None
 
 

@@ -177,7 +177,7 @@ class Api:
             # Fixed now, so that a turn which is checked twice cannot pass for the seat's next one.
             due = debate.due_from(turn.seat)
             brief = {"phase": due.phase, "round": due.round} if due else {"phase": "", "round": 0}
-            pending.submit(key, brief | turn.model_dump(exclude_none=True))
+            pending.submit(key, brief | turn.model_dump(exclude_none=True) | {"after": len(debate.events)})
             return pending
 
         pending = await run_in_threadpool(submit)

@@ -26,6 +26,9 @@ class Revision(Model):
     head: str | None = None
     """The ref that the user named, where the code is not the checkout's."""
     checkout_commit: str | None = None
+    committed_at: int | None = None
+    """When `head_commit` was made, in seconds."""
+    from_fork: bool = False
 
 
 class Earlier(Model):

@@ -13,7 +13,9 @@ from rebut.formats.verify.rules.turns import Synthesis
 
 def details(verify: VerifyState) -> dict[str, Any]:
     opened, ended = verify.opened, verify.closed is not None
-    revision = (opened.revision or Revision()).model_dump(exclude={"head", "checkout_commit"})
+    revision = (opened.revision or Revision()).model_dump(
+        include={"base_commit", "head_commit", "branch", "pull_request"}
+    )
     return {
         "question": verify.framing.question if verify.framing else None,
         "confidence": confidence(verify) if ended else None,
