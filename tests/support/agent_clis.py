@@ -5,7 +5,7 @@
             here.server.script = lambda request: ...
             done = here.rebut("duel", "plan.md", "--agent", "claude", cwd=project)
 
-Install them with `npm ci --prefix .ci/agents`. Those on the machine's own PATH are never used.
+Install them with `npm install --no-save --prefix .ci/agents`. Those on the machine's own PATH are never used.
 """
 
 import json
@@ -62,7 +62,7 @@ def bench(folder, *clis):
     if clis and not shutil.which("node"):
         pytest.skip("The agent CLIs need node, which is not installed.")
     if any(not (PINNED / cli).exists() for cli in clis):
-        pytest.skip("The agent CLIs are not installed: run `npm ci --prefix .ci/agents`.")
+        pytest.skip("The agent CLIs are not installed: run `npm install --no-save --prefix .ci/agents`.")
     if not can_isolate():
         pytest.skip("There is no network namespace here to hold the agent CLIs.")
     home = folder / "bench-home"
