@@ -38,7 +38,9 @@ def test_every_command_and_flag_exists(page):
         if found := re.search(r"(?:^|run )rebut ([a-z]+)\b([^#|]*)", line):
             command = rebut.get_command(click.Context(rebut), found[1])
             assert command, line
-            words = (word.strip("[].") for word in shlex.split(found[2]))
+            words = [word.strip("[].") for word in shlex.split(found[2])]
+            if isinstance(command, click.Group) and words:
+                command = command.commands[words[0]]
             assert {word for word in words if word.startswith("--")} <= flags(command), line
 
 

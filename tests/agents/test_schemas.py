@@ -43,6 +43,7 @@ def test_an_answer_in_the_strict_shape_is_the_turn_that_was_meant():
         "accused": {"kind": "quote", "path": "a.py", "line": None, "text": "x"},
         "violates": None,
         "evidence": [{"kind": "run", "command": "python entries", "files": files, "shows": None}],
+        "fix": None,
     }
     answer = {"findings": [finding], "title": None, "default": True}
     jsonschema.validate(answer, strict(Review.model_json_schema()))
