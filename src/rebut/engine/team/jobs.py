@@ -109,6 +109,9 @@ class Work:
         running = asyncio.create_task(runner.run())
         while not (await asyncio.wait([running], timeout=_LOOK_SECONDS))[0]:
             if self.lost.is_set():
+                # The runner ends its agents in order. Closing the loop would cancel every task at once.
+                running.cancel()
+                await asyncio.gather(running, return_exceptions=True)
                 raise TakenOver
         running.result()
 
