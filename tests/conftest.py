@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +13,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Under `nohup` or `&` these are ignored, and so would be by each command that a test signals.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 PASSED_ON = ("HF_HUB_", "HF_HOME", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "REBUT_CACHE_DIR", "REBUT_REQUIRE_ALL")
 REQUIRE_ALL = bool(os.environ.get("REBUT_REQUIRE_ALL"))
