@@ -60,6 +60,12 @@ def home(monkeypatch, tmp_path_factory, clean_path):
     return home
 
 
+@pytest.fixture(autouse=True)
+def one_repeat(monkeypatch):
+    """Repeating each reproduction a dozen times would double the suite's time."""
+    monkeypatch.setattr("rebut.checks.runs._MOST_REPEATS", 1)
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """The working directory, which is a project's root for want of any other."""
