@@ -39,7 +39,9 @@ Log(Path.cwd()).delete("no-such-debate")
 
 def unpack(folder):
     with tarfile.open(Path(__file__).with_name("release-0.1.0.tar.xz")) as archive:
-        archive.extractall(folder, filter="tar")
+        # Debian 12's Python has no filters.
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+        archive.extractall(folder)
     return json.loads((folder / ".rebut/shown.json").read_text())
 
 
