@@ -156,7 +156,8 @@ def test_a_damaged_log_is_explained(page, project):
 
 def test_every_debate_that_the_last_release_stored_has_a_row_and_a_card(page, project):
     with tarfile.open(Path(__file__).parents[1] / "stored/release-0.1.0.tar.xz") as archive:
-        archive.extractall(project, filter="tar")
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+        archive.extractall(project)
 
     ids = re.findall('id="debate-([^"]+)', get(page.url()).text)
 
