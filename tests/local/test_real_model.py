@@ -6,6 +6,7 @@ import pytest
 from support.command import rebut
 
 
+@pytest.mark.slow
 def test_the_smallest_real_model_argues_a_duel_to_its_end(plan):
     ran = rebut("duel", plan, "--agent", "local:HuggingFaceTB/SmolLM2-135M-Instruct", "--json", timeout=900)
     no_hub = re.search(r".*(could not be fetched|or refuses it).*", ran.err)

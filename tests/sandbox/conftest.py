@@ -7,8 +7,10 @@ from rebut.core.access import Access
 from rebut.sandbox import RunSettings, find_sandbox
 from rebut.trees.frozen import Trees
 
-# bubblewrap-copy shares its mounts with the first and its copies with the last.
-LINUX = ["bubblewrap", pytest.param("bubblewrap-copy", marks=pytest.mark.slow), "landlock"]
+LINUX = [
+    "bubblewrap",
+    *(pytest.param(name, marks=pytest.mark.slow) for name in ("bubblewrap-copy", "landlock")),
+]
 
 
 @pytest.fixture(autouse=True)
