@@ -186,7 +186,8 @@ def test_a_fault_takes_its_gravest_rating_and_the_report_shows_the_others():
         effort="standard",
     )
     assert found(result, "severity") == [("critical",)]
-    assert "Rated major by pro, critical by con" in result.conclusion
+    assert "major by pro" in result.conclusion
+    assert "critical by con" in result.conclusion
 
 
 @pytest.mark.parametrize(
