@@ -161,7 +161,11 @@ def test_text_in_the_code_cannot_close_its_fence(shop):
     assert "````\n1| " in agents[0].briefs[0].prompt
 
 
-@pytest.mark.parametrize("failure", [HANG, rebut.AgentError("No credit.")], ids=["hangs", "fails"])
+@pytest.mark.parametrize(
+    "failure",
+    [HANG, pytest.param(rebut.AgentError("No credit."), marks=pytest.mark.slow)],
+    ids=["hangs", "fails"],
+)
 def test_an_interrupted_verify_resumes_without_repeating_a_finished_call(failure):
     agents = seats(con=[NOTHING, failure])
     stopped = review(agents, turn_timeout=2)
