@@ -161,13 +161,15 @@ def test_text_in_the_code_cannot_close_its_fence(shop):
     assert "````\n1| " in agents[0].briefs[0].prompt
 
 
-@pytest.mark.parametrize(
-    "failure",
-    [HANG, pytest.param(rebut.AgentError("No credit."), marks=pytest.mark.slow)],
-    ids=["hangs", "fails"],
-)
+@pytest.mark.parametrize("failure", [HANG, rebut.AgentError("No credit.")], ids=["hangs", "fails"])
 def test_an_interrupted_verify_resumes_without_repeating_a_finished_call(failure):
-    agents = seats(con=[NOTHING, failure])
+    async def once_all_are_asked(brief):
+        # The seat that ends a round is asked a moment after the others, and never after an interruption.
+        while any(len(debater.briefs) < 2 for debater in agents[:3]):
+            await asyncio.sleep(0.01)
+        return failure
+
+    agents = seats(con=[NOTHING, once_all_are_asked])
     stopped = review(agents, turn_timeout=2)
     assert (stopped.status, stopped.outcome, stopped.exit_status) == ("interrupted", None, 4)
     fresh = seats(con=[SIGN_OFF])
