@@ -1,6 +1,6 @@
 """Failures that rebut expects. Each message names the cause and the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -29,3 +29,9 @@ def did_you_mean(wrong: str, real: Iterable[str]) -> str:
     """A sentence that offers near names, with a leading space; empty when none is near."""
     near = get_close_matches(wrong, list(real), n=3)
     return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """The first few names for a message, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if names[most:] else ""
+    return ", ".join(names[:most]) + more

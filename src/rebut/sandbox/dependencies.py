@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rebut.errors import some_of
 from rebut.sandbox import python
 from rebut.sandbox.settings import RunSettings
 from rebut.trees import disk
@@ -58,7 +59,7 @@ def stale(trees: Trees, tree: str, base: str | None, installed: Sequence[Path]) 
 def advice(stale_files: Sequence[str], settings: RunSettings) -> str:
     if not stale_files:
         return ""
-    names = ", ".join(stale_files[:5]) + (f" and {len(stale_files) - 5} more" if stale_files[5:] else "")
+    names = some_of(stale_files, 5)
     step = "pass `--allow install`" if settings.install else "set `install` in [run] of rebut.toml"
     return (
         f"The installed packages may not match {names}. Install the project's dependencies again, or {step} "

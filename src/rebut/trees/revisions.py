@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rebut.core.quoting import one_line, printable
-from rebut.errors import InputError
+from rebut.errors import InputError, some_of
 from rebut.trees import disk
 from rebut.trees.filters import overlooked
 from rebut.trees.frozen import Trees
@@ -173,7 +173,7 @@ def _left_outside(repository: Repository, base: str, tip: str, *, staged: bool, 
         changed.update(_edited(repository), disk.without_venvs(records(git(top, *disk.UNTRACKED))))
     if not (outside := sorted(path for path in changed if not path.startswith(f"{folder}/"))):
         return ""
-    left_out = f"Changes outside it are left out: {_some(outside)}."
+    left_out = f"Changes outside it are left out: {some_of(outside, _MOST_NAMED)}."
     return f"Only {folder}/ is judged. {left_out} To judge them too, give -C {top}."
 
 
@@ -182,12 +182,8 @@ def _left_overlooked(trees: Trees, repository: Repository, base: str, base_tree:
         return ""
     committed, taken = repository.nodes(base), trees.nodes(base_tree)
     edited = sorted(path for path in paths if taken.get(path) != committed.get(path))
-    return f"git is told to overlook your edits of {_some(edited)}, so they are not judged." if edited else ""
-
-
-def _some(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_NAMED:,} more" if paths[_MOST_NAMED:] else ""
-    return ", ".join(paths[:_MOST_NAMED]) + more
+    names = some_of(edited, _MOST_NAMED)
+    return f"git is told to overlook your edits of {names}, so they are not judged." if edited else ""
 
 
 def _edited(repository: Repository) -> Iterator[str]:

@@ -7,7 +7,6 @@ that it did not just have outside.
 import glob
 import re
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from rebut.agents.config import user_file
 from rebut.checks import obstacles
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, read_report
 from rebut.core.access import Access
+from rebut.errors import some_of
 from rebut.files import STATE_FOLDER
 from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox
 from rebut.sandbox.outside import run_outside
@@ -28,7 +28,6 @@ _ASK_FOR_REPORT = {"PYTEST_ADDOPTS": f"$PYTEST_ADDOPTS --junitxml={PYTEST_REPORT
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COUNT = re.compile(r"\b\d+ (?:passed|passing|failed|failing|skipped)\b")
 _SHOWN_LINES = 20
-_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Trial:
             )
         if names := await self._needed_variables(outside, sorted(limits.dropped_variables)):
             return (
-                f"It needs {_listed(names)} from your environment. Set a value that is not secret in `env` "
+                f"It needs {some_of(names)} from your environment. Set a value that is not secret in `env` "
                 f"of [run], or list the name in `pass_env` of [run] in {user_file()}."
             )
         return f"{self._absent_files(here.output)} {limits.stale_advice}".strip()
@@ -128,7 +127,7 @@ class Trial:
         found, nodes = scan(self.root, MAX_FILES), Trees(self.root).nodes(self.tree)
         secrets = [path for path in found.hidden if path != STATE_FOLDER]
         if named := [path for path in secrets if Path(path).name in output]:
-            return f"Secret files are hidden from runs: {_listed(named)}. Have `build` make one for tests."
+            return f"Secret files are hidden from runs: {some_of(named)}. Have `build` make one for tests."
         folders = {str(folder) for path in nodes for folder in Path(path).parents}
         ignored = {
             next((f"{up}/" for up in reversed(Path(path).parents) if str(up) not in folders), path)
@@ -136,12 +135,12 @@ class Trial:
             if path not in nodes
         }
         if named := sorted(path for path in ignored if Path(path).stem in output):
-            return f"Ignored files are absent from runs: {_listed(named)}. Have `build` in [run] make them."
+            return f"Ignored files are absent from runs: {some_of(named)}. Have `build` in [run] make them."
         absent = [*secrets, *sorted(ignored)]
         return (
             "Neither the network nor your variables alone explain it. It may be flaky, or write outside the "
             "project and $TMPDIR."
-        ) + (f" Runs also lack these secret or ignored files: {_listed(absent)}." if absent else "")
+        ) + (f" Runs also lack these secret or ignored files: {some_of(absent)}." if absent else "")
 
     async def _matches(self, outside: Outcome, **lifted: object) -> bool:
         settings = replace(self.settings, **lifted)  # type: ignore[arg-type]
@@ -153,8 +152,3 @@ class Trial:
         return await view.run(
             self.guard, timeout=sandbox.guard_seconds, env=_ASK_FOR_REPORT, collect=JUNIT_GLOBS
         )
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -13,7 +13,7 @@ from rebut.core.quoting import printable
 from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project
 from rebut.engine.result import Result
-from rebut.errors import InputError
+from rebut.errors import InputError, some_of
 from rebut.formats.pair.checkout import Checkout
 from rebut.formats.pair.rules.debate import Pair
 from rebut.formats.pair.running import open_pair, require_no_other, run
@@ -62,7 +62,9 @@ def pair(
         results: list[Result] = []
         for terms in agenda:
             if left_out := [] if guards else workflow.guards_left_out(terms.pair):
-                launcher.watcher.note(f"Not run, being for another phase or component: {_some(left_out)}.")
+                launcher.watcher.note(
+                    f"Not run, being for another phase or component: {some_of(left_out, _MOST_NAMED)}."
+                )
             assign(launcher, terms, None)
             launcher.prepare()
             if task and launcher.seats[GENERATIVE].small:
@@ -84,7 +86,7 @@ def catch_up(launcher: Launcher, pair: Pair, *, goes_on: bool) -> Sequence[Event
     checkout = Checkout(launcher.project.root)
     moved = checkout.moved(pair) if checkout.is_on_branch(pair) else []
     if goes_on and (paths := [path for event in moved for path in event.paths]):
-        launcher.watcher.note(f"Changed since it last saved your files: {_some(paths)}.")
+        launcher.watcher.note(f"Changed since it last saved your files: {some_of(paths, _MOST_NAMED)}.")
     return moved
 
 
@@ -132,11 +134,6 @@ def assign(launcher: Launcher, terms: Terms, before: Pair | None) -> None:
     for name, seat in launcher.seats.items():
         if seat.agent == "claude" and name in terms.models:
             launcher.fill(seat, f"claude:{terms.models[name]}")
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _worst(results: Sequence[Result], not_begun: Sequence[str]) -> Result:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from rebut.engine.format import format_named
-from rebut.errors import InputError
+from rebut.errors import InputError, some_of
 from rebut.ui.cli.options import common_options, optional_id_argument, running_options
 from rebut.ui.cli.output import finish, print_json, print_text
 from rebut.ui.cli.picking import can_ask, given_or_picked
@@ -117,7 +117,7 @@ def prune(older_than: int | None, yes: bool, as_json: bool, root: str | None) ->
 
     ids = [] if older_than is None else steering.ended_before(older_than, root=root)
     if ids and not yes:
-        which = ", ".join(ids[:5]) + (f" and {len(ids) - 5:,} more" if ids[5:] else "")
+        which = some_of(ids, 5)
         if not can_ask(as_json):
             raise InputError(f"Deleting {which} cannot be undone. Add --yes to go on.")
         from rebut.ui.cli.menus import confirm_pruning

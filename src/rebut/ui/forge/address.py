@@ -77,10 +77,6 @@ class Address:
         return _token_of_gh(self.host)
 
 
-def is_pull_url(word: str) -> bool:
-    return bool(_PULL_URL.fullmatch(word))
-
-
 def locate(root: Path, reference: str | int) -> tuple[Address, int]:
     """The repository and the number that `reference`, a number or a URL, names."""
     reference = str(reference).strip()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from rebut.core.diffs import hunks
 from rebut.core.kinds import kind_of
 from rebut.core.scope import ScopeFile
+from rebut.errors import some_of
 
 _SETTINGS_FILE = re.compile(
     r"(^|/)(conftest\.py|rebut\.toml|pytest\.ini|tox\.ini"
@@ -27,7 +28,6 @@ _SKIP = re.compile(
     r"|\bx(?:it|test|describe)\(|#\[ignore|@(?:Disabled|Ignore)\b|\bor True\b"
 )
 _COMMENT_OR_IMPORT = re.compile(r"#(?!\[)|//|/?\*|(?:import|use) |from \S+ import ")
-_MOST_NAMED = 8
 
 
 def weakenings(files: Iterable[ScopeFile]) -> list[str]:
@@ -72,6 +72,4 @@ def _words(lines: Counter[str]) -> Counter[str]:
 
 
 def _some(items: Iterable[str]) -> str:
-    shown = [f"`{item[:120]}`" for item in items]
-    more = f" and {len(shown) - _MOST_NAMED} more" if len(shown) > _MOST_NAMED else ""
-    return ", ".join(shown[:_MOST_NAMED]) + more
+    return some_of([f"`{item[:120]}`" for item in items])
