@@ -28,9 +28,7 @@ SAFE, RISKY, UNDECIDED = ("SAFE", "LOW", 0), ("RISKY", "HIGH", 1), ("NEEDS_HUMAN
 
 
 @pytest.fixture
-def review(project, monkeypatch):
-    monkeypatch.setattr("rebut.checks.runs._MOST_REPEATS", 1)
-
+def review(project):
     def review(files, *agents, question=None, paths=(".",), **options):
         for path, text in files.items():
             (project / path).parent.mkdir(parents=True, exist_ok=True)

@@ -69,10 +69,7 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("seed", range(first, first + (400 if metafunc.config.getoption("full") else 20)))
 
 
-def test_a_reproduced_bug_is_never_safe_and_a_false_run_is_never_proven_over_a_refutation(
-    seed, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("rebut.checks.runs._MOST_REPEATS", 1)
+def test_a_reproduced_bug_is_never_safe_and_a_false_run_is_never_proven_over_a_refutation(seed, tmp_path):
     pick = random.Random(seed).choice
     project, guard, kinds = (
         Project(tmp_path / "calc", pick),

@@ -25,6 +25,9 @@ from support.reviews import (
 from rebut.checks import runs
 from rebut.engine.steering import cancel
 
+# Read on import, before the suite lowers it for speed.
+MOST_REPEATS = runs._MOST_REPEATS
+
 
 def checked(offered, accused=None, **options):
     claim = finding(offered, accused=accused or quote())
@@ -81,9 +84,12 @@ def test_an_open_seat_can_try_its_runs_without_using_its_turn():
     assert cancel(id).turns == 1
 
 
-def test_a_flaky_test_is_never_reproduced(monkeypatch):
+@pytest.mark.parametrize("failures", [1, 12])
+def test_a_flaky_test_is_never_reproduced(monkeypatch, failures):
+    monkeypatch.setattr(runs, "_MOST_REPEATS", MOST_REPEATS)
+    monkeypatch.setattr(runs, "_REPEAT_SECONDS", 60)
     # Runs share no state, so the coin is tossed outside them.
-    tosses, real = iter([True, False]), runs.RunChecker.attempt
+    tosses, real = iter([*[True] * failures, False]), runs.RunChecker.attempt
 
     async def tossed(checker, offered, *place):
         return await real(checker, offered if next(tosses) else offered.model_validate(CHECK), *place)
