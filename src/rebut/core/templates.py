@@ -46,8 +46,14 @@ def _place(folder: str) -> Path | None:
 def _environment() -> "Environment":
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+    from rebut.core.template_cache import TemplateCache
+
     environment = Environment(
-        loader=FunctionLoader(source), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(source),
+        bytecode_cache=TemplateCache(),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters.update(
         fenced=quoting.fenced,
