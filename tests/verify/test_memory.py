@@ -332,6 +332,16 @@ def test_a_finding_is_fixed_only_when_each_of_its_proofs_passes(shop):
     assert state(rebut.recheck()) == OPEN
 
 
+def test_a_result_file_hands_on_the_proofs_of_merged_findings_too(shop, tmp_path):
+    other = raises(finding(LARGER, claim="It pays out.", fix=CLAMP))
+    first = rebut.verify(agents=[by_phase(turn) for turn in (PROOF, other, NOTHING)])
+    assert found(first, "found_by") == [(["pro", "con"],)]
+    saved = shutil.copy(Path(first.record, "result.json"), tmp_path)
+    shutil.rmtree(shop / ".rebut")
+    commit(shop, HALF_FIXED)
+    assert state(pushed(follows=saved)[0]) == OPEN
+
+
 def test_a_contested_finding_is_not_proven_by_a_weaker_objection_on_a_later_push():
     first, _ = pushed(PROOF, to_all("refute", PROMISE), effort="quick")
     later, _ = pushed(challenge=to_all("refute"), effort="quick")

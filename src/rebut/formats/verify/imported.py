@@ -35,14 +35,26 @@ def read_result(path: Path) -> Memory:
     return Memory(follows=(id,), findings=tuple(findings), trusted=False)
 
 
+def _reproductions(found: dict[str, Any]) -> list[Run]:
+    """Those of its duplicates too: the fault is fixed only when each of them passes."""
+    offered = list(found["evidence"])
+    for same in found.get("duplicates", ()):
+        # Only the finding's own fix goes on, so a duplicate's trial says nothing of it.
+        offered += [
+            item | {"with_fix": None} for item in same.get("evidence", ()) if same["standing"] in LIVE
+        ]
+    runs: dict[str, Run] = {}
+    for run in (Run.model_validate(item) for item in offered if item["kind"] == "run"):
+        # The run of a finding that is fixed or stale has another result now, and keeps its failure.
+        if run.result == "reproduced" or (run.failure and found.get("since") != "new"):
+            runs.setdefault(run.model_dump_json(include={"command", "files"}), run)
+    return list(runs.values())
+
+
 def _earlier(found: dict[str, Any]) -> Earlier | None:
     if found["standing"] not in (*LIVE, "settled", "waived"):
         return None
-    # The run of a finding that is fixed or stale has another result now, and keeps its failure.
-    runs = [Run.model_validate(item) for item in found["evidence"] if item["kind"] == "run"]
-    runs = [
-        run for run in runs if run.result == "reproduced" or (run.failure and found.get("since") != "new")
-    ]
+    runs = _reproductions(found)
     fields = {name: found.get(name) for name in ("claim", "severity", "accused", "violates")}
     finding = Finding.model_validate(
         fields | {"evidence": runs, "fix": (found.get("fix") or {}).get("edits")}

@@ -5,6 +5,7 @@ from typing import Any
 from rebut.core.events import Decided
 from rebut.core.standings import proof
 from rebut.core.templates import render
+from rebut.formats.verify.rules.cases import Case
 from rebut.formats.verify.rules.events import Disputed, Revision
 from rebut.formats.verify.rules.merging import Fault
 from rebut.formats.verify.rules.state import VerifyState
@@ -75,7 +76,6 @@ def recommendation(verify: VerifyState) -> str:
 
 def _finding(fault: Fault) -> dict[str, Any]:
     case, finding = fault.lead, fault.lead.finding
-    offered = [*finding.evidence, *(item for answer in case.support for item in answer.response.evidence)]
     rerun = case.runs[0] if case.since == "fixed" and case.runs else None
     return {
         "id": case.id,
@@ -90,9 +90,12 @@ def _finding(fault: Fault) -> dict[str, Any]:
         "fingerprint": fault.oldest.fingerprint,
         "path": finding.accused.path,
         "line": finding.accused.line,
-        "evidence": [it.model_dump(mode="json") for n, it in enumerate(offered) if it not in offered[:n]],
+        "evidence": _evidence(case),
         "found_by": fault.found_by,
-        "duplicates": [{"id": s.id, "claim": s.claim, "standing": s.standing} for s in fault.cases[1:]],
+        "duplicates": [
+            {"id": same.id, "claim": same.claim, "standing": same.standing, "evidence": _evidence(same)}
+            for same in fault.cases[1:]
+        ],
         "responses": [{"seat": a.seat, **a.response.model_dump(mode="json")} for a in case.answers],
         "rulings": [ruling.model_dump(mode="json") for ruling in case.rulings],
         "script": f"{case.id}/run.sh" if case.reproduction else None,
@@ -100,3 +103,8 @@ def _finding(fault: Fault) -> dict[str, Any]:
         "false_alarm": bool(case.waiver and case.waiver.false_alarm),
         "disputed_because": case.dispute.reason if case.dispute else None,
     }
+
+
+def _evidence(case: Case) -> list[dict[str, Any]]:
+    offered = [*case.finding.evidence, *(item for said in case.support for item in said.response.evidence)]
+    return [item.model_dump(mode="json") for place, item in enumerate(offered) if item not in offered[:place]]
