@@ -43,6 +43,23 @@ def test_a_fault_with_a_control_that_two_seats_raise_is_proven_with_no_further_c
     assert (found(result, "standing", "found_by"), made) == ([("proven", ["pro", "con"])], FINDERS)
 
 
+def negative(discount, fix=CLAMP):
+    shown = run(f"from shop import total\nassert (t := total([], {discount})) == 0, t\n", f"-{discount}")
+    return raises(finding(shown, claim=f"A discount of {discount} pays out.", fix=fix))
+
+
+def test_three_findings_are_merged_by_trying_the_fixes_of_two_pairs(monkeypatch):
+    monkeypatch.setattr("rebut.checks.reruns.MOST_FIX_TRIALS", 4)
+    result, _ = verified(negative(7), negative(8), negative(9))
+    assert found(result, "found_by") == [(["pro", "con", "devils-advocate"],)]
+
+
+def test_a_broad_fix_does_not_merge_a_finding_whose_own_fix_is_narrow():
+    narrow = [CLAMP[0] | {"new": "0 if discount == 8 else sum(prices) - discount"}]
+    result, _ = verified(negative(7), negative(8, narrow), NOTHING)
+    assert found(result, "found_by") == [(["pro"],), (["con"],)]
+
+
 @pytest.mark.parametrize(
     "evaluations",
     [(PROOF, NOTHING, NOTHING), (raises(finding(REPRODUCTION)),)],

@@ -1,13 +1,13 @@
 """Trying known runs again: on a later tree, and with another finding's fix."""
 
-from contextlib import suppress
-
 from rebut.checks.output import failure
 from rebut.checks.quotes import locate
 from rebut.checks.runs import RunChecker
 from rebut.core.evidence import Finding, Run
 from rebut.core.reruns import FixesTried, Rerun, Since, TryFixes
 from rebut.errors import RebutError
+
+MOST_FIX_TRIALS = 60
 
 _WHY: dict[Since, str] = {
     "open": "It still fails in the same way.",
@@ -64,10 +64,23 @@ async def _again(earlier: Run, finding: Finding, checker: RunChecker) -> tuple[S
 
 
 async def try_fixes(task: TryFixes, checker: RunChecker) -> FixesTried:
-    fixed = []
+    passed: dict[tuple[str, str], bool] = {}
+    same: dict[str, set[str]] = {}
     for id, finding, other, run in task.trials:
-        with suppress(RebutError):  # They stay two faults.
-            files = checker.change.with_fix(finding, kept=run.files)
-            if (await checker.attempt(run, files=files)).status == 0:
-                fixed.append((id, other))
-    return FixesTried(fixed=tuple(fixed))
+        # Two findings that have a fix each are one fault only if each fix does for both.
+        other_way = passed.get((other, id))
+        if other_way is False or other in same.get(id, ()) or len(passed) == MOST_FIX_TRIALS:
+            continue
+        passed[id, other] = await _passes_with_fix(run, finding, checker)
+        if passed[id, other] and other_way:
+            merged = same.get(id, {id}) | same.get(other, {other})
+            same |= dict.fromkeys(merged, merged)
+    return FixesTried(fixed=tuple(pair for pair, has_passed in passed.items() if has_passed))
+
+
+async def _passes_with_fix(run: Run, finding: Finding, checker: RunChecker) -> bool:
+    try:
+        files = checker.change.with_fix(finding, kept=run.files)
+        return (await checker.attempt(run, files=files)).status == 0
+    except RebutError:
+        return False

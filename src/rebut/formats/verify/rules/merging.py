@@ -12,8 +12,6 @@ from rebut.formats.verify.rules.events import Earlier
 from rebut.formats.verify.rules.turns import Challenge
 from rebut.formats.verify.rules.wording import are_alike
 
-MOST_FIX_TRIALS = 60
-
 
 @dataclass(frozen=True)
 class Fault:
@@ -120,7 +118,7 @@ def strength(case: Case) -> tuple[int, ...]:
 
 
 def fix_trials(cases: Iterable[Case]) -> tuple[tuple[str, Finding, str, Run], ...]:
-    """The fixes to try on other seats' runs, those on the nearest lines first."""
+    """The fixes to try on other seats' runs: the nearest lines first, and both ways of a pair together."""
     trials = []
     for one, other in permutations(cases, 2):
         fixing, run = _first_run(one), _first_run(other)
@@ -128,8 +126,8 @@ def fix_trials(cases: Iterable[Case]) -> tuple[tuple[str, Finding, str, Run], ..
         is_apart = one.seat != other.seat and one.same is not other.same
         if is_apart and fixing and fixing.is_fixed and run and any(e.path in paths for e in one.finding.fix):
             distance = abs(one.finding.accused.line - other.finding.accused.line)
-            trials.append((distance, (one.id, one.finding, other.id, run)))
-    return tuple(trial for _, trial in sorted(trials, key=lambda trial: trial[0])[:MOST_FIX_TRIALS])
+            trials.append(((distance, sorted((one.id, other.id))), (one.id, one.finding, other.id, run)))
+    return tuple(trial for _, trial in sorted(trials, key=lambda trial: trial[0]))
 
 
 def _is_known_same(one: Case, other: Case, fixed: Sequence[tuple[str, str]]) -> bool:
