@@ -10,7 +10,7 @@ _TEST = re.compile(
     r"|(^|/)(tests?([._-][^/]*)?|[Tt]est[A-Z][^/]*|conftest|[^/]*([._-](tests?|spec)|[a-z]Tests?))\.\w+$"
 )
 _DOCS = re.compile(
-    r"\.(mdx?|markdown|rst|adoc|asciidoc|org|tex|rtf|pdf|docx?|odt)$|(^|/)docs?/.*\.txt$"
+    r"\.(md[cx]?|markdown|rst|adoc|asciidoc|org|tex|rtf|pdf|docx?|odt)$|(^|/)docs?/.*\.txt$"
     r"|(^|/)(readme|licen[cs]e|copying|notice|authors|changelog|changes|news|contributing|codeowners)(\.txt)?$",
     re.IGNORECASE,
 )
