@@ -42,6 +42,7 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
     text = render(
         "waited.txt",
         waited=waited,
+        root=str(where),
         record=str(where / waited.debate.record),
         say=brief and command(where, "say", *words, "--phase", brief.phase, "--round", str(brief.round)),
         again=command(where, "wait", *words, *(["--new"] if new else [])),
