@@ -163,6 +163,8 @@ class _Trial:
         alike = tuple(name for name, how in old.items() if base.report.failures[name] == how)
         if len(alike) == len(failures) and (doubt := await self._why_not_excused(here)):
             return _failed(run, f"{why} {doubt}")
+        if not alike:
+            why = f"{why} It fails in another way on the base."
         return _failed(run.model_copy(update={"preexisting": alike if here.report.passed else ()}), why)
 
     async def _why_not_excused(self, here: _Outcome) -> str:
