@@ -157,6 +157,29 @@ def test_a_brief_has_source_with_its_enclosing_functions_then_tests_then_docs_as
     ]
 
 
+@pytest.mark.parametrize(
+    ("path", "template"),
+    [
+        ("tests/test_new.py", "async def test_case_N():\n    assert total([N], 1) == BODY\n"),
+        ("new.test.js", "it('test_case_N', () => {\n  expect(total([N], 1)).toBe(BODY);\n});\n"),
+    ],
+)
+def test_long_added_tests_are_only_named_and_an_altered_test_is_shown(shop, path, template):
+    def brief_with(count):
+        write(shop, {path: "".join(template.replace("N", str(n)) for n in range(count))})
+        agent = by_phase()
+        result = rebut.verify(base="main", agents=[agent], effort="quick", again=True)
+        return agent.briefs[0].prompt, f"only the names of the tests added to {path}" in result.conclusion
+
+    commit(shop, {"tests/test_old.py": "def test_old():\n    assert STRICT\n"})
+    write(shop, {"shop.py": CORRECT, "tests/test_old.py": "def test_old():\n    assert LAX\n"})
+    brief, is_told = brief_with(2)
+    assert ("BODY" in brief, is_told) == (True, False)
+    brief, is_told = brief_with(100)
+    assert ("BODY" in brief, "test_case_99" in brief, is_told) == (False, True, True)
+    assert "-    assert STRICT" in brief
+
+
 def test_a_brief_has_the_commit_messages_and_the_bases_rules_but_not_the_changes(shop):
     commit(shop, {"AGENTS.md": "Money is never a float.\n"})
     git(shop, "switch", "--quiet", "--create", "work")

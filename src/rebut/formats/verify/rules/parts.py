@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from rebut.core.scope import ScopeFile
 from rebut.core.tokens import estimate_tokens
+from rebut.formats.verify.rules.added_tests import named_only
 from rebut.formats.verify.rules.excerpts import Piece, pieces_of
 
 _ORDER = ("source", "test", "docs", "data")
@@ -24,13 +25,19 @@ Part = tuple[Piece, ...]
 class Split:
     parts: tuple[Part, ...]
     not_shown: tuple[str, ...]
+    named_tests: dict[str, list[str]]
+    """By path, the added tests of which only the names are shown."""
 
 
 @lru_cache(maxsize=8)
 def split(files: tuple[ScopeFile, ...], room: int) -> Split:
+    uncut = pieces_of(files)
+    left_out, named_tests = named_only(files, uncut), dict[str, list[str]]()
+    for piece, names in left_out.items():
+        named_tests.setdefault(piece.path, []).extend(names)
     pieces = {
-        path: [small for piece in whole for small in _fitted(piece, room)]
-        for path, whole in pieces_of(files).items()
+        path: [small for piece in whole if piece not in left_out for small in _fitted(piece, room)]
+        for path, whole in uncut.items()
     }
     ordered = sorted(files, key=lambda file: _ORDER.index(file.kind))
     # With no change to go by, the user named all of it. And a change may be nothing but tests.
@@ -53,9 +60,8 @@ def split(files: tuple[ScopeFile, ...], room: int) -> Split:
         else:
             not_shown.append(file.path)
     rank = {file.path: _ORDER.index(file.kind) for file in files}
-    return Split(
-        tuple(tuple(sorted(part, key=lambda piece: rank[piece.path])) for part in parts), tuple(not_shown)
-    )
+    in_order = tuple(tuple(sorted(part, key=lambda piece: rank[piece.path])) for part in parts)
+    return Split(in_order, tuple(not_shown), named_tests)
 
 
 def _related(files: Sequence[ScopeFile]) -> list[list[ScopeFile]]:

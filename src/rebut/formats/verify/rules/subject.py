@@ -14,7 +14,7 @@ from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.core.tokens import estimate_tokens
 from rebut.formats.verify.rules.cases import Case
 from rebut.formats.verify.rules.events import Disputed, VerifyOpened, Waived
-from rebut.formats.verify.rules.parts import Part, split
+from rebut.formats.verify.rules.parts import Part, Split, split
 from rebut.formats.verify.rules.turns import Challenge, Evaluation, Framing, Synthesis
 from rebut.formats.verify.rules.waivers import Waiver
 
@@ -95,12 +95,12 @@ class VerifySubject(Debate):
         return self.files if unread is None else {file.path: file for file in unread}
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return split(tuple(self.to_read.values()), self.opened.room).parts
+    def shown(self) -> Split:
+        return split(tuple(self.to_read.values()), self.opened.room)
 
     @property
-    def not_shown(self) -> tuple[str, ...]:
-        return split(tuple(self.to_read.values()), self.opened.room).not_shown
+    def parts(self) -> tuple[Part, ...]:
+        return self.shown.parts
 
     @property
     def part_numbers(self) -> range:
