@@ -60,6 +60,12 @@ def test_a_broad_fix_does_not_merge_a_finding_whose_own_fix_is_narrow():
     assert found(result, "found_by") == [(["pro"],), (["con"],)]
 
 
+def test_broad_fixes_do_not_merge_what_one_seat_raised_as_two_faults():
+    both = raises(*negative(7)["findings"], *negative(8)["findings"])
+    result, _ = verified(both, negative(9), NOTHING)
+    assert found(result, "found_by") == [(["pro", "con"],), (["pro"],)]
+
+
 @pytest.mark.parametrize(
     "evaluations",
     [(PROOF, NOTHING, NOTHING), (raises(finding(REPRODUCTION)),)],

@@ -83,7 +83,7 @@ def gather(
             for finding in said.turn.findings:
                 number += 1
                 cases[f"F{number}"] = Case(f"F{number}", finding, panel, said, round.number)
-    for group in _groups(list(cases.values()), lambda one, other: _is_known_same(one, other, fixed)):
+    for group in _joined_by_fixes(_groups(list(cases.values()), _is_known_same), fixed):
         for case in group:
             case.same = group
     for round in rounds:
@@ -125,12 +125,11 @@ def fix_trials(cases: Iterable[Case]) -> tuple[tuple[str, Finding, str, Run], ..
         paths = {other.finding.accused.path, *(edit.path for edit in other.finding.fix)}
         is_apart = one.seat != other.seat and one.same is not other.same
         if is_apart and fixing and fixing.is_fixed and run and any(e.path in paths for e in one.finding.fix):
-            distance = abs(one.finding.accused.line - other.finding.accused.line)
-            trials.append(((distance, sorted((one.id, other.id))), (one.id, one.finding, other.id, run)))
+            trials.append((_nearness(one, other), (one.id, one.finding, other.id, run)))
     return tuple(trial for _, trial in sorted(trials, key=lambda trial: trial[0]))
 
 
-def _is_known_same(one: Case, other: Case, fixed: Sequence[tuple[str, str]]) -> bool:
+def _is_known_same(one: Case, other: Case) -> bool:
     if {one.since, other.since} & {"fixed", "stale"}:
         return False
     ours, theirs = _first_run(one), _first_run(other)
@@ -145,10 +144,25 @@ def _is_known_same(one: Case, other: Case, fixed: Sequence[tuple[str, str]]) -> 
         return one.seat != other.seat and has_same_quotes and agree
     if (ours.command, ours.files, ours.shows) == (theirs.command, theirs.files, theirs.shows):
         return True
-    # Where both have a fix, each must do for both: one broad fix can cover two faults.
-    ways = [(a.id, b.id) in fixed for a, b, run in ((one, other, ours), (other, one, theirs)) if run.is_fixed]
-    is_same_failure = bool(telling_failure(ours)) and ours.failure == theirs.failure
-    return (is_near and is_same_failure) or (bool(ways) and all(ways))
+    return is_near and bool(telling_failure(ours)) and ours.failure == theirs.failure
+
+
+def _joined_by_fixes(groups: list[list[Case]], fixed: Sequence[tuple[str, str]]) -> list[list[Case]]:
+    """One broad fix can cover two faults. So each fix must do for both, and no seat may have raised both."""
+    group_of = {case: group for group in groups for case in group}
+    cases = {case.id: case for case in group_of}
+    pairs = [(cases[a], cases[b]) for a, b in fixed if a in cases and b in cases]
+    for one, other in sorted(pairs, key=lambda pair: _nearness(*pair)):
+        has_own_fix = (run := _first_run(other)) and run.is_fixed
+        seats = {case.seat for case in group_of[one]} & {case.seat for case in group_of[other]}
+        is_open = not {one.since, other.since} & {"fixed", "stale"}
+        if is_open and not seats - {""} and (not has_own_fix or (other.id, one.id) in fixed):
+            _join(group_of, one, other)
+    return _distinct(group_of)
+
+
+def _nearness(one: Case, other: Case) -> tuple[int, list[str]]:
+    return abs(one.finding.accused.line - other.finding.accused.line), sorted((one.id, other.id))
 
 
 def _first_run(case: Case) -> Run | None:
@@ -168,8 +182,16 @@ def _groups(cases: Sequence[Case], is_same: Callable[[Case, Case], bool]) -> lis
     group_of = {case: [case] for case in cases}
     for one, other in combinations(cases, 2):
         if group_of[one] is not group_of[other] and is_same(one, other):
-            merged = sorted(group_of[one] + group_of[other], key=lambda case: _number(case.id))
-            group_of |= dict.fromkeys(merged, merged)
+            _join(group_of, one, other)
+    return _distinct(group_of)
+
+
+def _join(group_of: dict[Case, list[Case]], one: Case, other: Case) -> None:
+    merged = sorted({*group_of[one], *group_of[other]}, key=lambda case: _number(case.id))
+    group_of |= dict.fromkeys(merged, merged)
+
+
+def _distinct(group_of: dict[Case, list[Case]]) -> list[list[Case]]:
     return [group for case, group in group_of.items() if group[0] is case]
 
 
