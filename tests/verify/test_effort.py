@@ -1,5 +1,6 @@
 """Calls go only where they can change the answer, and briefs hold what a reviewer would read."""
 
+import asyncio
 import re
 from pathlib import Path
 
@@ -74,6 +75,17 @@ def test_broad_fixes_do_not_merge_what_one_seat_raised_as_two_faults():
 def test_any_other_counted_finding_is_challenged_once_by_one_other_seat(evaluations):
     result, made = verified(*evaluations)
     assert (found(result, "standing"), made) == ([("proven",)], [("challenge", "con"), *FINDERS])
+
+
+def test_a_seats_runs_are_checked_while_another_seat_still_thinks():
+    async def after_the_first_turn(brief):
+        while not rebut.show(brief.debate).turns:
+            await asyncio.sleep(0.05)
+        return OTHER_PROOF
+
+    agents = [by_phase(PROOF), by_phase(after_the_first_turn), by_phase(after_the_first_turn)]
+    result = rebut.verify(paths=["shop.py"], agents=agents, turn_timeout=60)
+    assert found(result, "standing") == [("proven",)]
 
 
 def test_a_refuted_finding_goes_to_the_synthesizer():
