@@ -198,6 +198,16 @@ def test_long_added_tests_are_only_named_and_an_altered_test_is_shown(shop, path
     assert "-    assert STRICT" in brief
 
 
+@pytest.mark.parametrize(("first_line", "outcome"), [("A = 1", "SAFE"), ("A = 2", "NEEDS_HUMAN")])
+def test_an_unread_test_file_is_excused_only_if_none_of_it_was_shown(shop, first_line, outcome):
+    old = "\n" + function("helper")
+    commit(shop, {"tests/test_it.py": "A = 1" + old})
+    added = "".join(f"def test_{n}():\n    assert total([{n}], 0) == {n}\n" for n in range(200))
+    write(shop, {"shop.py": CORRECT, "tests/test_it.py": first_line + old + added})
+    agent = by_phase({"unread": ["tests/test_it.py"]})
+    assert rebut.verify(base="main", agents=[agent], effort="quick").outcome == outcome
+
+
 def test_a_brief_has_the_commit_messages_and_the_bases_rules_but_not_the_changes(shop):
     commit(shop, {"AGENTS.md": "Money is never a float.\n"})
     git(shop, "switch", "--quiet", "--create", "work")

@@ -53,7 +53,8 @@ class VerifyState(VerifyProgress):
         """Every way in which the seats' review fell short of the whole scope."""
         omitted = {omission.path: omission for omission in self.scope.omitted} if self.scope else {}
         unread = {path for said in self.turns if said.phase == "evaluate" for path in said.turn.unread}
-        unread -= {*omitted, *self.shown.not_shown, *self.shown.named_tests}
+        in_briefs = {piece.path for part in self.parts for piece in part}
+        unread -= {*omitted, *self.shown.not_shown, *(self.shown.named_tests.keys() - in_briefs)}
         unread |= {path for path, omission in omitted.items() if omission.unread}
         forfeited = {event.seat for event in self.every(Forfeited)}
         small = all(seat.small for name, seat in self.seats.items() if name in self.finders)
