@@ -12,6 +12,7 @@ from rebut.core.quoting import one_line
 from rebut.core.standings import LIVE
 from rebut.errors import InputError
 from rebut.formats.verify.rules.events import Earlier, Memory
+from rebut.formats.verify.rules.memory import each_once
 from rebut.trees.secrets import is_hidden
 from rebut.trees.text import json_object, read_text
 
@@ -35,7 +36,7 @@ def read_result(path: Path) -> Memory:
     return Memory(follows=(id,), findings=tuple(findings), trusted=False)
 
 
-def _reproductions(found: dict[str, Any]) -> list[Run]:
+def _reproductions(found: dict[str, Any]) -> tuple[Run, ...]:
     """Those of its duplicates too: the fault is fixed only when each of them passes."""
     offered = list(found["evidence"])
     for same in found.get("duplicates", ()):
@@ -43,12 +44,10 @@ def _reproductions(found: dict[str, Any]) -> list[Run]:
         offered += [
             item | {"with_fix": None} for item in same.get("evidence", ()) if same["standing"] in LIVE
         ]
-    runs: dict[str, Run] = {}
-    for run in (Run.model_validate(item) for item in offered if item["kind"] == "run"):
-        # The run of a finding that is fixed or stale has another result now, and keeps its failure.
-        if run.result == "reproduced" or (run.failure and found.get("since") != "new"):
-            runs.setdefault(run.model_dump_json(include={"command", "files"}), run)
-    return list(runs.values())
+    runs = [Run.model_validate(item) for item in offered if item["kind"] == "run"]
+    # The run of a finding that is fixed or stale has another result now, and keeps its failure.
+    is_old = found.get("since") != "new"
+    return each_once([run for run in runs if run.result == "reproduced" or (run.failure and is_old)])
 
 
 def _earlier(found: dict[str, Any]) -> Earlier | None:

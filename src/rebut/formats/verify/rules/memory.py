@@ -1,7 +1,7 @@
 """What a verify hands on to the next, and what the next need not read again."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import unified_diff
 
 from rebut.core.diffs import hunks
@@ -45,11 +45,10 @@ def _of_fault(fault: Fault, is_accepted: bool) -> Iterator[Earlier]:
         for case in cases
         for run in _reproductions(case)
     ]
-    evidence = tuple(run for place, run in enumerate(runs) if not any(_is_like(run, r) for r in runs[:place]))
     yield Earlier(
         id=fault.oldest.id,
         finding=lead.finding.model_copy(
-            update={"claim": lead.claim, "severity": fault.severity, "evidence": evidence}
+            update={"claim": lead.claim, "severity": fault.severity, "evidence": each_once(runs)}
         ),
         standing=standing,
         fingerprint=fault.oldest.fingerprint,
@@ -64,6 +63,10 @@ def _reproductions(case: Case) -> list[Run]:
         return [run for run in case.runs if run.result == "reproduced"]
     controlled = [run for run in case.runs if run.result == "reproduced" and run.control]
     return [case.reproduction, *controlled] if case.reproduction else []
+
+
+def each_once(runs: Sequence[Run]) -> tuple[Run, ...]:
+    return tuple(run for place, run in enumerate(runs) if not any(_is_like(run, r) for r in runs[:place]))
 
 
 def _is_like(one: Run, other: Run) -> bool:

@@ -94,7 +94,7 @@ class VerifySubject(Debate):
         unread = self.opened.memory.unread
         return self.files if unread is None else {file.path: file for file in unread}
 
-    @property
+    @cached_property
     def shown(self) -> Split:
         return split(tuple(self.to_read.values()), self.opened.room)
 
