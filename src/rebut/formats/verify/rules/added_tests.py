@@ -1,6 +1,6 @@
 """Tests that a change only adds. Where they are long, a brief gives their names and not their code.
 
-The names say what the author means and has covered. A hunk that alters or removes a test stays whole.
+The names say what the author means and has covered. A hunk that changes or removes a line stays whole.
 """
 
 import re
