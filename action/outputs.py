@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import rebut
-from rebut.core.quoting import block, clipped, printable
+from rebut.text.quoting import block, clipped, printable
 
 _SUMMARY_CHARS = 200_000
 """A summary may hold 1 MiB."""

@@ -21,8 +21,8 @@ from support.agents import Scripted
 
 import rebut
 from rebut.core.answers import Refusal, parse
-from rebut.core.tokens import estimate_tokens
-from rebut.formats.duel.rules.turns import DuelTurn
+from rebut.formats.duel.turns import DuelTurn
+from rebut.text.quoting import estimate_tokens
 
 Work = Callable[[], object]
 

@@ -12,10 +12,10 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from rebut.agents import config
-from rebut.core.access import Access
+from rebut import config
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox, survey
-from rebut.trees.frozen import Trees
 
 REPEATS = 5
 FACTOR, ALLOWANCE = 1.5, 0.3

@@ -14,9 +14,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from statistics import median
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import Program, find_sandbox, survey
-from rebut.trees.frozen import Trees
 
 FILES, LINES, REPEATS = 10_000, 80, 15
 FREEZE_TARGET, OVERLAY_TARGET, COPY_TARGET = 1.0, 0.05, 0.15

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import rebut
-from rebut import Agent, AgentError, Brief, InputError, Reply
-from rebut.agents import choosing, config
-from rebut.core.access import Access
+from rebut import Agent, AgentError, Brief, InputError, Reply, config
+from rebut.agents import choosing
 from rebut.core.answers import Refusal, parse
+from rebut.core.brief import Respondent
 from rebut.core.events import Turn, Usage
-from rebut.core.interview import Respondent
-from rebut.core.quoting import fenced
-from rebut.formats.verify.rules.debate import Verify
+from rebut.core.steps import Access
+from rebut.formats.verify.debate import Verify
 from rebut.sandbox import Workspace, find_sandbox
+from rebut.text.quoting import fenced
 
 FILE = "program.py"
 

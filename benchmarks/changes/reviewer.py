@@ -8,11 +8,11 @@ from typing import Literal
 from cases import BASE_BRANCH, Case, Failure, Run
 from pydantic import BaseModel
 
-from rebut import Brief
-from rebut.agents import choosing, config
-from rebut.core.access import Access
+from rebut import Brief, config
+from rebut.agents import choosing
 from rebut.core.answers import Refusal, parse
 from rebut.core.events import Turn
+from rebut.core.steps import Access
 from rebut.sandbox import find_sandbox
 
 

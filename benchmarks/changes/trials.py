@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cases import Run, git
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.sandbox import Completed, find_sandbox
 
 _SECONDS = 120

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from support.model_server import ModelServer
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.sandbox import find_sandbox, survey
 
 

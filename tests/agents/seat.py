@@ -10,9 +10,9 @@ from contextlib import closing
 from pathlib import Path
 
 from rebut.agents import choosing
-from rebut.agents.config import load
-from rebut.core.access import Access
+from rebut.config import load
 from rebut.core.brief import Brief
+from rebut.core.steps import Access
 from rebut.errors import AgentError
 from rebut.sandbox import find_sandbox
 

@@ -10,9 +10,10 @@ from support.briefs import brief
 from support.checkouts import contents, write
 
 import rebut
-from rebut.agents import choosing, config
+from rebut import config
+from rebut.agents import choosing
 from rebut.agents.base import NotLoggedIn
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import find_sandbox
 

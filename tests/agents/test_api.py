@@ -8,7 +8,7 @@ from support.model_server import Call, CutOff, Fail, HangUp, ModelServer, in_ord
 from rebut.agents.base import Binding
 from rebut.agents.providers import USUAL_MODELS, build
 from rebut.agents.providers.agent import MAX_TOOL_ROUNDS
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import AgentError, InputError
 
 KEY = "sk-dummy-0123456789"

@@ -8,7 +8,8 @@ from support.checkouts import repository, write
 from support.duels import script
 
 import rebut
-from rebut.agents import choosing, config
+from rebut import config
+from rebut.agents import choosing
 
 
 @pytest.fixture

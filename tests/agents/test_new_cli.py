@@ -45,7 +45,7 @@ print(json.dumps({turns!r}[number - 1]))
 """
 READ_LOGINS = """
 import asyncio, pathlib
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.sandbox import find_sandbox
 
 async def main():

@@ -6,7 +6,7 @@ from rebut.agents.cli.common.schemas import from_strict, strict
 from rebut.core.answers import parse
 from rebut.core.events import Turn
 from rebut.core.evidence import Finding
-from rebut.formats.duel.rules.turns import DuelTurn
+from rebut.formats.duel.turns import DuelTurn
 
 
 class Review(Turn):

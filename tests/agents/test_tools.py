@@ -9,9 +9,9 @@ from support.reviews import BUGGY, CORRECT, NOTHING, PYTHON, SIGN_OFF, seats
 import rebut
 from rebut.agents import tools
 from rebut.agents.tools import tools_for
-from rebut.core.access import Access
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
-from rebut.trees.frozen import Trees
 
 
 @pytest.fixture

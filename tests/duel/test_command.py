@@ -142,7 +142,7 @@ def test_two_commands_with_an_agent_each_argue_to_the_end(plan, tmp_path):
 def test_a_wait_ends_with_a_turn_from_another_process(plan, monkeypatch, tmp_path, is_told):
     # With only one way to hear of the turn, the wait would otherwise sleep for its whole timeout.
     monkeypatch.setattr("rebut.engine.mailbox._LONGEST_SLEEP", 3600)
-    monkeypatch.setattr("rebut.store.sqlite.notifier.BACKSTOP_SECONDS", 3600)
+    monkeypatch.setattr("rebut.store.local.BACKSTOP_SECONDS", 3600)
     if not is_told or sys.platform != "linux":
         monkeypatch.setattr("rebut.store.sqlite.changes.listen", lambda path: None)
     id, _ = (join(plan, name).id for name in ("Ann", "Bob"))

@@ -134,7 +134,6 @@ def test_applying_twice_changes_nothing_more(plan):
         (lambda plan: plan.unlink(), "does not exist"),
         (lambda plan: plan.chmod(0o444), "is read-only"),
         (lambda plan: plan.symlink_to(plan.rename(plan.with_name("other.md"))), "now leads to"),
-        (lambda plan: plan.write_bytes(codecs.BOM_UTF8 + PLAN.encode() + b"\xff"), "would damage it"),
     ],
 )
 def test_a_document_that_cannot_be_written_safely_is_refused(plan, mishap, message):

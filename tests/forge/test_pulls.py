@@ -10,8 +10,8 @@ from support.checkouts import commit, contents, git, repository, write
 from support.github import NUMBER, Refused, add_remote
 
 from rebut import InputError, RebutError
-from rebut.ui.forge.address import locate
-from rebut.ui.forge.pulls import pull_request
+from rebut.github.address import locate
+from rebut.github.pulls import pull_request
 
 
 @pytest.fixture

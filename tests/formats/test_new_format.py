@@ -27,7 +27,7 @@ FORMAT = PollFormat()
 from rebut.core.debate import Debate
 from rebut.core.events import Closed, Opened, Turn
 from rebut.core.steps import Ask, Due
-from rebut.core.templates import render
+from rebut.text.templates import render
 
 class PollOpened(Opened):
     motion: str

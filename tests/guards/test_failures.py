@@ -7,7 +7,7 @@ import sys
 import pytest
 from support.checkouts import write
 
-from rebut.checks.failures import named_failures
+from rebut.checks.reports import named_failures
 
 OUTPUTS = {
     "shop TestEuros": "--- FAIL: TestEuros (0.00s)\n    a_test.go:4: got $\nFAIL\nFAIL\tshop\t0.018s\nFAIL\n",

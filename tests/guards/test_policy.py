@@ -9,9 +9,9 @@ import pytest
 from support.checkouts import repository, write
 
 from rebut.checks import guards
-from rebut.core.code import Guard, GuardRun, RunGuards
+from rebut.core.tasks import Guard, GuardRun, RunGuards
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
-from rebut.trees.frozen import Trees
 
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 UNITTEST = f"{sys.executable} -S -m unittest"

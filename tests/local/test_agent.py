@@ -11,7 +11,7 @@ from support.briefs import brief
 from rebut.agents.base import Binding
 from rebut.agents.local import build
 from rebut.agents.local.actions import MAX_ACTIONS, act
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import find_sandbox
 

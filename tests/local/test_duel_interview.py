@@ -7,16 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.duels import PLAN, point, quote, says, turn
 
-from rebut.checks.quotes import locate
 from rebut.core.answers import parse
 from rebut.core.events import Joined, Seat, TurnAccepted, TurnRefused
 from rebut.core.evidence import Quote
 from rebut.core.model import within
+from rebut.formats.duel.debate import Duel, DuelOpened
+from rebut.formats.duel.excerpt import excerpt
 from rebut.formats.duel.interview import interview
-from rebut.formats.duel.rules.debate import Duel, DuelOpened
-from rebut.formats.duel.rules.excerpt import excerpt
-from rebut.formats.duel.rules.turns import DuelTurn
 from rebut.formats.duel.sentences import sentences
+from rebut.formats.duel.turns import DuelTurn
+from rebut.text.quotes import locate
 
 CHINESE = "# 缓存价格表\n\n每次请求都会读取价格。我们将把价格缓存一天。\n\n- 价格变动必须在一分钟内显示。\n"
 

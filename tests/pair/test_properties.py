@@ -9,15 +9,15 @@ from support.pairs import DONE, decides, says
 from support.reviews import finding
 
 from rebut import InputError
-from rebut.compat.ratchet.terms import Terms
-from rebut.compat.ratchet.verdicts import stated_verdict
-from rebut.core.code import Guard, GuardRun, GuardsRan, SaveTree, TreeSaved
 from rebut.core.events import Closed, Decided, Forfeited, Interrupted, Joined, Resumed, Seat, TurnAccepted
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.steps import Stop
-from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import FilesCompared, Moved, PairOpened
-from rebut.formats.pair.rules.tasks import CompareFiles
+from rebut.core.tasks import Guard, GuardRun, GuardsRan, SaveTree, TreeSaved
+from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.events import FilesCompared, Moved, PairOpened
+from rebut.formats.pair.ratchet.terms import Terms
+from rebut.formats.pair.ratchet.verdicts import stated_verdict
+from rebut.formats.pair.steps import CompareFiles
 from rebut.store.codec import decode, encode
 
 GUARD = Guard(name="tests", commands=("pytest",))

@@ -13,8 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from rebut import InputError
 from rebut.engine.project import Project
-from rebut.formats.roundtable.rules.debate import Roundtable
-from rebut.formats.roundtable.rules.events import Noted
+from rebut.formats.roundtable.debate import Noted, Roundtable
 from rebut.formats.roundtable.start import open_seats, opening
 
 MAX_CHARS = 12

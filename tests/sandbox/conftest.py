@@ -3,9 +3,9 @@ import sys
 import pytest
 from support.checkouts import repository, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import RunSettings, find_sandbox
-from rebut.trees.frozen import Trees
 
 LINUX = [
     "bubblewrap",

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from support.checkouts import commit, contents, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import RebutError
+from rebut.git import disk
 from rebut.sandbox import Program, commands
-from rebut.trees import disk
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from support.checkouts import write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Program, find_sandbox, survey
 from rebut.sandbox.backends import namespaces

@@ -8,9 +8,9 @@ import sys
 import pytest
 from support.checkouts import contents, git, repository, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import Program
-from rebut.trees.frozen import Trees
 
 DAMAGE = """
 for place in . {root}; do

@@ -7,9 +7,9 @@ import venv
 import pytest
 from support.checkouts import commit, contents, repository, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import Program
-from rebut.trees.frozen import Trees
 
 INSTALL = "mkdir node_modules && echo $RANDOM$RANDOM | cat requirements.txt - > node_modules/installed"
 MAY_INSTALL = frozenset({"install"})

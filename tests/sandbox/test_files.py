@@ -6,10 +6,10 @@ import subprocess
 import pytest
 from support.checkouts import contents, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import InputError
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
-from rebut.trees.frozen import Trees
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import InputError
 from rebut.sandbox import Program, find_sandbox
 from rebut.sandbox.commands import MAX_COMMAND_OUTPUT
@@ -31,7 +31,7 @@ time.sleep(int(sys.argv[2]))
 RUNNER = """
 import asyncio, sys
 from pathlib import Path
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.sandbox import Program
 from rebut.sandbox import find_sandbox
 

@@ -6,10 +6,10 @@ import pytest
 from support.checkouts import commit, contents, repository, write
 
 from rebut.checks.scope import read_scope
-from rebut.core.access import Access
 from rebut.core.scope import ReadScope
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import Program
-from rebut.trees.frozen import Trees
 
 
 def secrets(folder, paths):

@@ -3,9 +3,9 @@
 import pytest
 from support.checkouts import repository, write
 
-from rebut.agents import config
+from rebut import config
 from rebut.errors import InputError
-from rebut.trees.frozen import Trees
+from rebut.git.frozen import Trees
 
 
 def own(text):

@@ -6,9 +6,9 @@ import os
 import pytest
 from support.checkouts import commit, contents, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import Program
-from rebut.trees.frozen import Trees
 
 BUILD = "mkdir -p out; grep VALUE a.py > out/built && echo $RANDOM$RANDOM >> out/builds"
 

@@ -10,10 +10,10 @@ from itertools import product
 import pytest
 from support.checkouts import commit, contents, git, repository, write
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
+from rebut.git.frozen import Trees
 from rebut.sandbox import Program, find_sandbox
-from rebut.trees.frozen import Trees
 
 FINDER = """
 import sys

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rebut.store.sqlite.backend import local_backend
+from rebut.store.local import local_backend
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -16,8 +16,8 @@ def connect(request, project, tmp_path_factory):
 
     def connect():
         if url:
-            from rebut.store.postgres.backend import postgres_backend
-            from rebut.store.postgres.database import Database
+            from rebut.team.postgres.backend import postgres_backend
+            from rebut.team.postgres.database import Database
 
             root = roots.pop() if roots else tmp_path_factory.mktemp("elsewhere")
             backend = postgres_backend(stack.enter_context(Database(url)), repository, root)

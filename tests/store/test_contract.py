@@ -8,9 +8,8 @@ from contextlib import suppress
 import pytest
 from support.checkouts import write
 
-from rebut.store.protocols import ENGINE, Conflict, Row
-from rebut.store.summary import Summary
-from rebut.trees.frozen import Trees
+from rebut.git.frozen import Trees
+from rebut.store.protocols import ENGINE, Conflict, Row, Summary
 
 A, B, C = (Row("Said", f'{{"word": "{word}"}}') for word in ("a", "ü", "\\u0000"))
 

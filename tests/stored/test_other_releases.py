@@ -13,8 +13,7 @@ from rebut.core.events import Event
 from rebut.engine.format import formats
 from rebut.engine.project import Project
 from rebut.store.codec import decode, encode, kinds
-from rebut.store.protocols import Row
-from rebut.store.release import RELEASE
+from rebut.store.protocols import RELEASE, Row
 
 COMMON = "Joined FileFrozen FilesChanged TurnAccepted TurnRefused Forfeited Spent Interrupted Resumed"
 ENDINGS = "Decided Closed"

@@ -16,14 +16,14 @@ from support import command, debates, pairs
 import rebut
 from rebut.engine.project import Project
 from rebut.formats.pair.edits import redo, undo
-from rebut.store.sqlite.schema import FORMAT_VERSION
+from rebut.store.log import FORMAT_VERSION
 
 # Dies as by `kill -9` when SQLite is about to run its Nth statement.
 DYING_WRITER = """
 import os, sqlite3, sys
 from itertools import count
 from pathlib import Path
-from rebut.store.sqlite.log import Log
+from rebut.store.log import Log
 
 connect, statements = sqlite3.connect, count()
 

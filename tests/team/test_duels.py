@@ -12,8 +12,8 @@ from support.team import Gate, usual_answer
 
 import rebut
 from rebut.engine.steering import cancel, delete
-from rebut.store.transfer import LocalObjects
-from rebut.trees.frozen import Trees
+from rebut.git.frozen import Trees
+from rebut.team.transfer import LocalObjects
 
 
 def test_a_duel_ends_as_it_does_on_one_machine(team, project, tmp_path, monkeypatch):

@@ -10,9 +10,9 @@ from support.checkouts import git
 from support.team import use
 
 import rebut
-from rebut.store import transfer
-from rebut.store.remote.server import Server
-from rebut.store.transfer import GitObject
+from rebut.team import transfer
+from rebut.team.remote_server import Server
+from rebut.team.transfer import GitObject
 
 TABLES = ("debates", "events", "objects", "repositories")
 
@@ -105,7 +105,7 @@ def test_only_health_is_open_to_all(team, path):
 
 
 def test_a_client_of_another_release_is_told_which_to_install(team, monkeypatch):
-    monkeypatch.setattr("rebut.store.remote.server.RELEASE", "9.9.9")
+    monkeypatch.setattr("rebut.team.remote_server.RELEASE", "9.9.9")
     with pytest.raises(rebut.InputError, match=r"this is 9\.9\.9\. Install rebut=="):
         rebut.debates()
 

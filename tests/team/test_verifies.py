@@ -104,7 +104,7 @@ def test_a_newer_push_cancels_the_review_that_it_replaces(team, branch):
 
 
 def test_only_new_objects_are_uploaded_and_never_a_secret(team, branch, monkeypatch):
-    from rebut.store.remote.backend import RemoteObjects
+    from rebut.team.remote_backend import RemoteObjects
 
     sent, add = [], RemoteObjects.add
     monkeypatch.setattr(

@@ -16,8 +16,8 @@ from support.postgres import Postgres
 from support.team import Gate, Team, use, usual_answer
 
 import rebut
-from rebut.store.postgres.database import Database
-from rebut.store.postgres.queue import TURNS, Job, enqueue
+from rebut.team.postgres.database import Database
+from rebut.team.postgres.queue import TURNS, Job, enqueue
 
 pytestmark = pytest.mark.slow
 

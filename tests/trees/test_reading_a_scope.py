@@ -9,12 +9,12 @@ import pytest
 from support.checkouts import commit, contents, git, repository, write
 
 from rebut.checks.scope import read_scope
-from rebut.core.kinds import kind_of
 from rebut.core.scope import ReadScope
-from rebut.trees.frozen import Trees
-from rebut.trees.reverting import Revert
-from rebut.trees.revisions import resolve
-from rebut.trees.secrets import hidden_in
+from rebut.git.frozen import Trees
+from rebut.git.reverting import Revert
+from rebut.git.revisions import resolve
+from rebut.git.secrets import hidden_in
+from rebut.text.kinds import kind_of
 
 CODE = "".join(f"value_{number} = compute({number})\n" for number in range(30))
 NOISE = random.Random(0).randbytes(1_200_000)

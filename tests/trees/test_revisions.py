@@ -6,8 +6,8 @@ import pytest
 from support.checkouts import commit, contents, git, repository, write
 
 from rebut.errors import InputError
-from rebut.trees.frozen import Trees
-from rebut.trees.revisions import is_range, resolve
+from rebut.git.frozen import Trees
+from rebut.git.revisions import is_range, resolve
 
 
 @pytest.fixture

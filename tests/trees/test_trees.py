@@ -7,9 +7,9 @@ import pytest
 from support.checkouts import commit, contents, git, repository, write
 
 from rebut.errors import InputError, RebutError
-from rebut.trees.frozen import Change, Trees
-from rebut.trees.reverting import Revert
-from rebut.trees.secrets import is_hidden, is_secret
+from rebut.git.frozen import Change, Trees
+from rebut.git.reverting import Revert
+from rebut.git.secrets import is_hidden, is_secret
 
 
 @pytest.fixture

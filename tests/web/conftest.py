@@ -6,7 +6,7 @@ from support.pages import aside, say
 
 import rebut
 from rebut.engine.steering import cancel
-from rebut.ui.web.server import Page
+from rebut.web.server import Page
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 PATIENCE_MILLISECONDS = 30_000

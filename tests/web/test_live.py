@@ -8,7 +8,7 @@ from support.agents import program
 from support.pages import aside, open_table, say, speak
 
 import rebut
-from rebut.ui.web.server import Page
+from rebut.web.server import Page
 
 
 def said(tab):

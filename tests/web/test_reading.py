@@ -12,7 +12,7 @@ from support.agents import Scripted
 from support.pages import aside, open_table, speak
 
 import rebut
-from rebut.ui.web import prose
+from rebut.web import prose
 
 CODE = [
     *("src/**/*.py", "**/a.py and b/**", "sess:*:*", "*args and *kwargs*", "2**a + b**2", "a*b*c"),

@@ -14,8 +14,8 @@ import pytest
 from support.command import eventually, rebut, start
 from support.pages import get, open_table, speak
 
-from rebut.ui.web.address import card_url, port_of
-from rebut.ui.web.server import Page
+from rebut.web.address import card_url, port_of
+from rebut.web.server import Page
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def test_where_nothing_may_listen_the_page_is_off_and_says_why(project, monkeypa
 
 
 def test_a_page_that_nobody_opens_imports_no_web_server(project):
-    source = "import sys\nfrom rebut.ui.web.server import Page\nwith Page('.'): pass\nprint(*sys.modules)"
+    source = "import sys\nfrom rebut.web.server import Page\nwith Page('.'): pass\nprint(*sys.modules)"
 
     imported = subprocess.check_output([sys.executable, "-c", source], text=True).split()
 

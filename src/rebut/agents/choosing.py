@@ -6,8 +6,8 @@ from importlib import import_module
 
 from rebut.agents import cli, cmd, providers
 from rebut.agents.base import Agent, Binding
-from rebut.agents.config import Config
 from rebut.agents.logins import from_home
+from rebut.config import Config
 from rebut.core.events import OPEN
 from rebut.errors import InputError, did_you_mean
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rebut.agents import cli
 from rebut.agents.acp.places import LOGINS
-from rebut.agents.config import MAX_CONFIG_BYTES, user_file
+from rebut.config import MAX_CONFIG_BYTES, user_file
 from rebut.errors import InputError
-from rebut.trees.text import read_text
+from rebut.text.decoding import read_text
 
 
 def logins() -> list[Path]:

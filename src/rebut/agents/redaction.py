@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from rebut.core.quoting import one_line
+from rebut.text.quoting import one_line
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")

@@ -18,10 +18,10 @@ from typing import ParamSpec
 
 from pathspec import GitIgnoreSpec
 
-from rebut.core.access import Access
-from rebut.core.quoting import clipped
+from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Workspace
+from rebut.text.quoting import clipped
 
 MAX_RESULT_CHARS = 30_000
 MAX_LINE_CHARS = 2_000
@@ -137,10 +137,7 @@ class _Tools:
             old: The passage exactly as it stands, without line numbers. It must occur once.
             new: What takes its place.
         """
-        text = self.workspace.read(path)
-        if (count := text.count(old) if old else 0) != 1:
-            raise InputError(f"`old` occurs {count} times in {path}. Copy a passage that occurs once.")
-        self.workspace.write(path, text.replace(old, new))
+        self.workspace.edit(path, old, new)
         return f"Edited {path}."
 
     def _relative(self, path: str) -> str:

@@ -3,22 +3,20 @@
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import SequenceMatcher, unified_diff
+from difflib import SequenceMatcher
 from functools import cache, cached_property
 
 from rebut.core.evidence import Finding, Quote, Run
-from rebut.core.kinds import kind_of
-from rebut.core.replacements import applied, why_not
 from rebut.errors import InputError
-from rebut.trees.frozen import Trees
-from rebut.trees.secrets import hidden_in
-from rebut.trees.text import decode
+from rebut.git.frozen import Trees
+from rebut.git.secrets import hidden_in
+from rebut.text.decoding import decode
+from rebut.text.diffs import unified
+from rebut.text.editing import TextFile
+from rebut.text.kinds import is_program, kind_of
 
 MAX_FIX_CHARS = 40_000
 
-_PROGRAM = re.compile(
-    r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|pl|lua|java|kt|scala|swift|cs|c|cc|cpp|cxx|h|hpp|exs?|(ba|z|fi)?sh)$"
-)
 _NO_LANGUAGE = ")]} this line is in no language\n"
 
 
@@ -70,11 +68,11 @@ class Change:
         is_asked = required == "question" or (isinstance(required, Quote) and self._is_new(required))
         return is_asked or self._is_new(finding.accused)
 
-    def with_fix(self, finding: Finding, kept: Iterable[str]) -> dict[str, str]:
-        """The text of each file that a fix edits. `kept` are those that it may not touch."""
+    def with_fix(self, finding: Finding, kept: Iterable[str]) -> dict[str, TextFile]:
+        """Each file that a fix edits, as it leaves it. `kept` are the paths that it may not touch."""
         if sum(len(edit.old) + len(edit.new) for edit in finding.fix) > MAX_FIX_CHARS:
             raise InputError(f"A fix may have {MAX_FIX_CHARS:,} characters. Keep it to the fault.")
-        is_hidden, fixed = hidden_in(self.trees.root), dict[str, str]()
+        is_hidden, fixed = hidden_in(self.trees.root), dict[str, TextFile]()
         for edit in finding.fix:
             path = posixpath.normpath(edit.path)
             if "\0" in path or path.split("/")[0] in ("", ".", "..") or is_hidden(path):
@@ -84,25 +82,14 @@ class Change:
             # Else it could change what the guards ask, and hide that the behaviour is intended.
             if path != finding.accused.path and kind_of(path, "") == "test":
                 raise InputError(f"A fix may not edit the test {path}. Fix only the code.")
-            text = fixed.get(path, self.text(self.tree, path))
-            if text is None and path in self.trees.nodes(self.tree):
-                raise InputError(f"{path} is not a text file.")
-            if why := why_not(edit, text or ""):
-                raise InputError(why)
-            fixed[path] = applied(edit, text or "")
+            file = fixed.get(path) or TextFile.of(path, self.trees.read(self.tree, path) or b"")
+            fixed[path] = file.replace(edit.old, edit.new)
         return fixed
 
-    def diff_to(self, files: Mapping[str, str]) -> str:
-        def lines(text: str | None) -> list[str]:
-            return text.removesuffix("\n").split("\n") if text else []
-
-        diffs = (
-            unified_diff(
-                lines(self.text(self.tree, path)), lines(text), f"a/{path}", f"b/{path}", lineterm=""
-            )
-            for path, text in files.items()
+    def diff_to(self, files: Mapping[str, TextFile]) -> str:
+        return "".join(
+            unified(self.text(self.tree, path) or "", file.text, path) for path, file in files.items()
         )
-        return "".join(f"{line}\n" for diff in diffs for line in diff)
 
     def on_base(self, path: str) -> dict[str, str]:
         """The base's files that stand for this one: itself or, where it is new, all that the change edits."""
@@ -110,7 +97,7 @@ class Change:
         if (text := self.base_text(path)) is not None:
             return {self.renames.get(path, path): text}
         paths = [change.path for change in self.trees.changes(self.base, self.tree)]
-        edited = {other: self.text(self.base, other) for other in paths if _PROGRAM.search(other)}
+        edited = {other: self.text(self.base, other) for other in paths if is_program(other)}
         return {path: ""} | {other: text for other, text in edited.items() if text is not None}
 
     def _is_new(self, quote: Quote) -> bool:
@@ -129,10 +116,6 @@ class Change:
     def _line_steps(self, path: str) -> Sequence[tuple[str, int, int, int, int]]:
         old, new = ((text or "").split("\n") for text in (self.base_text(path), self.text(self.tree, path)))
         return SequenceMatcher(None, old, new).get_opcodes()
-
-
-def is_program(path: str, text: str | None) -> bool:
-    return bool(_PROGRAM.search(path)) or (text or "").startswith("#!")
 
 
 def disabled(files: Mapping[str, str]) -> dict[str, str]:

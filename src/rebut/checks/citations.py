@@ -5,16 +5,16 @@ from functools import cached_property
 from pathlib import Path
 
 from rebut.checks.change import Change
-from rebut.checks.quotes import locate, nearest_line
 from rebut.core.debate import Debate
 from rebut.core.events import FileFrozen, Turn
 from rebut.core.evidence import EarlierTurn, Quote, Run
 from rebut.core.model import Model, replaced, within
-from rebut.core.quoting import one_line
 from rebut.errors import InputError
-from rebut.trees.frozen import Trees
-from rebut.trees.secrets import hidden_in
-from rebut.trees.text import as_text, read_text
+from rebut.git.frozen import Trees
+from rebut.git.secrets import hidden_in
+from rebut.text.decoding import as_text, read_text
+from rebut.text.quotes import locate, nearest_line
+from rebut.text.quoting import one_line
 
 MAX_QUOTES = 200
 MAX_RUNS = 12

@@ -11,10 +11,11 @@ from types import MappingProxyType
 from rebut.checks import obstacles
 from rebut.checks.output import kept_output, without_escape_codes
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, TestReport, read_report
-from rebut.core.access import Access
-from rebut.core.code import Guard, GuardRun, RunGuards
+from rebut.core.steps import Access
+from rebut.core.tasks import Guard, GuardRun, RunGuards
 from rebut.errors import RebutError
 from rebut.sandbox import Completed, Sandbox, Workspace
+from rebut.text.decoding import decode
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 _OWN_LINE = re.compile(r"^-* ?generated xml file: .*/pytest\.xml.*\n", re.MULTILINE)
@@ -225,7 +226,10 @@ class _Trial:
         now, then = (
             dict(self._view(t).read_many([*files.values()])) for t in (self.task.tree, self.task.base)
         )
-        now |= self.task.files
+        now |= {
+            path: text if isinstance(text, str) else decode(text) or ""
+            for path, text in self.task.files.items()
+        }
         return [name for name, file in files.items() if file in then and then[file] == now.get(file)][:10]
 
     @property

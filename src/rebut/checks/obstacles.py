@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable
 
 from rebut.checks.reports import TestReport
-from rebut.core.quoting import one_line
 from rebut.sandbox import Completed, Limits
+from rebut.text.quoting import one_line
 
 _NO_PROGRAM = re.compile(
     r": (?:command )?not found$|python[\d.]*: No module named |make.*: No such file or directory$"

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from rebut.core.evidence import HANGS, Run
-from rebut.core.quoting import clipped
 from rebut.sandbox import Completed
+from rebut.text.quoting import clipped
 
 OUTPUT_CHARS = 4_000
 

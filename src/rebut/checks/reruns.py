@@ -1,11 +1,11 @@
 """Trying known runs again: on a later tree, and with another finding's fix."""
 
 from rebut.checks.output import failure
-from rebut.checks.quotes import locate
-from rebut.checks.runs import RunChecker
+from rebut.checks.runs import RunChecker, as_bytes
 from rebut.core.evidence import Finding, Run
-from rebut.core.reruns import FixesTried, Rerun, Since, TryFixes
+from rebut.core.tasks import FixesTried, Rerun, Since, TryFixes
 from rebut.errors import RebutError
+from rebut.text.quotes import locate
 
 MOST_FIX_TRIALS = 60
 
@@ -81,6 +81,6 @@ async def try_fixes(task: TryFixes, checker: RunChecker) -> FixesTried:
 async def _passes_with_fix(run: Run, finding: Finding, checker: RunChecker) -> bool:
     try:
         files = checker.change.with_fix(finding, kept=run.files)
-        return (await checker.attempt(run, files=files)).status == 0
+        return (await checker.attempt(run, files=as_bytes(files))).status == 0
     except RebutError:
         return False

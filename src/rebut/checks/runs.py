@@ -10,14 +10,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rebut.checks.change import Change, disabled, is_program
+from rebut.checks.change import Change, disabled
 from rebut.checks.guards import run_guard
 from rebut.checks.output import failure, kept_output, why_broken, without_local_paths
-from rebut.core.access import Access
-from rebut.core.code import GuardRun, RunGuards
 from rebut.core.evidence import HANGS, Finding, FixTrial, Run, RunResult
+from rebut.core.steps import Access
+from rebut.core.tasks import NO_FILES, Files, GuardRun, RunGuards
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Completed, Sandbox
+from rebut.text.editing import TextFile
+from rebut.text.kinds import is_program
 
 HANG_SECONDS = 15
 
@@ -97,20 +99,20 @@ class RunChecker:
                 found["control"] = "base"
         return run.model_copy(update=found)
 
-    async def with_fix(self, run: Run, finding: Finding) -> tuple[FixTrial, dict[str, str]]:
+    async def with_fix(self, run: Run, finding: Finding) -> tuple[FixTrial, dict[str, TextFile]]:
         """What one run with the fix shows, before any guard is tried; and the files as it leaves them."""
         try:
             fixed = self.change.with_fix(finding, kept=run.files)
         except InputError as error:
             return FixTrial(result="fails", why=f"It cannot be applied: {error}"), {}
-        done = await self.attempt(run, files=fixed)
+        done = await self.attempt(run, files=as_bytes(fixed))
         seen = {"diff": self.change.diff_to(fixed), "output": self._kept(done)}
         if done.status != 0:
             return FixTrial(result="fails", why="The run still fails with it.", **seen), fixed
         return FixTrial(result="verified", **seen), fixed
 
     async def attempt(
-        self, run: Run, tree: str | None = None, files: Mapping[str, str] = {}, *, probing: bool = False
+        self, run: Run, tree: str | None = None, files: Files = NO_FILES, *, probing: bool = False
     ) -> Completed:
         """When `probing` what a run needs, a failed build does not stop it: the run may not use the build."""
         return await self.sandbox.workspace(Access.RUN, tree or self.change.tree).run(
@@ -151,16 +153,19 @@ class RunChecker:
         if trial.result == "fails":
             return trial
         accused = finding.accused.path
-        text = fixed.get(accused, self.change.text(self.change.tree, accused))
-        if not await self._runs(run, self.change.tree, fixed if text is None else {accused: text}, fixed):
+        texts = {path: file.text for path, file in fixed.items()}
+        text = texts.get(accused, self.change.text(self.change.tree, accused))
+        if not await self._runs(
+            run, self.change.tree, texts if text is None else {accused: text}, as_bytes(fixed)
+        ):
             why = "The run passes with it, but never runs the accused code."
             return trial.model_copy(update={"result": "fails", "why": why})
         if trial.diff not in self._broken_by:
-            self._broken_by[trial.diff] = await self._broken_guards(fixed)
+            self._broken_by[trial.diff] = await self._broken_guards(as_bytes(fixed))
         why = self._broken_by[trial.diff]
         return trial.model_copy(update={"result": "breaks_guards", "why": why}) if why else trial
 
-    async def _broken_guards(self, fixed: Mapping[str, str]) -> str:
+    async def _broken_guards(self, fixed: Files) -> str:
         # A guard that failed with no list of tests cannot show that it got worse.
         usable = [run for run in self.guards if run.guard.blocking and (run.allows_pass or run.failures)]
         tree = self.change.tree
@@ -175,15 +180,17 @@ class RunChecker:
                 return f"With it, the guard {before.guard.name} fails{tests and f' ({tests})'}."
         return ""
 
-    async def _runs(
-        self, run: Run, tree: str, code: Mapping[str, str], under: Mapping[str, str] = {}
-    ) -> bool:
+    async def _runs(self, run: Run, tree: str, code: Mapping[str, str], under: Files = NO_FILES) -> bool:
         """Whether a passing run needs this code to work. A search of its text passes all the same."""
         programs = {path: text for path, text in code.items() if is_program(path, text)}
         return not programs or not await self._passes(run, tree, {**under, **disabled(programs)})
 
-    async def _passes(self, run: Run, tree: str, files: Mapping[str, str]) -> bool:
+    async def _passes(self, run: Run, tree: str, files: Files) -> bool:
         return (await self.attempt(run, tree, files, probing=True)).status == 0
 
     def _kept(self, done: Completed | None) -> str:
         return kept_output(without_local_paths(done.output, self.change.trees.root)) if done else ""
+
+
+def as_bytes(files: Mapping[str, TextFile]) -> Files:
+    return {path: file.data for path, file in files.items()}

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypeGuard
 
-from rebut.checks.machine_output import is_notebook, without_left_out_lines, without_output
-from rebut.checks.omissions import MAX_FILE_BYTES, Rules
-from rebut.core.diffs import hunks
+from rebut.checks.omissions import MAX_FILE_BYTES, Rules, is_notebook, without_left_out_lines, without_output
 from rebut.core.scope import (
     CONFLICTED,
     LEFT_OUT_LINE,
@@ -19,9 +17,10 @@ from rebut.core.scope import (
     conflict_lines,
 )
 from rebut.errors import InputError
-from rebut.trees.frozen import Entry, Trees
-from rebut.trees.patches import Side, patches
-from rebut.trees.text import decode
+from rebut.git.frozen import Entry, Trees
+from rebut.git.patches import Side, patches
+from rebut.text.decoding import decode
+from rebut.text.diffs import hunks
 
 MAX_SCOPE_BYTES = 20_000_000
 MAX_SCOPE_FILES = 2_000

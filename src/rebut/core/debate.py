@@ -9,9 +9,7 @@ from functools import cache, cached_property
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from rebut.core.brief import Brief
-from rebut.core.code import GuardRun
 from rebut.core.events import (
-    COMMON_EVENTS,
     Closed,
     Decided,
     Event,
@@ -30,8 +28,9 @@ from rebut.core.events import (
 from rebut.core.evidence import Finding, Run
 from rebut.core.model import Model, within
 from rebut.core.steps import Ask, Due, EngineTask, Step
-from rebut.core.templates import precompile, render
+from rebut.core.tasks import GuardRun
 from rebut.errors import InputError
+from rebut.text.templates import render
 
 E = TypeVar("E", bound=Event)
 
@@ -323,16 +322,6 @@ class Debate(ABC):
         """Only a wait for someone outside has one: a seat whose runner is gone can be resumed at any time."""
         outside = not self.due or any(self.seats[due.seat].is_open for due in self.due)
         return self.overdue_at if outside else None
-
-    @classmethod
-    def warm_up(cls) -> None:
-        """Do the slow part of a first brief now. For a process that has to wait anyway."""
-        for folder in ("", cls.format):
-            precompile(folder)
-        for turn in cls.phases.values():
-            _schema(turn)
-        for event in (*COMMON_EVENTS, *cls.own_events):
-            event.model_rebuild()
 
     def brief(self, due: Due) -> Brief:
         refusals = self.refusals(due.seat)

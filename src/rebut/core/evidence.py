@@ -10,7 +10,23 @@ from pydantic import BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from rebut.core.model import Lower, Model, Text
-from rebut.core.replacements import Replacement
+from rebut.text.editing import why_unfit
+
+
+class Replacement(Model):
+    """Put `new` in place of `old`, which stands in the file exactly once."""
+
+    path: Text
+    old: str
+    new: str
+
+    def why_unfit(self, text: str) -> str:
+        """Empty if it can be applied to this text."""
+        return why_unfit(self.old, self.new, text, self.path)
+
+    def applied_to(self, text: str) -> str:
+        return text.replace(self.old, self.new, 1)
+
 
 RunResult = Literal["reproduced", "preexisting", "passed", "flaky", "broken", "not_run"]
 Severity = Literal["critical", "major", "minor"]

@@ -1,9 +1,17 @@
-"""The base of everything that is parsed from an agent or stored in the log."""
+"""The base of everything that is parsed from an agent or stored in the log, and its validation errors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 
 class Model(BaseModel):
@@ -52,3 +60,35 @@ def replaced(holder: H, kind: type[M], change: Callable[[M, Model], M]) -> H:
         return tuple(map(visit, value)) if isinstance(value, tuple) else value
 
     return holder.model_copy(update={name: visit(value) for name, value in holder})
+
+
+@dataclass(frozen=True)
+class Invalid:
+    steps: tuple[str | int, ...]
+    """The keys and list indexes that lead to the value."""
+    kind: str
+    """pydantic's name for the error, such as `missing`."""
+    problem: str
+
+    @property
+    def key(self) -> str:
+        """`findings.0.line`"""
+        return ".".join(map(str, self.steps))
+
+    @property
+    def json_path(self) -> str:
+        """`findings[0].line`"""
+        return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps).lstrip(
+            "."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.key[:100]}: {self.problem}"
+
+
+def explain(error: ValidationError, wording: Mapping[str, str] | None = None) -> list[Invalid]:
+    """`wording` replaces pydantic's message for some kinds of error, in the terms of the reader's format."""
+    return [
+        Invalid(found["loc"], found["type"], (wording or {}).get(found["type"], found["msg"]))
+        for found in error.errors()
+    ]

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from rebut.core.diffs import Line, hunks, preamble
 from rebut.core.events import Event
-from rebut.core.kinds import Kind, kind_of
 from rebut.core.model import Model
 from rebut.core.steps import EngineTask
+from rebut.text.diffs import Line, hunks, preamble
+from rebut.text.kinds import Kind, kind_of
 
 LEFT_OUT_LINE = "[machine output]"
 """Stands for a line that is not shown, so that the lines after it keep their numbers."""

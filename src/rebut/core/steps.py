@@ -1,10 +1,19 @@
-"""What a format can ask for next."""
+"""What a seat may touch."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import ClassVar
 
-from rebut.core.access import Access
 from rebut.core.events import Closed
+
+
+class Access(StrEnum):
+    READ = "read"
+    """Read the project."""
+    RUN = "run"
+    """Also run commands, in a throw-away view."""
+    WRITE = "write"
+    """Also change the user's files, apart from `.git`, `.rebut` and `.ratchet`."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import traceback
 from importlib.metadata import version
 from tempfile import NamedTemporaryFile
 
-from rebut.core.quoting import one_line
+from rebut.text.quoting import one_line
 
 _MOST_CHARS = 200
 

@@ -15,16 +15,16 @@ from typing import Any, Literal, cast
 
 from rebut.agents import choosing, cli
 from rebut.agents.base import Agent
-from rebut.agents.config import Config, load
-from rebut.core.access import Access
+from rebut.config import Config, load
 from rebut.core.answers import Refusal, parse
 from rebut.core.brief import Brief
 from rebut.core.events import OPEN, Turn
-from rebut.core.templates import render
+from rebut.core.steps import Access
 from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import RunSettings, Sandbox, Workspace, find_sandbox, survey
 from rebut.sandbox.environment import SEAT_MARK
+from rebut.text.templates import render
 
 DEFAULT_SECONDS = 90.0
 

@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 from rebut.errors import InputError
 
 if TYPE_CHECKING:
+    from rebut.core.brief import Interview
     from rebut.core.debate import Continuation, Debate
     from rebut.core.events import Decided, Event
-    from rebut.core.interview import Interview
     from rebut.core.steps import Due
     from rebut.engine.result import Listing, Result
-    from rebut.store.summary import Summary
+    from rebut.store.protocols import Summary
 
 _PACKAGE = "rebut.formats"
 _TOPIC_CHARS = 60

@@ -14,9 +14,8 @@ from rebut.core.events import Closed, Event, FilesChanged
 from rebut.engine.format import format_named
 from rebut.errors import InputError
 from rebut.store.codec import decode, encode, kinds, summarize
-from rebut.store.protocols import Backend, Conflict, Row
-from rebut.store.release import RELEASE, is_newer
-from rebut.trees.text import read_text
+from rebut.store.protocols import RELEASE, Backend, Conflict, Row, is_newer
+from rebut.text.decoding import read_text
 
 D = TypeVar("D", bound=Debate)
 Subscriber = Callable[[Debate, Sequence[Event]], None]

@@ -15,7 +15,7 @@ from typing import BinaryIO, Self, TypedDict, cast
 
 from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent
-from rebut.agents.config import load
+from rebut.config import load
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Joined, Resumed, Seat
 from rebut.engine.budget import Budget

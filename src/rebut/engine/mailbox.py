@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebut.agents import config
+from rebut import config
 from rebut.checks.change import Change
 from rebut.checks.citations import Citations
 from rebut.checks.runs import RunChecker
@@ -19,8 +19,8 @@ from rebut.core.steps import Due
 from rebut.engine.journal import D, Journal, now
 from rebut.engine.records import write_record
 from rebut.errors import InputError
+from rebut.git.frozen import Trees
 from rebut.sandbox import Sandbox, find_sandbox
-from rebut.trees.frozen import Trees
 
 # The wall clock can jump, and a timer would not notice.
 _LONGEST_SLEEP = 5.0

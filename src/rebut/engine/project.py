@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Self
 from rebut.engine.format import SharedRecords, formats
 from rebut.engine.result import Listing, Result, result_of
 from rebut.errors import InputError, RebutError, did_you_mean
-from rebut.store.protocols import Backend
-from rebut.store.sqlite.backend import local_backend
-from rebut.store.summary import Summary
+from rebut.store.local import local_backend
+from rebut.store.protocols import Backend, Summary
 
 if TYPE_CHECKING:
     from rebut.engine.mailbox import Mailbox
-    from rebut.store.remote.backend import Team
+    from rebut.team.remote_backend import Team
 
 Root = str | os.PathLike[str] | None
 
@@ -220,8 +219,8 @@ def has_server() -> bool:
 
 
 def _team_of(root: Path) -> "Team":
-    from rebut.store.remote.backend import Team
-    from rebut.store.remote.server import Server
+    from rebut.team.remote_backend import Team
+    from rebut.team.remote_server import Server
 
     shared = {name for name, format in formats().items() if format.has_module("team")}
     return Team(root, local_backend(root), Server.from_environment(root), shared.__contains__)

@@ -10,11 +10,10 @@ from rebut.engine.format import formats
 from rebut.engine.project import Project
 from rebut.errors import RebutError
 from rebut.files import STATE_FOLDER, write_atomically
-from rebut.store.protocols import ENGINE
-from rebut.store.sqlite.backend import local_backend
-from rebut.store.summary import Summary
-from rebut.trees.frozen import Trees
-from rebut.trees.pruning import Needed, size, sweep
+from rebut.git.frozen import Trees
+from rebut.git.pruning import Needed, size, sweep
+from rebut.store.local import local_backend
+from rebut.store.protocols import ENGINE, Summary
 
 USUAL_BYTES = 100_000_000
 """Frozen code is pruned once it is larger than this, and half as large again as the last pruning left it."""

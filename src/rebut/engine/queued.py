@@ -13,9 +13,9 @@ from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
-from rebut.store.remote.backend import Team
-from rebut.store.remote.log import WITHHELD
-from rebut.trees.frozen import Trees
+from rebut.git.frozen import Trees
+from rebut.team.remote_backend import Team
+from rebut.team.remote_log import WITHHELD
 
 
 def launcher_for(

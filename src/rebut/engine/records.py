@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from rebut.engine.format import Format, format_named
 from rebut.errors import RebutError
 from rebut.files import STATE_FOLDER, keep_aside, write_atomically, writing
-from rebut.store.sqlite.locks import Locks
+from rebut.store.locks import Locks
 
 if TYPE_CHECKING:
     from rebut.core.debate import Debate

@@ -12,8 +12,8 @@ from rebut.core.steps import Due
 from rebut.engine.journal import D, Journal
 from rebut.engine.mailbox import Mailbox, Receipt
 from rebut.errors import InputError
-from rebut.store.remote.backend import Team, in_background
-from rebut.trees.secrets import hidden_in
+from rebut.git.secrets import hidden_in
+from rebut.team.remote_backend import Team, in_background
 
 
 class RemoteMailbox(Mailbox):

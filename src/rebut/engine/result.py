@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rebut.store.summary import Status
+from rebut.store.protocols import Status
 
 if TYPE_CHECKING:
     from rebut.core.debate import Debate

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent, Busy, NotLoggedIn, Reply
-from rebut.agents.config import Config
-from rebut.core.access import Access
+from rebut.config import Config
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Interrupted, Joined, Spent
-from rebut.core.steps import Due
+from rebut.core.steps import Access, Due
 from rebut.engine.budget import Budget
 from rebut.engine.format import format_named
 from rebut.engine.journal import now
@@ -25,9 +24,6 @@ RETRY_PAUSES = (1.0, 4.0)
 BUSY_PAUSES = (5.0, 15.0, 30.0, 60.0)
 """Each is varied by up to a quarter, so that seats that failed together do not return together."""
 LONGEST_PAUSE = 120.0
-
-# By then the first agents have started, and are thinking.
-_WARM_UP_AFTER = 0.5
 
 
 @dataclass
@@ -43,7 +39,6 @@ class Runner:
     async def run(self) -> None:
         """Return when the debate has ended or was interrupted."""
         jobs: dict[str | None, asyncio.Task[None]] = {}
-        warming = asyncio.get_running_loop().call_later(_WARM_UP_AFTER, self.mailbox.look(self.id).warm_up)
         try:
             while not _is_over(debate := self.mailbox.look(self.id), busy=bool(jobs)):
                 self.watcher.update(debate)
@@ -59,7 +54,6 @@ class Runner:
                     jobs.pop(name).result()
             self.watcher.update(debate)
         finally:
-            warming.cancel()
             for job in jobs.values():
                 job.cancel()
             await asyncio.gather(*jobs.values(), return_exceptions=True)

@@ -116,8 +116,6 @@ def wait(
         raise InputError(f"--timeout is {timeout}. Give a number of seconds, 0 or more.")
     with Project(root) as project:
         debate = _with_open_seat(project, project.find(id).id, seat)
-        if timeout and not (debate.closed or debate.due_from(seat)):
-            debate.warm_up()
         return _waited(project, asyncio.run(project.mailbox.wait(debate.id, seat, timeout)), seat, new)
 
 

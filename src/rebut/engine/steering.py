@@ -6,7 +6,6 @@ from typing import Literal, Unpack, get_args
 
 from rebut.core.debate import Continuation, Debate
 from rebut.core.events import Decided, Event, Interrupted, Resumed
-from rebut.core.quoting import printable
 from rebut.engine import pruning
 from rebut.engine.format import format_named, formats
 from rebut.engine.launcher import Launcher, Options
@@ -15,8 +14,8 @@ from rebut.engine.queued import launcher_for
 from rebut.engine.records import Record
 from rebut.engine.result import Result
 from rebut.errors import InputError
-from rebut.store.protocols import ENGINE
-from rebut.store.summary import Summary
+from rebut.store.protocols import ENGINE, Summary
+from rebut.text.quoting import printable
 
 
 def resume(

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from rebut.checks.change import Change
 from rebut.checks.runs import RunChecker
-from rebut.core.code import GuardsRan, RunGuards, SaveTree, TreeSaved
 from rebut.core.events import Event, Interrupted
-from rebut.core.reruns import ProofsRerun, RerunProofs, TryFixes
 from rebut.core.scope import ReadScope
 from rebut.core.steps import EngineTask, FormatTask, Stop
+from rebut.core.tasks import GuardsRan, ProofsRerun, RerunProofs, RunGuards, SaveTree, TreeSaved, TryFixes
 from rebut.engine.format import format_named
+from rebut.git.frozen import Trees
 from rebut.sandbox import Sandbox
-from rebut.trees.frozen import Trees
 
 
 async def perform(task: EngineTask, root: Path, sandbox: Sandbox) -> Event:

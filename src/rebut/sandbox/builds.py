@@ -9,6 +9,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rebut.git.frozen import MAX_FILES
+from rebut.git.objects import FILE, PROGRAM
 from rebut.sandbox import commands, copies, dependencies, environment, toolchains
 from rebut.sandbox.checkout import Checkout, check_out, read_in_batches
 from rebut.sandbox.commands import Command
@@ -20,8 +22,6 @@ from rebut.sandbox.scratch import erase
 from rebut.sandbox.snapshot import Copy, Snapshot, Stamp, stamp, wait_for_later_stamps
 from rebut.sandbox.tools import Tools
 from rebut.sandbox.views import Views
-from rebut.trees.frozen import MAX_FILES
-from rebut.trees.objects import FILE, PROGRAM
 
 
 @dataclass

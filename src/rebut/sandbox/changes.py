@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from rebut.errors import RebutError
+from rebut.git import disk
+from rebut.git.secrets import hidden_in
 from rebut.sandbox.checkout import Checkout
 from rebut.sandbox.files import is_protected
-from rebut.trees import disk
-from rebut.trees.secrets import hidden_in
 
 _GENERATED = disk.CACHE_FOLDERS | disk.DEPENDENCY_FOLDERS
 

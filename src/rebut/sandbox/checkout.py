@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rebut.git import disk
+from rebut.git.frozen import Trees
+from rebut.git.objects import LINK, SUBMODULE
+from rebut.git.repository import Repository
+from rebut.git.secrets import hidden_in
 from rebut.sandbox.generated import generated_files
 from rebut.sandbox.scan import Scan
 from rebut.sandbox.toolchains import Toolchain
-from rebut.trees import disk
-from rebut.trees.frozen import Trees
-from rebut.trees.objects import LINK, SUBMODULE
-from rebut.trees.repository import Repository
-from rebut.trees.secrets import hidden_in
 
 _FILES_AT_ONCE = 2_000
 _TEST_KEY = re.compile(r"(^|/)_*(tests?|testdata|fixtures|spec)_*/.*\.(pem|key|p12|pfx|jks)$")

@@ -5,7 +5,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebut.core.access import Access
+from rebut.config import RunSettings
+from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
 from rebut.sandbox.backends.bubblewrap import Bubblewrap
 from rebut.sandbox.backends.landlock import Landlock
@@ -15,7 +16,6 @@ from rebut.sandbox.builds import Builds
 from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import execute
 from rebut.sandbox.scratch import Scratch
-from rebut.sandbox.settings import RunSettings
 from rebut.sandbox.tools import Tools
 from rebut.sandbox.views import Views
 from rebut.sandbox.workspace import Workspace

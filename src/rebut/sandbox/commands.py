@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from rebut.config import RunSettings
 from rebut.errors import InputError, RebutError
 from rebut.sandbox.completed import Completed, Step
 from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import execute
-from rebut.sandbox.settings import RunSettings
 
 OUTPUT_VARIABLE = "REBUT_OUTPUT"
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rebut.config import RunSettings
 from rebut.errors import some_of
+from rebut.git import disk
+from rebut.git.frozen import Trees
 from rebut.sandbox import python
-from rebut.sandbox.settings import RunSettings
-from rebut.trees import disk
-from rebut.trees.frozen import Trees
 
 _PYTHON = (
     r"pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm|Pipfile)\.lock|Pipfile|pylock.*\.toml"

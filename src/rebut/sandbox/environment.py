@@ -8,9 +8,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from rebut.sandbox.settings import RunSettings
-from rebut.trees.credentials import home
-from rebut.trees.disk import VENV_MARK
+from rebut.config import RunSettings
+from rebut.git.credentials import home
+from rebut.git.disk import VENV_MARK
 
 SEAT_MARK = "REBUT_SEAT"
 MAX_PROGRAM_FOLDERS = 200

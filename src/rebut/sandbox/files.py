@@ -9,13 +9,14 @@ from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from rebut.errors import InputError, did_you_mean
+from rebut.git import disk
+from rebut.git.frozen import Trees
+from rebut.git.objects import FILE, LINK, PROGRAM
+from rebut.git.secrets import hidden_in, is_hidden
 from rebut.sandbox.checkout import read_in_batches
 from rebut.sandbox.scan import scan
-from rebut.trees import disk
-from rebut.trees.frozen import Trees
-from rebut.trees.objects import FILE, LINK, PROGRAM
-from rebut.trees.secrets import hidden_in, is_hidden
-from rebut.trees.text import MAX_TEXT_BYTES, as_text
+from rebut.text.decoding import MAX_TEXT_BYTES, as_text, encoding_of
+from rebut.text.editing import TextFile
 
 MAX_LISTED = 50_000
 """Outside git, where the root may be any folder."""
@@ -67,10 +68,19 @@ class Files:
                 yield path, self.read(path)
 
     def write(self, path: str, text: str) -> None:
+        found = self._read_live(self.locate(path))
+        is_text = found and len(found) <= MAX_TEXT_BYTES and encoding_of(found)
+        self._put(path, TextFile.of(path, found).rewrite(text).data if found and is_text else text)
+
+    def edit(self, path: str, old: str, new: str) -> None:
+        self.read(path)  # Says why, if it is no text file of the project.
+        self._put(path, TextFile.of(path, self._read_live(self.locate(path)) or b"").replace(old, new).data)
+
+    def _put(self, path: str, content: str | bytes) -> None:
         real = self.locate(path)
         if is_protected(real) or is_protected(self._relative(path)):
             raise InputError(f"{path} is protected: no seat may change it.")
-        target, data = self._root / real, encode(text, path)
+        target, data = self._root / real, encode(content, path)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             if target.is_dir():
@@ -139,8 +149,8 @@ class Files:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def encode(text: str, path: str) -> bytes:
-    data = text.encode(errors="replace")
+def encode(content: str | bytes, path: str) -> bytes:
+    data = content if isinstance(content, bytes) else content.encode(errors="replace")
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"The text for {path} is over the limit of {MAX_TEXT_BYTES / 1e6:g} MB. Shorten it.")
     return data

@@ -20,6 +20,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from rebut.git import disk
+from rebut.git.frozen import Trees
+from rebut.git.objects import FILE
 from rebut.sandbox import commands, copies, environment, toolchains
 from rebut.sandbox.checkout import check_out
 from rebut.sandbox.commands import Command
@@ -29,9 +32,6 @@ from rebut.sandbox.process import in_thread
 from rebut.sandbox.scratch import erase
 from rebut.sandbox.tools import add_project_programs
 from rebut.sandbox.views import Views
-from rebut.trees import disk
-from rebut.trees.frozen import Trees
-from rebut.trees.objects import FILE
 
 KEPT_DAYS = 14
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from rebut.config import RunSettings
 from rebut.sandbox import commands
 from rebut.sandbox.backends.plain import Plain
 from rebut.sandbox.commands import Command
 from rebut.sandbox.completed import Completed
 from rebut.sandbox.policy import Policy
-from rebut.sandbox.settings import RunSettings
 from rebut.sandbox.tools import Tools
 from rebut.sandbox.views import Views
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path, user_data_path
 
-from rebut.trees.credentials import home
-from rebut.trees.disk import VENV_MARK
+from rebut.git.credentials import home
+from rebut.git.disk import VENV_MARK
 
 _NAMED_PROGRAM = re.compile(r"""(?:~|\$HOME|\$\{HOME\})?/[^\s'":;=]+?(?=/bin\b)""")
 

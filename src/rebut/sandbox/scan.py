@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rebut.files import STATE_FOLDER
-from rebut.trees.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
-from rebut.trees.secrets import holds_credentials, is_secret
+from rebut.git.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
+from rebut.git.secrets import holds_credentials, is_secret
 
 
 @dataclass

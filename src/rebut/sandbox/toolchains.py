@@ -12,7 +12,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from rebut.trees.credentials import home
+from rebut.git.credentials import home
 
 MAX_LINKED_GO_ENTRIES = 20_000
 

@@ -8,8 +8,15 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
+from rebut.config import RunSettings
 from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER
+from rebut.git import disk
+from rebut.git.credentials import credentials, home
+from rebut.git.filters import encrypted
+from rebut.git.frozen import MAX_FILES, Trees
+from rebut.git.objects import FILE, PROGRAM
+from rebut.git.secrets import hidden_in, is_secret
 from rebut.sandbox import changes, copies, environment
 from rebut.sandbox.checkout import Checkout, check_out
 from rebut.sandbox.policy import Backend, Policy
@@ -17,13 +24,6 @@ from rebut.sandbox.process import in_thread
 from rebut.sandbox.program import installation, link_chain, on_search_path
 from rebut.sandbox.scan import Scan, scan
 from rebut.sandbox.scratch import Scratch, erase
-from rebut.sandbox.settings import RunSettings
-from rebut.trees import disk
-from rebut.trees.credentials import credentials, home
-from rebut.trees.filters import encrypted
-from rebut.trees.frozen import MAX_FILES, Trees
-from rebut.trees.objects import FILE, PROGRAM
-from rebut.trees.secrets import hidden_in, is_secret
 
 MAX_SCANNED_FOR_READING = 50_000
 MAX_HIDDEN = 2_000

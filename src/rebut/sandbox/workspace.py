@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
-from rebut.core.access import Access
+from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
+from rebut.git.credentials import home
 from rebut.sandbox import commands, dependencies, environment
 from rebut.sandbox.builds import Build, Builds
 from rebut.sandbox.checkout import Checkout
@@ -24,7 +25,6 @@ from rebut.sandbox.program import Program, installation, link_chain
 from rebut.sandbox.scratch import erase
 from rebut.sandbox.tools import BASE_VARIABLE, Tools
 from rebut.sandbox.views import Views
-from rebut.trees.credentials import home
 
 MAX_AGENT_OUTPUT = 64_000_000
 
@@ -73,15 +73,24 @@ class Workspace:
         return self._files.read_many(paths)
 
     def write(self, path: str, text: str) -> None:
+        """Create a file, or give it this text. The lines that stay keep their bytes."""
+        self._writable.write(path, text)
+
+    def edit(self, path: str, old: str, new: str) -> None:
+        """Replace a passage that stands in the file exactly once."""
+        self._writable.edit(path, old, new)
+
+    @property
+    def _writable(self) -> Files:
         if self.access is not Access.WRITE:
             raise InputError("This seat may not change files.")
-        self._files.write(path, text)
+        return self._files
 
     async def run(
         self,
         command: str,
         *,
-        files: Mapping[str, str] = _NOTHING,
+        files: Mapping[str, str | bytes] = _NOTHING,
         timeout: float | None = None,
         env: Mapping[str, str] = _NOTHING,
         collect: Sequence[str] = (),
@@ -116,7 +125,9 @@ class Workspace:
                     return replace(failure, limits=self._limits(policy, build, env))
                 checkout = await self._enter_build(policy, stack, build, laid)
             self._tools.for_command(policy, checkout, folders, line)
-            if any(BASE_VARIABLE in text for text in (line, *files.values())):
+            if any(
+                BASE_VARIABLE.encode() in data for data in (line.encode(errors="replace"), *laid.values())
+            ):
                 await self._add_base(policy)
             if settings.start and (policy.network or not views.backend.has_namespaces):
                 await stack.enter_async_context(views.shared_ports)

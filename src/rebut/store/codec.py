@@ -12,8 +12,7 @@ from typing import Any
 from rebut.core.debate import Debate
 from rebut.core.events import COMMON_EVENTS, Event, TurnAccepted, Unknown
 from rebut.core.model import Model
-from rebut.store.protocols import ENGINE, Row
-from rebut.store.summary import Summary
+from rebut.store.protocols import ENGINE, Row, Summary
 
 
 def encode(event: Event) -> Row:

@@ -20,9 +20,9 @@ from rebut.agents.base import Binding
 from rebut.agents.programs import Outcome, ProgramAgent, Session, last_words
 from rebut.core.brief import Brief
 from rebut.core.events import Usage
-from rebut.core.templates import render
 from rebut.errors import AgentError
 from rebut.sandbox import Program, Workspace
+from rebut.text.templates import render
 
 GREETING_SECONDS = 60
 

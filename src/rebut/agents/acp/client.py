@@ -4,9 +4,9 @@ from typing import Any
 
 from acp import schema
 
-from rebut.core.access import Access
 from rebut.core.answers import MAX_ANSWER_CHARS
 from rebut.core.events import Usage
+from rebut.core.steps import Access
 from rebut.sandbox import Workspace
 
 

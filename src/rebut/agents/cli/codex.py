@@ -10,11 +10,11 @@ from rebut.agents.cli.common.agent import AgentCli, Call, Event, Request, by_req
 from rebut.agents.cli.common.schemas import from_strict, strict
 from rebut.agents.programs import Outcome, Place
 from rebut.agents.redaction import redacted
-from rebut.agents.slot import EFFORTS
+from rebut.config import EFFORTS
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import Program
-from rebut.trees.text import read_text
+from rebut.text.decoding import read_text
 
 _HOME = Place(".codex", "CODEX_HOME")
 _TOKEN_VARIABLE = "REBUT_TOOLS_TOKEN"

@@ -8,7 +8,7 @@ from typing import Any
 from rebut.agents.cli.common.agent import AgentCli, Call, Event
 from rebut.agents.programs import Outcome, Place, last_words
 from rebut.agents.redaction import redacted
-from rebut.agents.slot import EFFORTS
+from rebut.config import EFFORTS
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError
 from rebut.sandbox import Program

@@ -10,12 +10,11 @@ from typing import Any, cast
 from pydantic import TypeAdapter
 
 from rebut.agents.tools import tools_for
-from rebut.core.brief import Brief
-from rebut.core.interview import Respondent
-from rebut.core.quoting import clipped, fenced
-from rebut.core.templates import render
+from rebut.core.brief import Brief, Respondent
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
+from rebut.text.quoting import clipped, fenced
+from rebut.text.templates import render
 
 MAX_ACTIONS = 6
 _RESULT_CHARS = 1500

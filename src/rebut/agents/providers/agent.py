@@ -27,10 +27,10 @@ from rebut.agents.providers.ollama import served_context
 from rebut.agents.providers.providers import Endpoint
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
-from rebut.core.tokens import estimate_tokens
-from rebut.core.validation import explain
+from rebut.core.model import explain
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
+from rebut.text.quoting import estimate_tokens
 
 MAX_TOOL_ROUNDS = 40
 _WARNINGS = 2

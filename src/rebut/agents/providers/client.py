@@ -20,7 +20,7 @@ from rebut.agents.programs import is_used_up
 from rebut.agents.providers.http import TIMEOUT_SECONDS
 from rebut.agents.providers.providers import Endpoint
 from rebut.agents.redaction import redacted
-from rebut.agents.slot import EFFORTS
+from rebut.config import EFFORTS
 from rebut.core.events import Usage
 from rebut.errors import AgentError
 

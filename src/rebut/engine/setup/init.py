@@ -10,16 +10,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rebut.agents import config
+from rebut import config
 from rebut.engine.project import Project, Root
 from rebut.engine.setup.comparison import Comparison, Trial
 from rebut.engine.setup.detection import Kind, detect
 from rebut.errors import InputError, RebutError
 from rebut.files import write_atomically
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
 from rebut.sandbox.environment import SEAT_MARK
-from rebut.trees.frozen import Trees
-from rebut.trees.text import as_text, read_text
+from rebut.text.decoding import as_text, read_text
 
 
 @dataclass(frozen=True)

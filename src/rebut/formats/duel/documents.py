@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from rebut.core.quoting import printable
 from rebut.engine.project import Root
 from rebut.errors import InputError
-from rebut.formats.duel.rules.titles import READERS
-from rebut.trees.text import MAX_TEXT_BYTES, as_text, read_text
+from rebut.formats.duel.titles import READERS
+from rebut.text.decoding import MAX_TEXT_BYTES, as_text, read_text
+from rebut.text.quoting import printable
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 from rebut.engine.format import Format
 
 if TYPE_CHECKING:
+    from rebut.core.brief import Interview
     from rebut.core.debate import Debate
-    from rebut.core.interview import Interview
     from rebut.core.steps import Due
 
 
@@ -22,7 +22,7 @@ class DuelFormat(Format):
     can_continue = ("TIMEOUT",)
 
     def rules(self) -> "type[Debate]":
-        from rebut.formats.duel.rules.debate import Duel
+        from rebut.formats.duel.debate import Duel
 
         return Duel
 

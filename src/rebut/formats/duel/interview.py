@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from rebut.core.brief import Respondent, question
 from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Quote
-from rebut.core.interview import Respondent, question
 from rebut.core.model import within
 from rebut.core.steps import Due
-from rebut.formats.duel.rules.turns import Argument, DuelTurn, Stance
 from rebut.formats.duel.sentences import Sentence, sentences
+from rebut.formats.duel.turns import Argument, DuelTurn, Stance
 
 if TYPE_CHECKING:
-    from rebut.formats.duel.rules.debate import Duel
+    from rebut.formats.duel.debate import Duel
 
 # One for each try at saying something new. After a refusal the first is skipped.
 _TEMPERATURES = (0.0, 0.8, 1.1)

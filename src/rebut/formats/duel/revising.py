@@ -7,15 +7,16 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from rebut.core.templates import render
 from rebut.engine.project import Project, Root
 from rebut.errors import InputError
 from rebut.files import write_atomically
-from rebut.formats.duel.rules.debate import Duel
-from rebut.formats.duel.rules.points import ListedPoint
-from rebut.formats.duel.rules.turns import point_id
-from rebut.formats.duel.saved import Saved, patch
-from rebut.trees.text import read_text
+from rebut.formats.duel.debate import Duel
+from rebut.formats.duel.points import ListedPoint
+from rebut.formats.duel.turns import point_id
+from rebut.text.decoding import read_text
+from rebut.text.diffs import unified
+from rebut.text.editing import TextFile
+from rebut.text.templates import render
 
 HAS_CONFLICTS = 3
 
@@ -56,41 +57,44 @@ def revise(id: str, points: Sequence[str] = (), *, apply: bool = False, root: Ro
             f"{duel.id} argued over piped text, so there is no file to write. "
             f"Run `rebut revise {duel.id} | patch FILE`."
         )
-    before = _read(file) if file else Saved(duel.opened.text, "utf-8")
+    before = _read(file) if file else TextFile(duel.opened.path, duel.opened.text.encode())
     unfit = {
         point.id: f"the document's encoding, {before.encoding}, has no {lacking!r}; save it as UTF-8"
         for point in chosen
-        if (lacking := before.cannot_hold("".join(edit.new for edit in point.edits)))
+        if (lacking := before.lacks("".join(edit.new for edit in point.edits)))
     }
     revision = duel.revision([point for point in chosen if point.id not in unfit], before.text)
     conflicts = unfit | revision.conflicts
-    after = before.edited(revision.splices)
+    after = before.splice(revision.splices)
     if applied := apply and after != before:
         assert file
         _write(file, after)
 
     path = duel.opened.path
     name = Path(path).name if Path(path).is_absolute() else path
-    readable = patch(before.raw.encode(), after.raw.encode(), name)
+    readable = unified(before.raw, after.raw, name)
+    # git and patch take UTF-16 and UTF-32 for binary.
+    is_wide = before.encoding.startswith(("utf-16", "utf-32"))
+    # Latin-1 maps each byte to a character and back.
+    exact = unified(*(side.decode("latin-1") for side in (before.data, after.data, name.encode())))
     return Revised(
         id=duel.id,
         source=path,
-        patch=readable.decode(),
+        patch=readable,
         points=revision.included,
         already_made=revision.already_made,
         conflicts=[{"point": point, "reason": reason} for point, reason in conflicts.items()],
         applied=applied,
         exit_status=HAS_CONFLICTS if conflicts else 0,
-        patch_bytes=readable
-        if before.is_wide or before.encoding == "utf-8"
-        else patch(before.data, after.data, name),
+        patch_bytes=readable.encode() if is_wide else exact.encode("latin-1"),
         report=render(
             "duel/revised.txt",
             duel=duel,
             revision=revision,
             conflicts=conflicts,
             applied=applied,
-            saved=before,
+            encoding=before.encoding,
+            is_wide=is_wide,
             named=[point.id for point in chosen] if points else [],
         ),
     )
@@ -118,16 +122,16 @@ def _named(duel: Duel, points: Sequence[str]) -> list[ListedPoint]:
     return [with_edits[id] for id in ids]
 
 
-def _read(file: Path) -> Saved:
+def _read(file: Path) -> TextFile:
     # The duel holds the real path, so a link there now leads to a file that nobody argued over.
     if file.resolve() != file:
         raise InputError(f"{file} now leads to {file.resolve()}. Start a duel on that file.")
     read_text(file)  # Says why, if it is gone, too large or no longer text.
-    return Saved.of(file.read_bytes(), str(file))
+    return TextFile.of(str(file), file.read_bytes())
 
 
-def _write(file: Path, saved: Saved) -> None:
+def _write(file: Path, edited: TextFile) -> None:
     mode = stat.S_IMODE(file.stat().st_mode)
     if not (mode & 0o222 and os.access(file, os.W_OK)):
         raise InputError(f"{file} is read-only. Make it writable, and run this again.")
-    write_atomically(file, saved.data, mode=mode)
+    write_atomically(file, edited.data, mode=mode)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rebut.formats.duel.rules.excerpt import Excerpt, Passage
+from rebut.formats.duel.excerpt import Excerpt, Passage
 
 _LONGEST = 240
 _SHORTEST_BYTES = 25

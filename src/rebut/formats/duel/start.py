@@ -8,17 +8,17 @@ from typing import Unpack, cast
 from rebut.agents import cli
 from rebut.core.events import OPEN, UNKNOWN_MODEL, Event, Seat
 from rebut.core.evidence import Severity
-from rebut.core.quoting import one_line
 from rebut.engine.journal import now
 from rebut.engine.launcher import Launcher, Options, new_id
 from rebut.engine.project import Project
 from rebut.engine.queued import launcher_for
 from rebut.engine.result import Result
 from rebut.errors import InputError
+from rebut.formats.duel.debate import ARGUED_OUT, Duel, DuelOpened
 from rebut.formats.duel.documents import PIPED_NAME, Document, Source, read
-from rebut.formats.duel.rules.debate import ARGUED_OUT, Duel, DuelOpened
-from rebut.formats.duel.rules.naming import MAX_TOPIC_CHARS, identity, infer_topic, slug
-from rebut.formats.duel.rules.points import SEVERITIES
+from rebut.formats.duel.naming import MAX_TOPIC_CHARS, identity, infer_topic, slug
+from rebut.formats.duel.points import SEVERITIES
+from rebut.text.quoting import one_line
 
 LAUNCHER_SEATS = ("critic", "defender")
 RECORDS = ".rp1/work/debates"

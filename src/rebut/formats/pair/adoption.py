@@ -4,22 +4,22 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from rebut.compat.ratchet.folder import ABANDONED, ADVERSARIAL, META, Folder, Verdict
-from rebut.compat.ratchet.folders import Folders
-from rebut.compat.ratchet.steering import check_continuing
-from rebut.compat.ratchet.terms import Terms
-from rebut.compat.ratchet.verdicts import stated_verdict
-from rebut.compat.ratchet.workflow import BUILT_IN, Workflow
 from rebut.core.debate import Continuation
 from rebut.engine.launcher import Launcher
 from rebut.engine.project import Project
 from rebut.engine.records import Record
 from rebut.errors import InputError
 from rebut.formats.pair.checkout import Checkout
+from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.events import Inherited, InheritedRound
 from rebut.formats.pair.folders import PairFolders
-from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import Inherited, InheritedRound
-from rebut.formats.pair.rules.record import OWN_FIELD
+from rebut.formats.pair.ratchet.folder import ABANDONED, ADVERSARIAL, META, Folder, Verdict
+from rebut.formats.pair.ratchet.folders import Folders
+from rebut.formats.pair.ratchet.steering import check_continuing
+from rebut.formats.pair.ratchet.terms import Terms
+from rebut.formats.pair.ratchet.verdicts import stated_verdict
+from rebut.formats.pair.ratchet.workflow import BUILT_IN, Workflow
+from rebut.formats.pair.record import OWN_FIELD
 
 
 def adopted(launcher: Launcher, id: str, how: Continuation) -> Pair | None:

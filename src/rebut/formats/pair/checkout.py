@@ -6,18 +6,18 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import PurePosixPath
 
-from rebut.compat.ratchet import globs
-from rebut.compat.ratchet.terms import Terms
-from rebut.core.kinds import kind_of
-from rebut.core.quoting import printable
 from rebut.engine.launcher import Launcher
 from rebut.errors import InputError
-from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import FilesCompared, Moved, PairOpened
+from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.events import FilesCompared, Moved, PairOpened
+from rebut.formats.pair.ratchet import globs
+from rebut.formats.pair.ratchet.terms import Terms
+from rebut.git import disk
+from rebut.git.frozen import MAX_FILES, Base, Trees
+from rebut.git.secrets import hidden_in
 from rebut.sandbox.scan import scan
-from rebut.trees import disk
-from rebut.trees.frozen import MAX_FILES, Base, Trees
-from rebut.trees.secrets import hidden_in
+from rebut.text.kinds import kind_of
+from rebut.text.quoting import printable
 
 _MOST_LISTED = 200
 _LARGEST_IGNORED = 1_000_000

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from rebut.core.quoting import one_line
 from rebut.errors import InputError
+from rebut.text.quoting import one_line
 from rebut.ui.cli.options import common_options, id_argument, optional_id_argument, running_options
 from rebut.ui.cli.output import finish, print_diff, print_json, print_text
 from rebut.ui.cli.picking import can_ask, given_or_picked

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from rebut.engine.project import Project, Root
 from rebut.errors import InputError
+from rebut.formats.pair.attempts import Edit
 from rebut.formats.pair.checkout import Checkout
-from rebut.formats.pair.rules.attempts import Edit
-from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import Redone, Undone
+from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.events import Redone, Undone
 from rebut.formats.pair.running import require_no_other
-from rebut.store.sqlite.locks import ENGINE
-from rebut.trees.reverting import Revert
+from rebut.git.reverting import Revert
+from rebut.store.locks import ENGINE
 
 
 @dataclass(frozen=True)

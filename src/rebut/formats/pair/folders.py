@@ -3,20 +3,20 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from rebut.compat.ratchet.folder import DEBATES, META, VERDICT, Folder, Verdict, stamp
-from rebut.compat.ratchet.folders import Folders
-from rebut.compat.ratchet.steering import check_deciding
-from rebut.core.quoting import one_line
 from rebut.engine.records import Record
 from rebut.engine.result import UNFINISHED, Result
 from rebut.errors import InputError, RebutError
-from rebut.store.sqlite.locks import ENGINE
-from rebut.store.summary import DAMAGED, Summary
+from rebut.formats.pair.ratchet.folder import DEBATES, META, VERDICT, Folder, Verdict, stamp
+from rebut.formats.pair.ratchet.folders import Folders
+from rebut.formats.pair.ratchet.steering import check_deciding
+from rebut.store.locks import ENGINE
+from rebut.store.protocols import DAMAGED, Summary
+from rebut.text.quoting import one_line
 
 if TYPE_CHECKING:
     from rebut.core.events import Decided
     from rebut.engine.project import Project
-    from rebut.formats.pair.rules.debate import Pair
+    from rebut.formats.pair.debate import Pair
 
 
 class PairFolders:

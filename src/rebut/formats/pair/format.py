@@ -6,22 +6,22 @@ from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from rebut.compat.ratchet.folder import META, document
-from rebut.core.quoting import one_line
 from rebut.engine.format import Format, Label
 from rebut.errors import InputError
 from rebut.formats.pair.folders import PairFolders
-from rebut.trees.text import json_object
+from rebut.formats.pair.ratchet.folder import META, document
+from rebut.text.decoding import json_object
+from rebut.text.quoting import one_line
 
 if TYPE_CHECKING:
+    from rebut.core.brief import Interview
     from rebut.core.debate import Continuation, Debate
     from rebut.core.events import Event
-    from rebut.core.interview import Interview
     from rebut.core.steps import Due
     from rebut.engine.launcher import Launcher
     from rebut.engine.project import Project
     from rebut.engine.result import Listing, Result
-    from rebut.formats.pair.rules.debate import Pair
+    from rebut.formats.pair.debate import Pair
 
 
 class PairFormat(Format):
@@ -34,7 +34,7 @@ class PairFormat(Format):
     takes_verdict = can_continue = ("escalated",)
 
     def rules(self) -> "type[Debate]":
-        from rebut.formats.pair.rules.debate import Pair
+        from rebut.formats.pair.debate import Pair
 
         return Pair
 

@@ -6,12 +6,12 @@ finding: acting on one would more often break the code than fix it.
 
 from typing import Any
 
-from rebut.compat.ratchet.folder import ADVERSARIAL, GENERATIVE
+from rebut.core.brief import Respondent, question
 from rebut.core.evidence import Finding, Quote
-from rebut.core.interview import Respondent, question
 from rebut.core.steps import Due
-from rebut.formats.pair.rules.state import PairState
-from rebut.formats.pair.rules.turns import Attack, Defence, Tiebreak
+from rebut.formats.pair.ratchet.folder import ADVERSARIAL, GENERATIVE
+from rebut.formats.pair.state import PairState
+from rebut.formats.pair.turns import Attack, Defence, Tiebreak
 
 _DIFF_CHARS = 5000
 _MOST_LINES = 40

@@ -8,8 +8,6 @@ from itertools import count
 from types import FrameType
 from typing import cast
 
-from rebut.compat.ratchet.folder import GENERATIVE
-from rebut.compat.ratchet.folders import Folders
 from rebut.core.debate import Debate
 from rebut.core.events import Event
 from rebut.engine.journal import now
@@ -18,8 +16,10 @@ from rebut.engine.project import Project
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.pair.checkout import Checkout
-from rebut.formats.pair.rules.debate import Pair
-from rebut.formats.pair.rules.events import PairOpened
+from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.events import PairOpened
+from rebut.formats.pair.ratchet.folder import GENERATIVE
+from rebut.formats.pair.ratchet.folders import Folders
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 

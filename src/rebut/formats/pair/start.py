@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack, get_args
 
-from rebut.compat.ratchet.folder import ADVERSARIAL, GENERATIVE, TIEBREAKER
-from rebut.compat.ratchet.terms import Policy, Terms
-from rebut.compat.ratchet.workflow import BUILT_IN, MAX_ROUNDS, Workflow, policy_named
-from rebut.core.code import Guard
 from rebut.core.events import Event
-from rebut.core.quoting import printable
+from rebut.core.tasks import Guard
 from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project
 from rebut.engine.result import Result
 from rebut.errors import InputError, some_of
 from rebut.formats.pair.checkout import Checkout
-from rebut.formats.pair.rules.debate import Pair
+from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.ratchet.folder import ADVERSARIAL, GENERATIVE, TIEBREAKER
+from rebut.formats.pair.ratchet.terms import Policy, Terms
+from rebut.formats.pair.ratchet.workflow import BUILT_IN, MAX_ROUNDS, Workflow, policy_named
 from rebut.formats.pair.running import open_pair, require_no_other, run
+from rebut.text.quoting import printable
 
 MAX_TASK_CHARS = 50_000
 

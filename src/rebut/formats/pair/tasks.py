@@ -9,8 +9,8 @@ from rebut.engine.launcher import Options
 from rebut.engine.project import Project
 from rebut.errors import RebutError
 from rebut.formats.pair.checkout import Checkout
-from rebut.formats.pair.rules.events import Rechecked
-from rebut.formats.pair.rules.tasks import CompareFiles, PairTask, Recheck
+from rebut.formats.pair.events import Rechecked
+from rebut.formats.pair.steps import CompareFiles, PairTask, Recheck
 from rebut.sandbox import Sandbox
 
 _LOOK_SECONDS = 1

@@ -12,7 +12,7 @@ class RoundtableFormat(Format):
     name = "roundtable"
 
     def rules(self) -> "type[Debate]":
-        from rebut.formats.roundtable.rules.debate import Roundtable
+        from rebut.formats.roundtable.debate import Roundtable
 
         return Roundtable
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from rebut.core.events import Joined, Seat
-from rebut.core.quoting import one_line
 from rebut.engine.launcher import Launcher, Options, archive_folder, checked_id, new_id
 from rebut.engine.project import Project
 from rebut.engine.result import Result
 from rebut.errors import InputError
-from rebut.formats.roundtable.rules.debate import Roundtable
-from rebut.formats.roundtable.rules.events import RoundtableOpened, Started
+from rebut.formats.roundtable.debate import Roundtable, RoundtableOpened, Started
+from rebut.text.quoting import one_line
 
 MAX_SEATS = 100
 MAX_ROUNDS = 1000

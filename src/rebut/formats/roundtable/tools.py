@@ -5,16 +5,15 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from rebut.compat.moamcp.preset import Limits, Preset
 from rebut.core.debate import Debate
 from rebut.core.events import Event
 from rebut.core.steps import Due
-from rebut.core.templates import render
 from rebut.engine.seats import Said, Waited
 from rebut.errors import InputError
 from rebut.formats.roundtable import start
-from rebut.formats.roundtable.rules.debate import UNANIMOUS, Roundtable, entry
-from rebut.formats.roundtable.rules.events import Noted
+from rebut.formats.roundtable.debate import UNANIMOUS, Noted, Roundtable, entry
+from rebut.formats.roundtable.preset import Limits, Preset
+from rebut.text.templates import render
 from rebut.ui.mcp.context import ToolContext
 from rebut.ui.mcp.replies import SeatReplies
 from rebut.ui.mcp.seats import Count, as_json_text

@@ -12,8 +12,8 @@ from rebut.engine.result import Result
 from rebut.engine.steering import require_reason
 from rebut.errors import InputError
 from rebut.formats.verify import waiver_file
+from rebut.formats.verify.debate import Verify
 from rebut.formats.verify.following import successors, verify_named
-from rebut.formats.verify.rules.debate import Verify
 
 MAX_REASON_CHARS = 20_000
 

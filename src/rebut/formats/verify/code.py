@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from rebut.checks.scope import read_scope
-from rebut.core.quoting import clipped, printable
 from rebut.core.scope import ReadScope, ScopeRead
 from rebut.errors import InputError
+from rebut.formats.verify.events import Revision
 from rebut.formats.verify.request import Request
-from rebut.formats.verify.rules.events import Revision
-from rebut.trees import revisions
-from rebut.trees.frozen import Trees
-from rebut.trees.objects import LINK
-from rebut.trees.secrets import hidden_in
-from rebut.trees.text import decode
+from rebut.git import revisions
+from rebut.git.frozen import Trees
+from rebut.git.objects import LINK
+from rebut.git.secrets import hidden_in
+from rebut.text.decoding import decode
+from rebut.text.quoting import clipped, printable
 
 _TEAM_RULES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
 _TEXT_CHARS = 30_000
@@ -32,7 +32,7 @@ class Code:
 def find_code(trees: Trees, request: Request) -> Code:
     base, head, pull = request.base, request.head, None
     if request.pr is not None:
-        from rebut.ui.forge.pulls import pull_request
+        from rebut.github.pulls import pull_request
 
         pull = pull_request(trees.root, request.pr)
         # A workflow judges the merge commit that it has checked out.

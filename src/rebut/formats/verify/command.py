@@ -64,7 +64,7 @@ def verify(
     """
     from rebut.files import write_atomically
     from rebut.formats.verify import start
-    from rebut.formats.verify.rules.report import SARIF_FILE
+    from rebut.formats.verify.report import SARIF_FILE
     from rebut.ui.cli.live import LiveView
 
     if (sarif or rdjson) and options["detach"]:
@@ -88,7 +88,7 @@ def verify(
 def _save_rdjson(result: "Result", path: Path) -> None:
     from rebut.files import write_atomically
     from rebut.formats.verify.rdjson import rdjson
-    from rebut.trees.frozen import Trees
+    from rebut.git.frozen import Trees
 
     repository = Trees(Path(result.root)).repository
     folder = "/".join(repository.root.relative_to(repository.top).parts) if repository else ""
@@ -99,8 +99,8 @@ def _subject(words: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
     """The first word may be a pull request, a range, a path or the question."""
     from rebut.engine.project import Project
     from rebut.formats.verify.request import is_path
-    from rebut.trees.frozen import Trees
-    from rebut.trees.revisions import is_range
+    from rebut.git.frozen import Trees
+    from rebut.git.revisions import is_range
 
     if not words:
         return {}

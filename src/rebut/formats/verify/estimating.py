@@ -6,11 +6,10 @@ from typing import Any
 
 from rebut.agents.base import Agent
 from rebut.agents.prices import price
-from rebut.core.access import Access
-from rebut.core.steps import Due
-from rebut.core.tokens import estimate_tokens
-from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.state import EXPLORER, SYNTHESIZER
+from rebut.core.steps import Access, Due
+from rebut.formats.verify.debate import Verify
+from rebut.formats.verify.state import EXPLORER, SYNTHESIZER
+from rebut.text.quoting import estimate_tokens
 
 # Assumptions, and no measurements: docs/verify.md states them.
 _OUTPUT_TOKENS = (500, 8_000)

@@ -7,19 +7,19 @@ from hashlib import sha256
 from pathlib import Path
 from typing import get_args
 
-from rebut.checks.quotes import locate
 from rebut.core.evidence import Finding
 from rebut.core.scope import ScopeRead
 from rebut.engine.project import Project
 from rebut.errors import InputError, RebutError
+from rebut.formats.verify import memory
 from rebut.formats.verify.code import Code
+from rebut.formats.verify.debate import Verify
+from rebut.formats.verify.events import Earlier, Effort, Memory, Revision, VerifyOpened
 from rebut.formats.verify.imported import read_result
 from rebut.formats.verify.request import PathLike
-from rebut.formats.verify.rules import memory
-from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.events import Earlier, Effort, Memory, Revision, VerifyOpened
-from rebut.trees.frozen import Trees
-from rebut.trees.text import decode
+from rebut.git.frozen import Trees
+from rebut.text.decoding import decode
+from rebut.text.quotes import locate
 
 _MOST_SEARCHED = 200
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rebut.engine.format import Format, Label
 
 if TYPE_CHECKING:
+    from rebut.core.brief import Interview
     from rebut.core.debate import Debate
-    from rebut.core.interview import Interview
     from rebut.core.steps import Due
     from rebut.engine.launcher import Options
     from rebut.engine.result import Result
@@ -21,7 +21,7 @@ class VerifyFormat(Format):
     takes_verdict = ("NEEDS_HUMAN",)
 
     def rules(self) -> "type[Debate]":
-        from rebut.formats.verify.rules.debate import Verify
+        from rebut.formats.verify.debate import Verify
 
         return Verify
 

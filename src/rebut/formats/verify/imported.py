@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from rebut.core.evidence import Finding, Run
-from rebut.core.quoting import one_line
 from rebut.core.standings import LIVE
 from rebut.errors import InputError
-from rebut.formats.verify.rules.events import Earlier, Memory
-from rebut.formats.verify.rules.memory import each_once
-from rebut.trees.secrets import is_hidden
-from rebut.trees.text import json_object, read_text
+from rebut.formats.verify.events import Earlier, Memory
+from rebut.formats.verify.memory import each_once
+from rebut.git.secrets import is_hidden
+from rebut.text.decoding import json_object, read_text
+from rebut.text.quoting import one_line
 
 MAX_RESULT_BYTES = 20_000_000
 MAX_FINDINGS = 200

@@ -13,13 +13,13 @@ from typing import Any
 from rebut.engine.project import Project, Root
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
+from rebut.formats.verify import comments
 from rebut.formats.verify.post_placing import Placer
-from rebut.formats.verify.rules import comments
-from rebut.trees.repository import Repository
-from rebut.ui.forge.address import locate, usual_address
-from rebut.ui.forge.client import Client, connect
-from rebut.ui.forge.conversation import Comment, Conversation, LineComment, Thread
-from rebut.ui.forge.pulls import PullRequest, open_pulls, read_pull
+from rebut.git.repository import Repository
+from rebut.github.address import locate, usual_address
+from rebut.github.client import Client, connect
+from rebut.github.conversation import Comment, Conversation, LineComment, Thread
+from rebut.github.pulls import PullRequest, open_pulls, read_pull
 
 _SUMMARY = "<!-- rebut: summary -->"
 _OPEN = "<!-- rebut: finding {fingerprint} -->"

@@ -16,8 +16,8 @@ def post(id: str, pr: str | None, dry_run: bool, as_json: bool, root: str | None
 
     The token is GH_TOKEN or GITHUB_TOKEN, or else that of `gh auth login`. Posting twice adds nothing.
     """
-    from rebut.core.templates import render
     from rebut.formats.verify.post import post
+    from rebut.text.templates import render
 
     posted = post(id, pr=pr, dry_run=dry_run, root=root)
     if as_json:

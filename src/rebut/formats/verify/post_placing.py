@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from rebut.formats.verify.rules import comments
-from rebut.formats.verify.rules.comments import Finding
-from rebut.trees.git import GitError, git
-from rebut.ui.forge.conversation import LineComment
+from rebut.formats.verify import comments
+from rebut.formats.verify.comments import Finding
+from rebut.git.git import GitError, git
+from rebut.github.conversation import LineComment
 
 _MOST_LINES = 15
 """A suggestion grows to include the accused line, up to this size."""

@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Mapping
 from typing import Any
 
-from rebut.formats.verify.rules import comments
-from rebut.formats.verify.rules.comments import Finding
+from rebut.formats.verify import comments
+from rebut.formats.verify.comments import Finding
 
 
 def rdjson(result: Mapping[str, Any], folder: str = "") -> dict[str, Any]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Unpack
 
 from rebut.checks.scope import read_scope
-from rebut.core.code import Guard
 from rebut.core.events import Decided
 from rebut.core.scope import ReadScope
+from rebut.core.tasks import Guard
 from rebut.engine.launcher import Options, archive_folder, new_id
 from rebut.engine.project import Project
 from rebut.engine.queued import launcher_for
@@ -15,10 +15,10 @@ from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.verify import following, waiver_file
 from rebut.formats.verify.code import Code, find_code
+from rebut.formats.verify.debate import Verify
+from rebut.formats.verify.events import Disputed, Memory, Revision
 from rebut.formats.verify.request import Request
-from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.events import Disputed, Memory, Revision
-from rebut.trees.frozen import Trees
+from rebut.git.frozen import Trees
 
 _MOST_SEARCHED = 200
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from rebut.core.code import Guard
-from rebut.core.quoting import printable
+from rebut.core.tasks import Guard
 from rebut.engine.project import Root
 from rebut.errors import InputError
-from rebut.formats.verify.rules.events import Effort
+from rebut.formats.verify.events import Effort
+from rebut.text.quoting import printable
 
 MAX_ROUNDS = 20
 MAX_DEBATERS = 15

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any, Unpack, cast
 
-from rebut.core.code import Guard
 from rebut.core.scope import ReadScope
+from rebut.core.tasks import Guard
 from rebut.engine.launcher import Launcher, Options, archive_folder, checked_id, new_id
 from rebut.engine.project import Project
 from rebut.engine.queued import launcher_for
@@ -14,14 +14,14 @@ from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.verify import following, waiver_file
 from rebut.formats.verify.code import Code, find_code, fixed_scope, listing, team_rules
+from rebut.formats.verify.debate import Verify
+from rebut.formats.verify.effort import USUAL_ROUNDS, debater_names
 from rebut.formats.verify.estimating import Estimate, estimate_of
+from rebut.formats.verify.events import Effort, VerifyOpened
 from rebut.formats.verify.request import PathLike, Request, listed
-from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.effort import USUAL_ROUNDS, debater_names
-from rebut.formats.verify.rules.events import Effort, VerifyOpened
-from rebut.formats.verify.rules.state import EXPLORER, SYNTHESIZER
-from rebut.formats.verify.rules.subject import subject_key
-from rebut.trees.frozen import Trees
+from rebut.formats.verify.state import EXPLORER, SYNTHESIZER
+from rebut.formats.verify.subject import subject_key
+from rebut.git.frozen import Trees
 
 MOST_ROOM = 60_000
 """Tokens of code in one brief, for any model: a reviewer's care thins out long before its context does."""

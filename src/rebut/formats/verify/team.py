@@ -7,12 +7,12 @@ from rebut.core.events import Event, Resumed
 from rebut.core.scope import ScopeRead
 from rebut.core.standings import LIVE
 from rebut.engine.project import Project
-from rebut.engine.team.sharing import Action, Sharing
 from rebut.errors import InputError
 from rebut.files import STATE_FOLDER
+from rebut.formats.verify.debate import Verify
+from rebut.formats.verify.events import Disputed, Waived
 from rebut.formats.verify.following import successors
-from rebut.formats.verify.rules.debate import Verify
-from rebut.formats.verify.rules.events import Disputed, Waived
+from rebut.team.sharing import Action, Sharing
 
 
 def _waived(verify: Verify, asked: Sequence[Waived]) -> Sequence[Event]:

@@ -1,7 +1,7 @@
 """The verify's MCP tools."""
 
 from rebut.formats.verify import answering, rechecking, start
-from rebut.formats.verify.rules.events import Effort
+from rebut.formats.verify.events import Effort
 from rebut.ui.mcp.context import ToolContext
 from rebut.ui.mcp.debates import RELAYED, Word, Words, start_detached
 from rebut.ui.mcp.tools import ADDS, ASKS_MODELS, Json, Tool

@@ -4,14 +4,14 @@ import tomllib
 
 from pydantic import TypeAdapter, ValidationError
 
-from rebut.core.validation import explain
+from rebut.core.model import explain
 from rebut.engine.project import Project
 from rebut.errors import InputError
 from rebut.files import write_atomically
-from rebut.formats.verify.rules.events import Waived
-from rebut.formats.verify.rules.waivers import Waiver
-from rebut.trees.frozen import Trees
-from rebut.trees.text import as_text, read_text
+from rebut.formats.verify.events import Waived
+from rebut.formats.verify.waivers import Waiver
+from rebut.git.frozen import Trees
+from rebut.text.decoding import as_text, read_text
 
 FILE_NAME = "rebut-waivers.toml"
 

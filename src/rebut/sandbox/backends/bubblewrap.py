@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rebut.errors import RebutError
+from rebut.git.credentials import home
 from rebut.sandbox.backends import namespaces
 from rebut.sandbox.home import private_home_folder
 from rebut.sandbox.policy import Backend, Policy
-from rebut.trees.credentials import home
 
 MAX_TEMP_BYTES = 2**31
 

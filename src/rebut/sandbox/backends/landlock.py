@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rebut.git.credentials import home
 from rebut.sandbox.backends import namespaces
 from rebut.sandbox.backends.plain import supervised
 from rebut.sandbox.home import private_home_folder
 from rebut.sandbox.policy import Backend, Policy
-from rebut.trees.credentials import home
 
 _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm")]
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from rebut.git.credentials import home
 from rebut.sandbox.backends.plain import supervised
 from rebut.sandbox.policy import Backend, Policy
-from rebut.trees.credentials import home
 
 # In a profile the last rule that matches wins. `mktemp` uses /var/folders/XX/YYY/T whatever TMPDIR says.
 _ALWAYS = """(version 1)

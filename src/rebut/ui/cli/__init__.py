@@ -1,7 +1,5 @@
 """The `rebut` command. A command imports the engine only once it runs, so that the others start fast."""
 
-import atexit
-import gc
 import os
 import re
 import sys
@@ -95,14 +93,7 @@ def _not_text(words: list[str]) -> bytes | None:
     return next((os.fsencode(word) for word in words if re.search(r"[\udc80-\udcff]", word)), None)
 
 
-def _collect_less() -> None:
-    """Imports make many objects that all stay. Searching them for cycles, also at exit, is wasted time."""
-    gc.set_threshold(50_000, 1, 1)  # Rarer, so the older generations must follow sooner.
-    atexit.register(gc.freeze)
-
-
 def main() -> None:
-    _collect_less()
     prepare_streams()
     _leave_hook_environment()
     try:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebut.core.quoting import one_line
 from rebut.errors import RebutError
+from rebut.text.quoting import one_line
 from rebut.ui.cli.options import common_options
 from rebut.ui.cli.output import print_json, print_text
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rebut.core.quoting import one_line
+from rebut.text.quoting import one_line
 from rebut.ui.cli.options import allow_option, common_options
 from rebut.ui.cli.output import print_json, print_text
 

@@ -11,11 +11,11 @@ import click
 
 from rebut.core.debate import Debate
 from rebut.core.events import Resumed, Usage
-from rebut.core.quoting import one_line, printable
 from rebut.engine.watcher import Watcher
+from rebut.text.quoting import one_line, printable
 from rebut.ui.cli.output import command, fail, seat_flag
 from rebut.ui.cli.styling import styled
-from rebut.ui.web.server import Page
+from rebut.web.server import Page
 
 if TYPE_CHECKING:
     from rich.live import Live

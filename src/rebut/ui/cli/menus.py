@@ -12,7 +12,7 @@ from rebut.engine.project import debates, show
 from rebut.engine.result import Result
 from rebut.engine.steering import delete, resume, verdict
 from rebut.errors import InputError
-from rebut.store.summary import DAMAGED
+from rebut.store.protocols import DAMAGED
 from rebut.ui.cli.output import NONE_YET, finish, print_debate, print_text
 from rebut.ui.cli.picking import pick
 from rebut.ui.cli.questions import Choice, ask, choose

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from rebut.core.quoting import one_line, printable
 from rebut.engine.format import format_named, formats
+from rebut.text.quoting import one_line, printable
 from rebut.ui.cli.styling import styled
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def print_debate(result: "Result") -> None:
 
 def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:
     """Print how a debate ended or stopped, and give the exit status."""
-    from rebut.ui.web.address import card_url
+    from rebut.web.address import card_url
 
     goes_on = detached and result.status != "complete"
     url = card_url(result.root, result.id)

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import questionary
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent, merge_key_bindings
 
-from rebut.core.quoting import one_line
+from rebut.text.quoting import one_line
 
 T = TypeVar("T", covariant=True)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from rebut.core.quoting import printable
 from rebut.errors import InputError
+from rebut.text.quoting import printable
 from rebut.ui.cli.options import common_options, id_argument
 from rebut.ui.cli.output import command, print_json, seat_flag
 
@@ -28,9 +28,9 @@ _as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The
 @common_options
 def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str | None) -> None:
     """Wait for an open seat's turn, and print its brief."""
-    from rebut.core.templates import render
     from rebut.engine import seats
     from rebut.engine.project import Project
+    from rebut.text.templates import render
 
     where = Project(root).root
     waited = seats.wait(id, seat, timeout=timeout, new=new, root=where)
@@ -61,9 +61,9 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
 @common_options
 def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str | None, **brief: Any) -> int:
     """Submit an open seat's turn, from FILE or stdin."""
-    from rebut.core.templates import render
     from rebut.engine import seats
     from rebut.engine.project import Project
+    from rebut.text.templates import render
 
     where, turn = Project(root).root, _read_turn(file)
     reply: seats.Said | seats.Rehearsed
@@ -96,7 +96,7 @@ def _saying_if_slow() -> Iterator[None]:
 
 
 def _read_turn(file: str) -> str:
-    from rebut.trees.text import as_text, read_text
+    from rebut.text.decoding import as_text, read_text
 
     if file != "-" and not file.startswith("/dev/"):
         text = read_text(Path(file), limit=_MAX_TURN_BYTES)

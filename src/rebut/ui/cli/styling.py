@@ -12,8 +12,8 @@ from typing import TextIO
 
 import click
 
-from rebut.core.quoting import printable
 from rebut.engine.format import tones
+from rebut.text.quoting import printable
 
 _WIDEST = 120
 _COLOURS = {"good": "green", "bad": "red", "warn": "yellow", "info": "cyan"}

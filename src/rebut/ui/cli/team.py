@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rebut.core.quoting import printable
 from rebut.errors import InputError
+from rebut.text.quoting import printable
 
 if TYPE_CHECKING:
-    from rebut.store.postgres.database import Database
+    from rebut.team.postgres.database import Database
 
 _DATABASE = "REBUT_DATABASE"
 
@@ -45,8 +45,8 @@ def serve(
         if limit is not None and not 0 < limit < math.inf:
             raise InputError(f"{flag} is {limit}. Give a number above 0.")
     with _connected(url) as database:
-        from rebut.engine.team.budgets import set_daily
-        from rebut.ui.team import server
+        from rebut.team import server
+        from rebut.team.budgets import set_daily
 
         try:
             listener = socket.create_server(
@@ -85,7 +85,7 @@ def worker(url: str, concurrency: int, takeover: int) -> None:
     # A project's `[run] install` is how a worker gets its dependencies.
     os.environ.setdefault("REBUT_ALLOW", "install")
     with _connected(url, patience=math.inf) as database:
-        from rebut.engine.team.worker import Worker
+        from rebut.team.worker import Worker
 
         running = Worker(database, concurrency, takeover, lambda text: click.echo(printable(text), err=True))
 
@@ -127,7 +127,7 @@ def create(
 ) -> None:
     """Make a token, and print it this once. The log calls its holder NAME."""
     with _connected(url) as database:
-        from rebut.store.postgres.tokens import ANY_SEAT, DECIDE, READ, SUBMIT, Tokens
+        from rebut.team.postgres.tokens import ANY_SEAT, DECIDE, READ, SUBMIT, Tokens
 
         covered, granted = list(repositories or ["*"]), list(scopes or [READ, SUBMIT, DECIDE, ANY_SEAT])
         secret = Tokens(database).create(name, covered, granted)
@@ -140,7 +140,7 @@ def create(
 def list_(url: str, as_json: bool) -> None:
     """List the tokens, without their secrets."""
     with _connected(url) as database:
-        from rebut.store.postgres.tokens import Tokens
+        from rebut.team.postgres.tokens import Tokens
 
         tokens = Tokens(database).all()
     lines = (
@@ -157,7 +157,7 @@ def list_(url: str, as_json: bool) -> None:
 def revoke(name: str, url: str, as_json: bool) -> None:
     """End a token and its logins, at once."""
     with _connected(url) as database:
-        from rebut.store.postgres.tokens import Tokens
+        from rebut.team.postgres.tokens import Tokens
 
         Tokens(database).revoke(name)
     _print({"name": name, "revoked": True} if as_json else f"Revoked {name}.")
@@ -167,7 +167,7 @@ def _connected(url: str, **options: Any) -> "Database":
     import logging
 
     try:
-        from rebut.store.postgres.database import Database
+        from rebut.team.postgres.database import Database
     except ModuleNotFoundError as missing:
         raise InputError(f"Team mode needs {missing.name}. Install it: pip install 'rebut[team]'") from None
     # Agents inherit the environment, and must reach neither the database nor the server.

@@ -18,7 +18,7 @@ def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> 
     from contextlib import suppress
 
     from rebut.engine.project import Project
-    from rebut.ui.web.server import Page
+    from rebut.web.server import Page
 
     with Project(root) as project:
         id = None if id is None else project.locate(id).id

@@ -12,7 +12,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from rebut.errors import InputError
-from rebut.trees.text import read_text
+from rebut.text.decoding import read_text
 from rebut.ui.install.changes import Change
 
 MAX_CONFIG_BYTES = 200_000_000

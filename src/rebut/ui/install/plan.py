@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rebut.core.templates import render
 from rebut.errors import InputError
+from rebut.text.templates import render
 from rebut.ui.install.changes import Change
 from rebut.ui.install.clients import CLIENTS, Client
 from rebut.ui.install.configs import Table

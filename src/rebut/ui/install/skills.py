@@ -4,8 +4,8 @@ import re
 from hashlib import sha256
 from pathlib import Path
 
-from rebut.core.templates import render
-from rebut.trees.text import decode
+from rebut.text.decoding import decode
+from rebut.text.templates import render
 from rebut.ui.install.changes import Change
 from rebut.ui.install.clients import Client
 

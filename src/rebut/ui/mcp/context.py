@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rebut.engine.project import Project
 from rebut.engine.seats import Said
-from rebut.ui.web.server import Page
+from rebut.web.server import Page
 
 
 @dataclass(frozen=True)

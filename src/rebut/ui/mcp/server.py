@@ -12,16 +12,15 @@ from mcp import stdio_server, types
 from mcp.server import Server, ServerRequestContext
 
 from rebut.agents.cli import mark_host
-from rebut.core.templates import render
 from rebut.engine.crashes import crash_message
 from rebut.engine.format import modules
 from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError, did_you_mean
 from rebut.sandbox.environment import SEAT_MARK
+from rebut.text.templates import render
 from rebut.ui.mcp import debates, seats
 from rebut.ui.mcp.context import ToolContext
-from rebut.ui.mcp.pipes import pipes
-from rebut.ui.web.server import Page
+from rebut.web.server import Page
 
 TOOLS = {tool.name: tool for module in (seats, *modules("tools"), debates) for tool in module.TOOLS}
 
@@ -30,7 +29,7 @@ def serve(root: Root = None) -> None:
     """Return when the client leaves."""
 
     async def over_stdio(server: Server[Any]) -> None:
-        async with pipes() as streams, stdio_server(**streams) as (incoming, outgoing):
+        async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     with server_for(root) as server:

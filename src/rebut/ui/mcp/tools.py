@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from rebut.core.quoting import one_line
-from rebut.core.validation import explain
+from rebut.core.model import explain
 from rebut.errors import InputError
+from rebut.text.quoting import one_line
 from rebut.ui.mcp.context import ToolContext
 
 Json = dict[str, Any]

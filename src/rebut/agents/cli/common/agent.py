@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 from rebut.agents.base import Binding
 from rebut.agents.cli import unmarked
 from rebut.agents.programs import Outcome, Place, ProgramAgent, Session, last_words, priced
-from rebut.core.access import Access
 from rebut.core.brief import Brief
 from rebut.core.events import UNKNOWN_MODEL, Usage
+from rebut.core.steps import Access
 from rebut.errors import InputError
 from rebut.sandbox import Program, Workspace
 

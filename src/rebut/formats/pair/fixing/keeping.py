@@ -12,8 +12,8 @@ from pathlib import PurePosixPath
 from textwrap import indent
 
 from rebut.core.evidence import Finding, Run
-from rebut.core.kinds import kind_of
-from rebut.core.quoting import one_line
+from rebut.text.kinds import kind_of
+from rebut.text.quoting import one_line
 
 _NAME_WORDS = 6
 _TEST_NAME = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.(test|spec)\.[cm]?[jt]sx?$")

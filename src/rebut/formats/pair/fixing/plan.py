@@ -1,14 +1,14 @@
 """Which findings the verified fixes deal with, which are left to a pair, and which tests to keep."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rebut.checks.runs import HANG_SECONDS
-from rebut.core.access import Access
-from rebut.core.evidence import HANGS, Run
-from rebut.core.replacements import Replacement
+from rebut.checks.runs import HANG_SECONDS, as_bytes
+from rebut.core.evidence import HANGS, Replacement, Run
+from rebut.core.steps import Access
+from rebut.core.tasks import Files
 from rebut.errors import InputError
 from rebut.formats.pair.fixing.draft import Draft
 from rebut.formats.pair.fixing.keeping import as_tests, is_test_source
@@ -52,9 +52,9 @@ class Plan:
         return bool(target.verified_fix)
 
     async def _is_fixed(self, target: Target) -> bool:
-        if not target.reproduction or not self.draft.texts:
+        if not target.reproduction or not self.draft.files:
             return False
-        return (await self._try(target.reproduction, self.draft.texts)).status == 0
+        return (await self._try(target.reproduction, as_bytes(self.draft.files))).status == 0
 
     async def _keep(self, target: Target, run: Run, tests: dict[str, str]) -> str | None:
         for guess in as_tests(target.finding, run, tests):
@@ -81,10 +81,12 @@ class Plan:
         if (before := await self._try(test, {})).status == 0:
             return False
         return (
-            (await self._try(test, self.draft.texts)).status == 0 if is_fixed else test.shows in before.output
+            (await self._try(test, as_bytes(self.draft.files))).status == 0
+            if is_fixed
+            else test.shows in before.output
         )
 
-    async def _try(self, run: Run, files: Mapping[str, str]) -> Completed:
+    async def _try(self, run: Run, files: Files) -> Completed:
         return await self.sandbox.workspace(Access.RUN, self.tree).run(
             run.command, files={**files, **run.files}, timeout=HANG_SECONDS if run.shows == HANGS else None
         )

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rebut.core.code import Guard
-from rebut.core.evidence import Finding, Run
-from rebut.core.replacements import Replacement
+from rebut.core.evidence import Finding, Replacement, Run
 from rebut.core.standings import LIVE
+from rebut.core.tasks import Guard
 from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.pair.checkout import Checkout

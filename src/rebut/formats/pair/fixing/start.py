@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Unpack
 
-from rebut.compat.ratchet.terms import Terms
-from rebut.core.code import Guard
+from rebut.core.tasks import Guard
 from rebut.engine.launcher import Launcher, Options
 from rebut.engine.project import Project, Root
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.pair.checkout import Checkout
+from rebut.formats.pair.events import Fixing
 from rebut.formats.pair.fixing import draft
 from rebut.formats.pair.fixing.plan import Plan
 from rebut.formats.pair.fixing.review import Review, Target
-from rebut.formats.pair.rules.events import Fixing
+from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.running import open_pair, require_no_other, run
 from rebut.formats.pair.start import assign, flags_of, guarded
+from rebut.git.frozen import Base
 from rebut.sandbox import find_sandbox
-from rebut.trees.frozen import Base
 
 
 def fix(
@@ -55,7 +55,7 @@ def fix(
             given={target.id: target.finding for target in plan.given},
             keeps_tests=keep_tests,
             kept=plan.kept,
-            edit=plan.draft.save() if plan.draft.texts else None,
+            edit=plan.draft.save() if plan.draft.files else None,
         )
         task = f"Fix {', '.join(fixing.given or fixing.applied)} of the review {fixing.review}."
         opened = checkout.opening(launcher, task, terms, Base("the files before the fix", "", plan.tree))

@@ -10,19 +10,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from rebut.core.brief import Respondent, question
 from rebut.core.evidence import Finding, Quote, Run
-from rebut.core.interview import Respondent, question
 from rebut.core.steps import Due
+from rebut.formats.verify.cases import Case
+from rebut.formats.verify.effort import side_of
+from rebut.formats.verify.excerpts import Piece, around
 from rebut.formats.verify.interview import exploring
 from rebut.formats.verify.interview.expectations import Expectation, Ground, expectation, ground
 from rebut.formats.verify.interview.functions import Function, functions
 from rebut.formats.verify.interview.trials import Failure, Module, asserts_in
-from rebut.formats.verify.rules.cases import Case
-from rebut.formats.verify.rules.effort import side_of
-from rebut.formats.verify.rules.excerpts import Piece, around
-from rebut.formats.verify.rules.parts import Part
-from rebut.formats.verify.rules.state import VerifyState
-from rebut.formats.verify.rules.turns import Challenge, Evaluation, Response
+from rebut.formats.verify.parts import Part
+from rebut.formats.verify.state import VerifyState
+from rebut.formats.verify.turns import Challenge, Evaluation, Response
 
 # How many calls of each function a side asks for.
 _CALLS = {"pro": 3, "con": 1, "devils-advocate": 1}

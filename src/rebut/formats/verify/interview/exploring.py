@@ -5,10 +5,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from rebut.core.interview import Respondent, question
-from rebut.formats.verify.rules.faults import MAX_QUESTION_CHARS
-from rebut.formats.verify.rules.state import VerifyState
-from rebut.formats.verify.rules.turns import Framing
+from rebut.core.brief import Respondent, question
+from rebut.formats.verify.faults import MAX_QUESTION_CHARS
+from rebut.formats.verify.state import VerifyState
+from rebut.formats.verify.turns import Framing
 
 _NOT_CODE = re.compile(
     r"(^|/)(\.|tests?/|docs?/|test_|__init__\.py$|[A-Z]+$)|[._](test|spec)\.\w+$"

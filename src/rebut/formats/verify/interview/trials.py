@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import PurePosixPath
 
+from rebut.core.brief import Respondent
 from rebut.core.evidence import Run
-from rebut.core.interview import Respondent
-from rebut.core.templates import render
 from rebut.formats.verify.interview.expectations import Expectation
 from rebut.formats.verify.interview.functions import Function
+from rebut.text.templates import render
 
 CALL_SECONDS = 5
 

@@ -1,1 +1,0 @@
-"""moamcp's archive and presets."""

@@ -1,0 +1,149 @@
+"""The engine tasks of a debate about code, and the events that they give. None calls a model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Literal
+
+from rebut.core.events import Event
+from rebut.core.evidence import Finding, Run
+from rebut.core.model import Model
+from rebut.core.scope import ScopeRead
+from rebut.core.steps import EngineTask
+from rebut.errors import InputError
+from rebut.text.quoting import printable
+
+Files = Mapping[str, str | bytes]
+"""Content by path. Text is written as UTF-8."""
+NO_FILES: Files = MappingProxyType({})
+
+
+@dataclass(frozen=True)
+class SaveTree(EngineTask):
+    """Freeze the working tree as it is now."""
+
+    @property
+    def stage(self) -> str:
+        return "saving the tree"
+
+
+class TreeSaved(Event):
+    tree: str
+
+
+class Guard(Model):
+    """One of the project's own checks, which passes when every command exits 0."""
+
+    name: str
+    commands: tuple[str, ...]
+    blocking: bool = True
+    expect: Literal["success", "empty"] = "success"
+    """With `empty`, a command must also print nothing."""
+
+    @classmethod
+    def each_of(cls, commands: Iterable[str]) -> tuple["Guard", ...]:
+        """The guards that a user gave as plain commands."""
+        unique = dict.fromkeys(map(printable, [commands] if isinstance(commands, str) else commands))
+        if not all(command.strip() for command in unique):
+            raise InputError("A --guard is empty. Give the command that runs the project's tests.")
+        return tuple(cls(name=command, commands=(command,)) for command in unique)
+
+
+class GuardRun(Model):
+    """What a guard came to. Its properties are the one guard policy of every format."""
+
+    guard: Guard
+    result: Literal["passed", "failed", "not_run"]
+    """`not_run` includes a suite that ran no test, and one that the sandbox broke."""
+    output: str = ""
+    why: str = ""
+    """The cause, unless it passed. For `not_run`, the next step too."""
+    failures: tuple[str, ...] = ()
+    """The tests that failed, where the runner names them all."""
+    preexisting: tuple[str, ...] = ()
+    """Those of `failures` that fail in the same way on the base. Empty where no test passed."""
+    skipped: int = 0
+    exercises: bool = False
+    """Whether it depends on any file of the scope. Older logs have this, and no `depends_on`."""
+    depends_on: tuple[str, ...] = ()
+    """It passed, and fails once any one of these files of the scope is blanked."""
+    untried: tuple[str, ...] = ()
+    """The files of the scope that there was no time to blank."""
+
+    @property
+    def excused(self) -> bool:
+        """It failed, and every test that did fails in the same way on the base."""
+        return self.result == "failed" and bool(self.failures) and set(self.failures) <= set(self.preexisting)
+
+    @property
+    def allows_pass(self) -> bool:
+        return not self.guard.blocking or self.result == "passed" or self.excused
+
+
+@dataclass(frozen=True)
+class RunGuards(EngineTask):
+    guards: tuple[Guard, ...]
+    tree: str
+    base: str | None
+    """Where a failure is tried again, to learn whether it is old."""
+    scope: tuple[str, ...] = ()
+    """Files to blank, to learn which of them a passing guard depends on. The most telling come first."""
+    files: Files = field(default_factory=dict)
+    """To lay over `tree`, and not over `base`."""
+
+    @property
+    def stage(self) -> str:
+        return "running the guards"
+
+
+class GuardsRan(Event):
+    runs: tuple[GuardRun, ...]
+
+
+CODE_EVENTS: tuple[type[Event], ...] = (ScopeRead, TreeSaved, GuardsRan)
+
+
+Since = Literal["open", "fixed", "stale", "new"]
+
+
+@dataclass(frozen=True)
+class RerunProofs(EngineTask):
+    """Try earlier findings on a later tree. The evidence of each is the runs that reproduced it."""
+
+    findings: tuple[Finding, ...]
+    tree: str
+    base: str | None
+    guards: tuple[GuardRun, ...]
+
+    @property
+    def stage(self) -> str:
+        return "rerunning earlier proofs"
+
+
+class Rerun(Model):
+    since: Since
+    why: str = ""
+    finding: Finding
+    """With its line and its runs as they are now."""
+
+
+class ProofsRerun(Event):
+    reruns: tuple[Rerun, ...]
+
+
+@dataclass(frozen=True)
+class TryFixes(EngineTask):
+    """Learn whether one finding's fix makes another's run pass."""
+
+    trials: tuple[tuple[str, Finding, str, Run], ...]
+    """A finding that has a fix, after its id; then another's id and its run."""
+    tree: str
+
+    @property
+    def stage(self) -> str:
+        return "merging duplicates"
+
+
+class FixesTried(Event):
+    fixed: tuple[tuple[str, str], ...]
+    """The id of the finding whose fix it was, and of the one whose run passed with it."""

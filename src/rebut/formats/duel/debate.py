@@ -1,0 +1,268 @@
+"""The duel's rules.
+
+Turns alternate, and the first participant to join opens. A stance is about the other participant, so the
+opening turn's stance answers nobody and counts toward no ending.
+"""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from rebut.core.debate import Continuation, Debate
+from rebut.core.events import (
+    Closed,
+    Event,
+    FilesChanged,
+    Forfeited,
+    Joined,
+    Opened,
+    Resumed,
+    Seat,
+    Turn,
+    TurnAccepted,
+)
+from rebut.core.evidence import Severity
+from rebut.core.steps import Ask, Due, Step
+from rebut.errors import InputError
+from rebut.formats.duel.edits import Revision, revision
+from rebut.formats.duel.excerpt import Excerpt, excerpt
+from rebut.formats.duel.faults import faults_of
+from rebut.formats.duel.naming import identity, infer_topic, slug
+from rebut.formats.duel.points import EarlierPoint, ListedPoint, PointList
+from rebut.formats.duel.summary import Summary, summarize
+from rebut.formats.duel.threshold import Threshold, threshold
+from rebut.formats.duel.turns import DuelTurn, Stance
+from rebut.text.templates import render
+
+MAX_TURNS = 6
+ARGUED_OUT = ("ACCEPTED_CONSENSUS", "DISSENT", "MAX_TURNS")
+
+
+class DuelOpened(Opened):
+    path: str
+    """The source: relative to the project root, or absolute where it lies outside."""
+    text: str
+    topic: str
+    record: str
+    earlier: str = ""
+    """The records of earlier duels on this source and topic."""
+    piped: bool = False
+    """The text came from a stream, so `path` names no file."""
+    follows: str | None = None
+    earlier_points: tuple[EarlierPoint, ...] = ()
+    fail_on: Severity | None = None
+
+
+class Duel(Debate):
+    format = "duel"
+    phases: ClassVar = {"duel": DuelTurn}
+    own_events = (DuelOpened,)
+
+    opened: DuelOpened
+    turns: list[TurnAccepted[DuelTurn]]
+
+    def step(self) -> Step:
+        names = list(self.seats)
+        if forfeit := self.latest(Forfeited):
+            return self._ending("INVALIDATED", f"{forfeit.seat}'s turn was refused three times in a row.")
+        if len(names) < 2:
+            return Ask()
+        if any((said.number, said.seat) != (n + 1, names[n % 2]) for n, said in enumerate(self.turns)):
+            return self._ending("INVALIDATED", "The logged sequence of turns is broken.")
+        taken = len(self.turns)
+        return self._argued_out() or Ask((Due(names[taken % 2], "duel", taken // 2 + 1),))
+
+    def _argued_out(self) -> Closed | None:
+        if len(self.turns) < 3:
+            return None
+        latest = [said.turn for said in self.turns[-2:]]
+        stances = {turn.stance for turn in latest}
+        if stances == {Stance.ACCEPTING_CONSENSUS}:
+            return self._ending("ACCEPTED_CONSENSUS", "Both participants accept the same position.")
+        if stances == {Stance.DISSENTING}:
+            return self._ending("DISSENT", "Both participants dissent.")
+        if len(self.turns) < MAX_TURNS:
+            return None
+        if Stance.DISSENTING in stances or any(turn.blockers for turn in latest):
+            return self._ending("DISSENT", "After the last turn, a dissent or a blocking item remains.")
+        return self._ending("MAX_TURNS", "The last turn brought neither consensus nor dissent.")
+
+    def _ending(self, outcome: str, reason: str) -> Closed:
+        status = self.threshold(self.opened.fail_on).exit_status if outcome in ARGUED_OUT else 4
+        return Closed(outcome=outcome, reason=reason, exit_status=status)
+
+    def faults(self, due: Due, turn: Turn) -> list[str]:
+        assert isinstance(turn, DuelTurn)
+        return list(faults_of(turn, due.seat, self.turns, self.point_list))
+
+    def stance_of(self, seat: str) -> Stance | None:
+        return next((said.turn.stance for said in reversed(self.turns) if said.seat == seat), None)
+
+    def admit(self, name: str) -> None:
+        if name not in self.seats and len(self.seats) == 2:
+            raise InputError(
+                f"{self.id} already has two participants: {' and '.join(self.seats)}. "
+                "Rejoin under one of those names, or give another --topic."
+            )
+
+    def lapse(self, seats: Sequence[str]) -> Event:
+        who = f"{seats[0]} did not answer" if seats else "No second participant joined"
+        return self._ending("TIMEOUT", f"{who} within {self.turn_timeout:g} s.")
+
+    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
+        if how == "resume" and self.closed and self.closed.outcome == "TIMEOUT":
+            return [resumed]
+        return super().continuation(how, resumed)
+
+    # The points.
+
+    @cached_property
+    def point_list(self) -> PointList:
+        return PointList.of(self.opened.path, self.opened.text, self.opened.earlier_points, self.turns)
+
+    @cached_property
+    def points(self) -> list[ListedPoint]:
+        """Those raised in this duel, gravest first."""
+        return [point for point in self.point_list.gravest_first if not point.since]
+
+    @cached_property
+    def earlier_points(self) -> list[ListedPoint]:
+        """Those of the duel that this one follows, gravest first."""
+        return [point for point in self.point_list.gravest_first if point.since]
+
+    @cached_property
+    def open_points(self) -> list[ListedPoint]:
+        """Of both kinds, all that are neither withdrawn nor settled."""
+        return [point for point in self.point_list.gravest_first if point.is_open]
+
+    @cached_property
+    def revisable(self) -> list[ListedPoint]:
+        return [point for point in self.open_points if point.edit_agreed]
+
+    def raised_in(self, turn: int) -> list[ListedPoint]:
+        return [point for point in self.point_list.by_id.values() if point.turn == turn]
+
+    def revision(self, points: Sequence[ListedPoint], text: str) -> Revision:
+        """What the edits of these points make of the document, which now reads `text`."""
+        return revision({point.id: point.edits for point in points}, self.opened.text, text)
+
+    def threshold(self, fail_on: Severity | None) -> Threshold:
+        is_unrated = not self.point_list.by_id and bool(self.summary.disputed)
+        return threshold(fail_on, self.open_points, unrated_dispute=is_unrated)
+
+    # What the participants see.
+
+    def briefing(self, due: Due) -> Sequence[str]:
+        return [
+            render("duel/rules.md", duel=self, excerpt=self.excerpt(self.seats[due.seat])),
+            render("duel/side.md", duel=self, seat=self.seats[due.seat]),
+            *(render("duel/said.md", said=said, duel=self, reader=due.seat) for said in self.turns),
+        ]
+
+    def task(self, due: Due) -> str:
+        return render(
+            "duel/task.md",
+            duel=self,
+            number=len(self.turns) + 1,
+            before=self.stance_of(due.seat),
+            theirs=self.turns[-1].turn.stance if self.turns else None,
+            has_list=bool(self.point_list.by_id),
+            awaited=[point.id for point in self.point_list.by_id.values() if point.awaits(due.seat)],
+            overlaps=self.revision(self.open_points, self.opened.text).conflicts,
+        )
+
+    def excerpt(self, seat: Seat) -> Excerpt:
+        markdown = self.opened.path.lower().endswith((".md", ".markdown", ".mdx"))
+        return excerpt(self.opened.text, self.opened.topic, seat.room, markdown=markdown)
+
+    @cached_property
+    def topic_is_title(self) -> bool:
+        """If not, the user chose what to argue about."""
+        return self.title == infer_topic(self.opened.text, self.opened.path)
+
+    def is_critic(self, seat: str) -> bool:
+        return seat == next(iter(self.seats))
+
+    @cached_property
+    def frozen(self) -> dict[str, str]:
+        return {self.opened.path: self.opened.text, **super().frozen}
+
+    # What people see.
+
+    @property
+    def title(self) -> str:
+        return self.opened.topic
+
+    @property
+    def key(self) -> str:
+        return identity(self.opened.path, self.opened.topic)
+
+    @property
+    def lineage(self) -> str:
+        return self.opened.path
+
+    @property
+    def stage(self) -> str:
+        return "debating" if len(self.seats) == 2 else "waiting for a participant"
+
+    @property
+    def record(self) -> str:
+        return self.opened.record
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarize(self.turns, has_points=bool(self.point_list.by_id), has_ended=bool(self.closed))
+
+    @cached_property
+    def changed_files(self) -> tuple[str, ...]:
+        changed = self.latest(FilesChanged, since=Resumed)
+        return tuple(path for path in (changed.paths if changed else ()) if self.is_file(path))
+
+    def is_file(self, path: str) -> bool:
+        return not (self.opened.piped and path == self.opened.path)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        return render("duel/cautions.txt", seats=self.seats_ever, duel=self).splitlines()
+
+    def records(self) -> Mapping[str, str]:
+        joined = {event.seat.name: event.at for event in reversed(self.every(Joined))}
+        text = render("duel/record.md", duel=self, slug=slug(self.title), joined=joined, link=self._link)
+        return {self.record: text + "\n"}
+
+    def _link(self, path: str) -> str:
+        from urllib.parse import quote
+
+        return quote(path if posixpath.isabs(path) else "../" * self.record.count("/") + path)
+
+    def describe(self, event: Event) -> str:
+        return render("duel/event.txt", duel=self, event=event, kind=type(event).__name__)
+
+    def conclusion(self, record: str) -> str:
+        return self.conclusion_at(self.threshold(self.opened.fail_on), record)
+
+    def conclusion_at(self, threshold: Threshold, record: str) -> str:
+        applies = self.closed and self.closed.outcome in ARGUED_OUT and threshold.severity
+        return render("duel/conclusion.txt", duel=self, record=record, threshold=applies and threshold)
+
+    def details(self) -> dict[str, Any]:
+        def held(pair: tuple[str | None, str] | None) -> dict[str, str | None] | None:
+            return {"seat": pair[0], "item": pair[1]} if pair else None
+
+        summary = self.summary
+        agreed = [point.claim for point in self.points if point.standing == "agreed"]
+        disputed = [(point.seat, point.claim) for point in self.points if point.standing == "disputed"]
+        return {
+            "source": self.opened.path,
+            "points": [point.to_json() for point in self.points],
+            "follows": self.opened.follows,
+            "earlier_points": [point.to_json() for point in self.earlier_points],
+            "agreed": [*agreed, *summary.agreed],
+            "disputed": [held(pair) for pair in (*disputed, *summary.disputed)],
+            "to_settle": summary.to_settle,
+            # Programs that know no points find the last new argument here, even where it is a caveat.
+            "unanswered": held(summary.unanswered or (None if self.points else summary.caveat)),
+            "caveat": held(summary.caveat),
+            "cautions": self.cautions,
+        }

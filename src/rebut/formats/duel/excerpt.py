@@ -1,0 +1,109 @@
+"""The parts of a long document that bear on the topic."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rebut.text.quoting import estimate_tokens
+
+_HEADING = re.compile(r" {0,3}#{1,6}\s")
+_ASCIIDOC_HEADING = re.compile(r"={1,6} \S")
+_UNDERLINE = re.compile(r"([=~^*+#-])\1{2,}\s*$")
+_FENCE = re.compile(r"\s*(```|~~~)")
+# Scripts without spaces are matched by pairs of characters.
+_WORD = re.compile(r"([a-z0-9]{3,})|(?=([^\W\da-z_]{2}))")
+_NUMBER_TOKENS = 4
+
+
+@dataclass(frozen=True)
+class Passage:
+    first: int
+    lines: tuple[str, ...]
+    heading: str = ""
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.lines) - 1
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text) + _NUMBER_TOKENS * len(self.lines)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    shown: tuple[Passage, ...]
+    left_out: tuple[tuple[int, int], ...] = ()
+    """Ranges of lines, both ends included."""
+
+    @property
+    def left_out_lines(self) -> str:
+        return ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in self.left_out)
+
+
+@lru_cache(maxsize=8)
+def excerpt(text: str, topic: str, room: int | None, *, markdown: bool = True) -> Excerpt:
+    whole = Passage(1, tuple(text.removesuffix("\n").split("\n")))
+    if room is None or whole.tokens <= room:
+        return Excerpt((whole,))
+    passages = list(_passages(whole.lines, room // 6, markdown))
+    shown, spare = [], room
+    for passage in _by_relevance(passages, topic):
+        if passage.tokens <= spare:
+            shown.append(passage)
+            spare -= passage.tokens
+    if not any(passage.text.strip() for passage in shown):
+        # Every line is longer than the room: the start of one is all that can be shown.
+        number, line = next((number, line) for number, line in enumerate(whole.lines, 1) if line.strip())
+        return Excerpt((Passage(number, (line[: room // 3],)),), ((number, whole.last),))
+    shown.sort(key=lambda passage: passage.first)
+    ends = zip((0, *(p.last for p in shown)), (*(p.first for p in shown), whole.last + 1), strict=True)
+    return Excerpt(tuple(shown), tuple((end + 1, start - 1) for end, start in ends if start > end + 1))
+
+
+def _passages(lines: tuple[str, ...], most_tokens: int, markdown: bool) -> Iterator[Passage]:
+    """Sections, with the long ones cut into pieces that each remember their heading."""
+    start, size, heading, in_fence = 0, 0, "", False
+    for index, line in enumerate(lines):
+        in_fence ^= markdown and bool(_FENCE.match(line))
+        is_title = not markdown and (bool(_ASCIIDOC_HEADING.match(line)) or _is_underlined(lines, index))
+        opens_section = is_title or (not in_fence and bool(_HEADING.match(line)))
+        tokens = estimate_tokens(line) + _NUMBER_TOKENS
+        if index > start and (opens_section or size + tokens > most_tokens):
+            yield Passage(start + 1, lines[start:index], heading)
+            start, size = index, 0
+        heading = line if opens_section else heading
+        size += tokens
+    yield Passage(start + 1, lines[start:], heading)
+
+
+def _is_underlined(lines: tuple[str, ...], index: int) -> bool:
+    if index == len(lines) - 1:
+        return False
+    words, below = lines[index].strip(), lines[index + 1]
+    return 3 < len(words) <= len(below) and bool(_UNDERLINE.match(below))
+
+
+def _by_relevance(passages: list[Passage], topic: str) -> list[Passage]:
+    wanted = _words(topic)
+    found = [_words(passage.text) & wanted for passage in passages]
+    spread = Counter(word for words in found for word in words)
+
+    def score(index: int) -> float:
+        rarity = {word: math.log(1 + len(passages) / spread[word]) for word in found[index]}
+        in_heading = _words(passages[index].heading) & rarity.keys()
+        # A document's opening says what it proposes, whatever the topic.
+        return sum(rarity.values()) + sum(rarity[word] for word in in_heading) + 8 / (1 + index)
+
+    return [passages[index] for index in sorted(range(len(passages)), key=score, reverse=True)]
+
+
+def _words(text: str) -> set[str]:
+    return {word[:6] or pair for word, pair in _WORD.findall(text.casefold())}

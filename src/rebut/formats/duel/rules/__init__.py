@@ -1,1 +1,0 @@
-"""The duel's rules, briefs and record. Pure: events in, state out."""

@@ -1,0 +1,272 @@
+"""The attempt of a pair debate: its events, gathered into rounds."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
+from rebut.core.evidence import Finding
+from rebut.core.scope import ScopeRead
+from rebut.core.tasks import GuardRun, GuardsRan, ProofsRerun, Rerun, TreeSaved
+from rebut.formats.pair.cases import Case
+from rebut.formats.pair.events import FilesCompared, GuardsReplaced, Inherited, Moved, Restarted, RoundGranted
+from rebut.formats.pair.ratchet.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
+from rebut.formats.pair.ratchet.terms import Terms
+from rebut.formats.pair.turns import Attack, Defence, Tiebreak
+from rebut.formats.pair.weakening import weakenings
+
+
+@dataclass
+class Condition:
+    number: int
+    text: str
+    state: Literal["open", "met", "logged"] = "open"
+    """One that came with the acceptance is only logged."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a generative turn did to the files, as the saved trees on either side of it."""
+
+    round: int
+    before: str
+    after: str
+    is_mixed: bool = False
+    """The second tree was saved long after the turn, so it may hold a person's edits too."""
+
+
+@dataclass
+class Round:
+    number: int
+    said: dict[str, TurnAccepted[Any]] = field(default_factory=dict)
+    inherited: dict[str, str] = field(default_factory=dict)
+    """What seats wrote under another tool."""
+    forfeited: set[str] = field(default_factory=set)
+    guards: tuple[GuardRun, ...] = ()
+    guarded_tree: str | None = None
+    rerun_tree: str | None = None
+    on_disk: FilesCompared | None = None
+    """Looked at once the change is accepted."""
+    guards_on_disk: tuple[GuardRun, ...] = ()
+    findings: dict[str, Finding] = field(default_factory=dict)
+    conditions: list[Condition] = field(default_factory=list)
+    """Those that this round set."""
+    verdict: str | None = None
+    agreed: bool = False
+    escalation: str | None = None
+    """The reason, as `meta.json` gives it."""
+    left_to_a_person: bool = False
+    """No escalation policy applies: another tool has applied it, or the engine withheld an acceptance."""
+
+    def withhold_acceptance(self, reason: str) -> None:
+        self.agreed, self.escalation, self.left_to_a_person = False, reason, True
+
+    @property
+    def is_built(self) -> bool:
+        """Whether the generative seat is done with the files."""
+        return bool(self.said or self.inherited or self.forfeited or self.escalation)
+
+    @property
+    def attack(self) -> Attack | None:
+        return self.said[ADVERSARIAL].turn if ADVERSARIAL in self.said else None
+
+    @property
+    def tiebreak(self) -> Tiebreak | None:
+        return next((said.turn for said in self.said.values() if isinstance(said.turn, Tiebreak)), None)
+
+
+@dataclass
+class Attempt:
+    """The debate since it began, or was last restarted."""
+
+    max_rounds: int
+    small: dict[str, bool]
+    """Whether a small model fills each seat."""
+    cases: dict[str, Case]
+    rounds: list[Round] = field(default_factory=lambda: [Round(1)])
+    conditions: list[Condition] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    reruns: dict[int, dict[str, Rerun]] = field(default_factory=dict)
+    """Those of each `ProofsRerun`, by its place in `events` and then by finding."""
+    tree: str | None = None
+    """The last that was saved."""
+    is_saved: bool = False
+    """Whether `tree` is still the working tree, as far as the debate knows."""
+    edits: list[Edit] = field(default_factory=list)
+    editing_from: str | None = None
+    """The tree before a generative turn whose edits are not saved yet."""
+    scope: ScopeRead | None = None
+    scope_tree: str | None = None
+    entry_guards: tuple[GuardRun, ...] | None = None
+
+    @property
+    def round(self) -> Round:
+        return self.rounds[-1]
+
+    @property
+    def open_conditions(self) -> list[Condition]:
+        return [condition for condition in self.conditions if condition.state == "open"]
+
+    @property
+    def earlier_proofs(self) -> list[Case]:
+        """The findings of earlier rounds that have a reproduction to run again."""
+        earlier = (case for case in self.cases.values() if case.round < self.round.number)
+        return [case for case in earlier if case.reproduction and not case.withdrawal]
+
+    def apply(self, event: Event) -> None:
+        self.events.append(event)
+        round = self.round
+        match event:
+            case TreeSaved():
+                self._end_edit(event.tree)
+                self.is_saved = True
+                self.editing_from = None if round.is_built else event.tree
+            case Moved():
+                self._end_edit(event.tree, is_mixed=event.late)
+                self.is_saved = False
+            case FilesCompared():
+                round.on_disk = event
+                if self.scope and any(omission.unread for omission in self.scope.omitted):
+                    round.withhold_acceptance("unread")
+            case GuardsRan() if round.on_disk:
+                round.guards_on_disk = event.runs
+                if not all(run.allows_pass for run in event.runs):
+                    round.withhold_acceptance("files_changed")
+            case ProofsRerun():
+                round.rerun_tree = self.tree
+                reruns = dict(zip((case.id for case in self.earlier_proofs), event.reruns, strict=True))
+                self.reruns[len(self.events) - 1] = reruns
+                for id, rerun in reruns.items():
+                    self.cases[id].rerun = rerun
+            case GuardsReplaced():
+                round.guarded_tree = None
+            case ScopeRead():
+                self.scope, self.scope_tree = event, self.tree
+            case GuardsRan() if round.is_built:
+                round.guards, round.guarded_tree = event.runs, self.tree
+            case GuardsRan():
+                self.entry_guards = event.runs
+                if not all(run.allows_pass for run in event.runs):
+                    self.editing_from = None  # Whatever changes now is the user's own fixing.
+            case TurnAccepted():
+                round.said[event.seat] = event
+                self.is_saved &= event.seat != GENERATIVE
+                if isinstance(event.turn, Attack):
+                    self._hear(event.turn)
+                elif isinstance(event.turn, Defence):
+                    self._hear_defence(event.turn)
+            case Forfeited():
+                round.forfeited.add(event.seat)
+                round.escalation = round.escalation or "turns_refused"
+                self.is_saved &= event.seat != GENERATIVE
+            case Joined():
+                self.small[event.seat.name] = event.seat.small
+            case Resumed():
+                self._retry_guards()
+            case RoundGranted():
+                self.max_rounds += 1
+                self._begin_round()
+            case Inherited():
+                self._inherit(event)
+
+    def _end_edit(self, tree: str, *, is_mixed: bool = False) -> None:
+        if self.editing_from and self.editing_from != tree:
+            self.edits.append(Edit(self.round.number, self.editing_from, tree, is_mixed))
+        self.tree, self.editing_from = tree, None
+
+    def _hear_defence(self, defence: Defence) -> None:
+        for case in self.cases.values():
+            case.answered = True
+        for objection in defence.refutes:
+            self.cases[objection.finding].refutation = objection.reason
+
+    def _hear(self, attack: Attack) -> None:
+        round, earlier = self.round, self.open_conditions
+        count = max((int(id.removeprefix("F")) for id in self.cases), default=0)
+        round.findings = {f"F{count + n}": finding for n, finding in enumerate(attack.findings, 1)}
+        self.cases |= {id: Case(id, round.number, finding) for id, finding in round.findings.items()}
+        for objection in attack.withdraws:
+            self.cases[objection.finding].withdrawal = objection.reason
+        for condition in earlier:
+            if attack.verdict in ACCEPTING or condition.number in attack.conditions_met:
+                condition.state = "met"
+        is_satisfied = bool(earlier) and not self.open_conditions and not attack.is_grave
+        round.agreed = attack.verdict in ACCEPTING or (
+            attack.verdict == "CONDITIONAL_ACCEPT" and is_satisfied
+        )
+        if round.agreed and self.small[ADVERSARIAL] and not self._guards_vouch():
+            round.agreed, round.escalation = False, "unproven"
+        still_open = {condition.text for condition in self.open_conditions}
+        round.conditions = self._set(text for text in attack.conditions if text not in still_open)
+        self._end_round(attack.verdict)
+
+    def _guards_vouch(self) -> bool:
+        has_guard = any(run.guard.blocking for run in self.round.guards)
+        return has_guard and not weakenings(self.scope.files if self.scope else ())
+
+    def _set(self, texts: Iterable[str]) -> list[Condition]:
+        numbered = enumerate(dict.fromkeys(texts), len(self.conditions) + 1)
+        added = [Condition(n, text, "logged" if self.round.agreed else "open") for n, text in numbered]
+        self.conditions += added
+        return added
+
+    def _end_round(self, verdict: str | None) -> None:
+        round = self.round
+        round.verdict = verdict
+        if round.agreed or round.escalation:
+            return
+        if verdict == "REGRESS":
+            round.escalation = "regress"
+        elif round.number < self.max_rounds:
+            self._begin_round()
+        else:
+            round.escalation = "conditions_unresolved" if verdict == "CONDITIONAL_ACCEPT" else "max_rounds"
+
+    def _begin_round(self) -> None:
+        self.rounds.append(Round(self.round.number + 1))
+        self.is_saved = False
+
+    def _retry_guards(self) -> None:
+        """Whoever resumes a debate that a guard stopped may have fixed the cause."""
+        if any(map(could_not_run, self.round.guards)):
+            self.round.guarded_tree = None
+        if not self.round.left_to_a_person:
+            self.round.on_disk, self.round.guards_on_disk = None, ()
+        if not all(run.allows_pass for run in self.entry_guards or ()):
+            self.entry_guards, self.is_saved = None, False
+
+    def _inherit(self, event: Inherited) -> None:
+        folder = Folder("", event.meta, {round.number: round.texts for round in event.rounds})
+        self.max_rounds = folder.max_rounds
+        rounds = [Round(round.number, inherited=round.texts, verdict=round.verdict) for round in event.rounds]
+        self.rounds = rounds or self.rounds
+        self._set(folder.texts("conditions"))
+        if folder.status == "escalated":
+            if folder.round_count > self.round.number:
+                self.rounds.append(Round(folder.round_count))
+            self.round.escalation = folder.text("escalation_reason") or "max_rounds"
+            self.round.left_to_a_person = True
+        elif ADVERSARIAL in self.round.inherited:
+            self.round.agreed = self.round.verdict in ACCEPTING
+            self._end_round(self.round.verdict)
+
+
+def could_not_run(run: GuardRun) -> bool:
+    return run.guard.blocking and run.result == "not_run"
+
+
+def attempts(events: Iterable[Event], terms: Terms, given: Mapping[str, Finding]) -> list[Attempt]:
+    """One for each start, the present one last."""
+
+    def fresh(small: dict[str, bool], findings: Mapping[str, Finding]) -> Attempt:
+        cases = {id: Case(id, 0, finding, answered=True) for id, finding in findings.items()}
+        return Attempt(terms.max_rounds, small, cases)
+
+    found = [fresh({}, given)]
+    for event in events:
+        if isinstance(event, Restarted):
+            kept = {id: found[-1].cases[id].finding for id in event.unfixed}
+            found.append(fresh(found[-1].small, {**given, **kept}))
+        else:
+            found[-1].apply(event)
+    return found

@@ -1,0 +1,86 @@
+"""A whole pair: its state, with what checks a turn and what seats and people are shown."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from rebut.core.debate import Continuation
+from rebut.core.events import Decided, Event, Resumed, Turn
+from rebut.core.steps import Due, Step
+from rebut.core.tasks import Guard
+from rebut.formats.pair import briefs, course, record
+from rebut.formats.pair.events import Filed, GuardsReplaced, Restarted, RoundGranted
+from rebut.formats.pair.faults import faults
+from rebut.formats.pair.ratchet import steering
+from rebut.formats.pair.ratchet.folder import ABANDONED, Folder, Verdict
+from rebut.formats.pair.state import PairState
+from rebut.text.templates import render
+
+
+class Pair(PairState):
+    def step(self) -> Step:
+        return course.next_step(self)
+
+    def faults(self, due: Due, turn: Turn) -> list[str]:
+        return list(faults(self, turn))
+
+    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
+        steering.check_continuing(self.folder, how)
+        if how == "abandon":
+            return self._settled(Decided(decision="reject", reason=ABANDONED))
+        if how == "resume":
+            return [resumed]
+        unfixed = tuple(case.id for case in self.cases if case.is_unfixed_proof)
+        return [Restarted(unfixed=unfixed) if how == "restart" else RoundGranted(), resumed]
+
+    def with_guards(self, commands: Sequence[str]) -> Sequence[Event]:
+        return [GuardsReplaced(guards=Guard.each_of(commands))]
+
+    def verdict(self, decided: Decided) -> Sequence[Event]:
+        steering.check_deciding(self.folder)
+        return self._settled(decided)
+
+    def with_filed_verdict(self, filed: Verdict) -> Sequence[Event]:
+        """A `verdict.json` counts whatever the status."""
+        fields = {"decision": filed.decision, "reason": filed.reasoning, "required": filed.required_changes}
+        return self._settled(Filed.model_validate(fields))
+
+    def _settled(self, decided: Decided) -> Sequence[Event]:
+        return [decided, self.after(decided).ending]
+
+    def briefing(self, due: Due) -> Sequence[str]:
+        return briefs.briefing(self, due)
+
+    def task(self, due: Due) -> str:
+        return render(f"pair/task-{due.seat}.md", pair=self, due=due, seat=self.seats[due.seat])
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder(self.id, record.meta(self), record.rounds(self, self.attempt))
+
+    def records(self) -> Mapping[str, str]:
+        return record.files(self, self.folder)
+
+    def describe(self, event: Event) -> str:
+        return render("pair/event.txt", pair=self, event=event, kind=type(event).__name__)
+
+    def conclusion(self, record: str) -> str:
+        return self.folder.conclusion(self._facts(record))
+
+    def transcript(self, record: str) -> str:
+        return self.folder.transcript(self._facts(record))
+
+    def _facts(self, place: str) -> str:
+        return render(
+            "pair/facts.txt",
+            pair=self,
+            record=place,
+            cautions=record.cautions(self),
+            findings=record.findings(self),
+        )
+
+    def headline(self) -> dict[str, Any]:
+        return Folder(self.id, record.meta(self)).headline() | {"undone": self.is_undone}
+
+    def details(self) -> dict[str, Any]:
+        return self.folder.details() | record.details(self)

@@ -1,0 +1,128 @@
+"""What only a pair logs."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from rebut.core.events import Decided, Event, Opened
+from rebut.core.evidence import Finding
+from rebut.core.model import Model
+from rebut.core.tasks import Guard
+from rebut.formats.pair.ratchet.terms import Terms
+
+
+class Fixing(Model):
+    """What `rebut fix` took from a review. Findings go by the ids that they have there."""
+
+    review: str
+    format: str
+    applied: dict[str, Finding] = Field(default_factory=dict)
+    """Those that the review's verified fixes dealt with."""
+    given: dict[str, Finding] = Field(default_factory=dict)
+    """Those that are left to the seats."""
+    keeps_tests: bool = False
+    kept: dict[str, str] = Field(default_factory=dict)
+    """The path of the test that each reproduction became."""
+    edit: tuple[str, str] | None = None
+    """The files that it wrote by itself, as two trees that hold only those: before, and after."""
+
+
+class PairOpened(Opened):
+    task: str
+    """Empty when the change is already there."""
+    terms: Terms
+    root: str
+    branch: str | None
+    base: str
+    base_name: str
+    base_commit: str | None
+    """None in a repository that has no commit yet."""
+    start: str
+    """The working tree when the debate was opened."""
+    listing: tuple[str, ...] = ()
+    """The files that the pair's scope matched then."""
+    sample_path: str = ""
+    """A source file in the project's main language, for the examples in briefs."""
+    fixing: Fixing | None = None
+
+
+class InheritedRound(Model):
+    number: int
+    texts: dict[str, str]
+    """The round's files, by seat."""
+    verdict: str | None = None
+
+
+class Inherited(Event):
+    """What another tool had written of this debate when rebut took it on."""
+
+    meta: dict[str, Any]
+    rounds: tuple[InheritedRound, ...]
+
+
+class RoundGranted(Event):
+    """A person gave an escalated debate one more round."""
+
+
+class Restarted(Event):
+    """The rounds so far are set aside. The files stay as they are."""
+
+    unfixed: tuple[str, ...] = ()
+    """The findings that stay too, since their reproductions have not passed."""
+
+
+class Moved(Event):
+    """The files as a person found them on coming back to a stopped debate, and which of them had changed."""
+
+    tree: str
+    paths: tuple[str, ...]
+    late: bool = False
+    """It was not saved when the debate stopped, so a seat's last edits and a person's may be mixed."""
+
+
+class GuardsReplaced(Event):
+    """A person gave the debate other guards."""
+
+    guards: tuple[Guard, ...]
+
+
+class FilesCompared(Event):
+    """How the files on disk differed from the accepted ones."""
+
+    tree: str
+    edited: tuple[str, ...] = ()
+    """Changed since the generative turn."""
+    ignored: tuple[str, ...] = ()
+    """Written during the debate, and kept out of what was judged by an ignore rule."""
+
+
+class Rechecked(Event):
+    """The review that `rebut fix` began from was checked again."""
+
+    id: str
+    outcome: str
+    reason: str
+    exit_status: int
+    since: dict[str, str] = Field(default_factory=dict)
+    """How each of its findings stands now: open, fixed or stale."""
+
+
+class Filed(Decided):
+    """A person's verdict that was found in `verdict.json`, which therefore stays as they wrote it."""
+
+
+class Undone(Event):
+    """Edits were taken back. The two trees hold only the files that this touched."""
+
+    edits: tuple[int, ...]
+    """Their places in `Pair.edits`."""
+    before: str
+    after: str
+
+    moves: ClassVar[bool] = False
+
+
+class Redone(Event):
+    """The last undo was taken back."""
+
+    moves: ClassVar[bool] = False

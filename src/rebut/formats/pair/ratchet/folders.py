@@ -1,0 +1,205 @@
+"""The folders in `.ratchet/debates/`. Reading one never fails, so that a bad one cannot hide the others."""
+
+import json
+import os
+import re
+import shutil
+import stat
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rebut.errors import RebutError
+from rebut.files import keep_aside, write_atomically, writing
+from rebut.formats.pair.ratchet.folder import (
+    ACCEPTING,
+    ADVERSARIAL,
+    DEBATES,
+    DEFAULT_MAX_ROUNDS,
+    KEYWORDS,
+    META,
+    VERDICT,
+    Folder,
+    Verdict,
+    document,
+    stamp,
+)
+from rebut.formats.pair.ratchet.verdicts import stated_verdict
+from rebut.text.decoding import MAX_TEXT_BYTES, decode, json_object
+
+PAIRS = ".ratchet/pairs"
+
+_ROUND_FILE = re.compile(r"round-0*([1-9]\d{0,5})-(generative|adversarial)\.md", re.IGNORECASE)
+_TIME = re.compile(r"-(\d{8}T\d{6}Z?)(?:-\d+)?$")
+_SUFFIX = re.compile(r"(?:-(?:issue-?)?\d[\dTZ]*)+$")
+_DECISIONS = {word: word for word in KEYWORDS} | {keyword.lower(): word for word, keyword in KEYWORDS.items()}
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Paths are strings here, since a `Path` for each file would double the time of a long list."""
+
+    root: Path
+
+    def ids(self) -> list[str]:
+        try:
+            with os.scandir(self._home) as entries:
+                return [e.name for e in entries if e.is_dir(follow_symlinks=False) and e.name[0] != "."]
+        except OSError:
+            return []
+
+    def holds(self, id: str, name: str = "") -> bool:
+        return os.path.lexists(f"{self._home}/{id}/{name}")
+
+    def meta(self, id: str) -> dict[str, Any] | None:
+        """None unless it is sound."""
+        meta = self._json(id, META)
+        return meta if meta and isinstance(meta.get("status"), str) and meta["status"].strip() else None
+
+    def damage(self, id: str) -> str:
+        """What is wrong with a `meta.json` that is not sound."""
+        try:
+            json.loads(decode(self._bytes(id, META) or b"") or "")
+        except json.JSONDecodeError as error:
+            return f"not valid JSON (line {error.lineno})" if self.holds(id, META) else "missing"
+        except (ValueError, RecursionError):
+            return "not readable"
+        return "without a status"
+
+    def filed_verdict(self, id: str) -> Verdict | None:
+        fields = self._json(id, VERDICT) or {}
+        word = str(fields.get("decision") or fields.get("verdict")).strip().lower()
+        return Verdict.of(fields, _DECISIONS.get(word), "human")
+
+    def read(self, id: str, *, whole: bool = True) -> Folder | None:
+        """With `meta.json` rebuilt if need be; None where it cannot be. A list skips the rounds."""
+        meta, filed = self.meta(id), self.filed_verdict(id)
+        if meta is None:
+            rounds = self._rounds(id)
+            return Folder(id, self._rebuilt(id, rounds), rounds, filed) if rounds else None
+        if not meta.get("pair"):
+            meta["pair"] = self.pair_of(id)
+        folder = Folder(id, meta, filed=filed)
+        return replace(folder, rounds=self._rounds(id)) if whole or folder.stated_rounds is None else folder
+
+    def round_files(self, id: str) -> dict[tuple[int, str], str]:
+        """Each file's path in the debate's folder, by its round and seat."""
+        place = f"{self._home}/{id}/rounds"
+        try:
+            names = [] if os.path.islink(place) else sorted(os.listdir(place))  # noqa: PTH114, PTH208
+        except OSError:
+            names = []
+        found = filter(None, map(_ROUND_FILE.fullmatch, names))
+        return {(int(name[1]), name[2].lower()): f"rounds/{name[0]}" for name in found}
+
+    def began(self, id: str) -> datetime:
+        """For a debate whose `meta.json` does not say."""
+        with suppress(OSError):
+            return (
+                _time_in(id)
+                or datetime.fromtimestamp((self.root / DEBATES / id).stat().st_mtime).astimezone()
+            )
+        return datetime.now().astimezone()
+
+    def pair_of(self, id: str) -> str:
+        """A pair's own name can end in a number, so the known ones are tried first."""
+        known = [name for name in self._pairs if f"{id}-".startswith(f"{name}-")]
+        return max(known, key=len, default=_SUFFIX.sub("", id))
+
+    def write_meta(self, id: str, meta: Mapping[str, Any]) -> None:
+        place = self._to_change(id) / META
+        if self.holds(id, META) and self.meta(id) is None:
+            keep_aside(place, "damaged")
+        write_atomically(place, document(meta))
+
+    def settle(self, folder: Folder, verdict: Verdict) -> None:
+        now, place = datetime.now().astimezone(), self._to_change(folder.id) / VERDICT
+        if self.holds(folder.id, VERDICT):
+            keep_aside(place, "damaged")
+        write_atomically(place, verdict.as_file(now))
+        self.write_meta(folder.id, folder.with_verdict(verdict, now))
+
+    def remove(self, id: str) -> None:
+        if self.holds(id):
+            with writing(place := self._to_change(id)):
+                shutil.rmtree(place)
+
+    @cached_property
+    def _home(self) -> str:
+        return str(self.root / DEBATES)
+
+    @cached_property
+    def _pairs(self) -> list[str]:
+        return pair_folders(self.root)
+
+    def _to_change(self, id: str) -> Path:
+        # A checkout can hold links, and rebut must not be led to write through one.
+        if not (place := self.root / DEBATES / id).resolve().is_relative_to(self.root):
+            raise RebutError(f"{place} leads outside the project. Remove the link, and try again.")
+        return place
+
+    def _bytes(self, id: str, name: str) -> bytes | None:
+        """Only of a plain file: a link could bring any file into a brief, and a pipe would never end."""
+        try:
+            handle = os.open(f"{self._home}/{id}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            return None
+        try:
+            facts = os.fstat(handle)
+            is_readable = stat.S_ISREG(facts.st_mode) and facts.st_size <= MAX_TEXT_BYTES
+            return os.read(handle, facts.st_size) if is_readable else None
+        finally:
+            os.close(handle)
+
+    def _json(self, id: str, name: str) -> dict[str, Any] | None:
+        return json_object(data) if (data := self._bytes(id, name)) else None
+
+    def round_text(self, id: str, name: str) -> str | None:
+        return None if (data := self._bytes(id, name)) is None else decode(data)
+
+    def _rounds(self, id: str) -> dict[int, dict[str, str]]:
+        rounds: dict[int, dict[str, str]] = {}
+        for (number, seat), name in sorted(self.round_files(id).items()):
+            if (text := self.round_text(id, name)) is None:
+                text = f"({name} is not a plain text file of at most {MAX_TEXT_BYTES / 1e6:g} MB.)\n"
+            # A tool that was killed can leave an empty file, and that is no turn.
+            if text.strip():
+                rounds.setdefault(number, {})[seat] = text
+        return rounds
+
+    def _rebuilt(self, id: str, rounds: Mapping[int, Mapping[str, str]]) -> dict[str, Any]:
+        last = max(rounds)
+        verdict = stated_verdict(rounds[last].get(ADVERSARIAL, ""))
+        agreed = verdict in ACCEPTING
+        kept = " The old one is kept beside it." if self.holds(id, META) else ""
+        guessed = {
+            "pair": self.pair_of(id),
+            "phase": "unknown",
+            "max_rounds": max(DEFAULT_MAX_ROUNDS, last),
+            "started": (began := _time_in(id)) and stamp(began),
+        }
+        found = {
+            "status": "consensus" if agreed else "initiated",
+            "verdict": verdict if agreed else None,
+            "fast_path": verdict == "TRIVIAL_ACCEPT",
+            "recovered": True,
+            "recovery_note": f"Rebuilt from the round files: {META} was {self.damage(id)}.{kept}",
+        }
+        return Folder(id, guessed | (self._json(id, META) or {}) | found, rounds).normal_meta()
+
+
+def pair_folders(root: Path) -> list[str]:
+    with suppress(OSError):
+        return sorted(folder.name for folder in (root / PAIRS).iterdir() if folder.is_dir())
+    return []
+
+
+def _time_in(id: str) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        if found := _TIME.search(id):
+            return datetime.fromisoformat(found[1]).astimezone()
+    return None

@@ -1,1 +1,0 @@
-"""The pair's rules, briefs and record. Pure: events in, state out."""

@@ -1,0 +1,263 @@
+"""Where a pair stands: its subject, what was said and done, and what that comes to."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import ClassVar
+
+from rebut.core.debate import Debate
+from rebut.core.events import Closed, Decided, Resumed
+from rebut.core.scope import ScopeFile
+from rebut.core.tasks import CODE_EVENTS, GuardRun, ProofsRerun
+from rebut.formats.pair import guard_policy
+from rebut.formats.pair.attempts import Attempt, Edit, Round, attempts
+from rebut.formats.pair.cases import Case
+from rebut.formats.pair.events import (
+    Filed,
+    FilesCompared,
+    GuardsReplaced,
+    Inherited,
+    Moved,
+    PairOpened,
+    Rechecked,
+    Redone,
+    Restarted,
+    RoundGranted,
+    Undone,
+)
+from rebut.formats.pair.ratchet import globs
+from rebut.formats.pair.ratchet.folder import (
+    ADVERSARIAL,
+    DEBATES,
+    GENERATIVE,
+    KEYWORDS,
+    PHASES,
+    TIEBREAKER,
+    Verdict,
+)
+from rebut.formats.pair.ratchet.terms import Terms
+from rebut.formats.pair.turns import Attack, Defence, Tiebreak
+from rebut.formats.pair.weakening import weakenings
+from rebut.text.templates import render
+
+_BY_EXIT_STATUS = {0: "ACCEPT", 1: "REJECT"}
+
+
+class PairState(Debate):
+    format = "pair"
+    phases: ClassVar = {GENERATIVE: Defence, ADVERSARIAL: Attack, TIEBREAKER: Tiebreak}
+    own_events = (
+        PairOpened,
+        Inherited,
+        RoundGranted,
+        Restarted,
+        Moved,
+        GuardsReplaced,
+        FilesCompared,
+        Filed,
+        Undone,
+        Redone,
+        ProofsRerun,
+        Rechecked,
+        *CODE_EVENTS,
+    )
+
+    opened: PairOpened
+
+    # The subject.
+
+    @cached_property
+    def terms(self) -> Terms:
+        replaced = self.latest(GuardsReplaced)
+        return self.opened.terms.guarded_by(replaced.guards) if replaced else self.opened.terms
+
+    @property
+    def tree(self) -> str:
+        return next((attempt.tree for attempt in reversed(self.attempts) if attempt.tree), self.opened.start)
+
+    @property
+    def base(self) -> str:
+        return self.opened.base
+
+    @property
+    def config_tree(self) -> str:
+        return self.opened.start
+
+    @property
+    def lineage(self) -> str | None:
+        return self.opened.fixing.review if self.opened.fixing else None
+
+    @property
+    def has_seats(self) -> bool:
+        """Not where verified fixes left nothing to argue about."""
+        return not self.opened.fixing or bool(self.opened.fixing.given)
+
+    @property
+    def guard_runs(self) -> tuple[GuardRun, ...]:
+        return self.round.guards
+
+    @property
+    def earlier_phases(self) -> tuple[str, ...]:
+        return PHASES[: PHASES.index(self.terms.phase)] if self.terms.phase in PHASES else PHASES[:-1]
+
+    @cached_property
+    def changed(self) -> tuple[ScopeFile, ...]:
+        """The files that differ from the base, as last read."""
+        return self.attempt.scope.files if self.attempt.scope else ()
+
+    def in_scope(self, paths: Iterable[str]) -> list[str]:
+        return globs.matching(self.terms.scope, paths)
+
+    @property
+    def is_untouched(self) -> bool:
+        scope = self.attempt.scope
+        return bool(scope and not scope.files and not scope.omitted)
+
+    @property
+    def conflicts(self) -> list[str]:
+        return self.attempt.scope.conflicts if self.attempt.scope else []
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(file.path for file in self.changed if file.kind == "source" and file.added)
+
+    @property
+    def unguarded(self) -> list[str]:
+        """The changed source files that the guards pass without."""
+        runs = [run for run in self.round.guards if run.guard.blocking]
+        if not runs or any(run.result != "passed" or (run.exercises and not run.depends_on) for run in runs):
+            return []
+        return [p for p in self.sources if not any(p in (*run.depends_on, *run.untried) for run in runs)]
+
+    @cached_property
+    def weakenings(self) -> list[str]:
+        return weakenings(self.changed)
+
+    @cached_property
+    def failing(self) -> list[guard_policy.Judged]:
+        """The guards that did not pass in the present round."""
+        return [self.judged(run) for run in self.round.guards if run.result != "passed"]
+
+    def judged(self, run: GuardRun) -> guard_policy.Judged:
+        return guard_policy.judged(run, self.opened.task)
+
+    # What was said and done, and what it comes to.
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        return attempts(self.events, self.terms, self.opened.fixing.given if self.opened.fixing else {})
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def round(self) -> Round:
+        return self.attempt.round
+
+    @property
+    def cases(self) -> list[Case]:
+        return list(self.attempt.cases.values())
+
+    @property
+    def unfixed(self) -> list[str]:
+        """The findings whose reproductions keep the adversary from accepting."""
+        return [case.id for case in self.cases if case.bars()]
+
+    @property
+    def recheck(self) -> Rechecked | None:
+        return self.latest(Rechecked, since=Resumed)
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        """Those before a restart too, since it leaves the files as they are. `rebut fix` makes round 0's."""
+        applied = [Edit(0, *fixing.edit)] if (fixing := self.opened.fixing) and fixing.edit else []
+        return [*applied, *(edit for attempt in self.attempts for edit in attempt.edits)]
+
+    @cached_property
+    def undone(self) -> list[Undone]:
+        """The undos that have not been taken back."""
+        undone: list[Undone] = []
+        for event in self.events:
+            if isinstance(event, Undone):
+                undone.append(event)
+            elif isinstance(event, Redone):
+                undone.pop()
+        return undone
+
+    @property
+    def standing_edits(self) -> dict[int, Edit]:
+        """Those that are not undone, by their places in `edits`."""
+        gone = {place for undone in self.undone for place in undone.edits}
+        return {place: edit for place, edit in enumerate(self.edits) if place not in gone}
+
+    @property
+    def is_undone(self) -> bool:
+        return bool(self.undone) and not self.standing_edits
+
+    @property
+    def _policy(self) -> str:
+        if self.round.left_to_a_person:
+            return "human"
+        # A small model's ruling is only advice.
+        is_advice = self.terms.escalation == "tiebreaker" and self.attempt.small.get(TIEBREAKER)
+        return "both" if is_advice else self.terms.escalation
+
+    @property
+    def awaits_tiebreaker(self) -> bool:
+        is_done = TIEBREAKER in self.round.said or TIEBREAKER in self.round.forfeited
+        return self._policy in ("tiebreaker", "both") and not is_done
+
+    @cached_property
+    def decision(self) -> Verdict | None:
+        if decided := self.latest(Decided):
+            return Verdict(decided.decision, "human", decided.reason, decided.required)
+        recheck = self.recheck
+        if recheck and (not self.has_seats or (self.is_accepted and recheck.exit_status)):
+            return Verdict(_BY_EXIT_STATUS.get(recheck.exit_status, "NOT_AGREED"), "recheck", recheck.reason)
+        return self._decision_of_seats
+
+    @property
+    def is_accepted(self) -> bool:
+        """By the seats."""
+        return bool(self._decision_of_seats and self._decision_of_seats.exit_status == 0)
+
+    @cached_property
+    def _decision_of_seats(self) -> Verdict | None:
+        round = self.round
+        if round.agreed and round.verdict:
+            return Verdict(round.verdict, "consensus", round.attack.reasoning if round.attack else "")
+        if self._policy == "tiebreaker" and (ruled := round.tiebreak):
+            return Verdict(KEYWORDS[ruled.decision], TIEBREAKER, ruled.reasoning, ruled.required_changes)
+        if round.escalation and self._policy in ("none", "promote"):
+            word = "REJECT" if self._policy == "none" else "NOT_AGREED"
+            return Verdict(word, "policy", f"{self.why_escalated} The escalation policy is {self._policy}.")
+        return None
+
+    @property
+    def why_escalated(self) -> str:
+        round = self.round
+        target = round.attack.regress_to if round.attack else None
+        return render("ratchet/why.txt", reason=round.escalation, rounds=round.number, target=target)
+
+    @property
+    def ending(self) -> Closed:
+        # A recheck that does not pass gives the status, unless a person has decided since.
+        rechecked = self.recheck.exit_status if self.recheck and not self.latest(Decided) else 0
+        if not (decision := self.decision):
+            return Closed(outcome="escalated", reason=self.why_escalated, exit_status=rechecked or 3)
+        outcome = "consensus" if decision.decided_by == "consensus" else "resolved"
+        return Closed(
+            outcome=outcome, reason=decision.reasoning, exit_status=rechecked or decision.exit_status
+        )
+
+    @property
+    def title(self) -> str:
+        return self.opened.task or f"The change from {self.opened.base_name}"
+
+    @property
+    def stage(self) -> str:
+        return f"round {self.round.number} of {self.attempt.max_rounds}" if self.has_seats else "rechecking"
+
+    @property
+    def record(self) -> str:
+        return f"{DEBATES}/{self.id}"

@@ -1,0 +1,288 @@
+"""A case is one seat's finding with all that was said about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rebut.core.events import TurnAccepted
+from rebut.core.evidence import Finding, Run, Severity, is_checked
+from rebut.core.model import within
+from rebut.core.standings import LIVE, Hearing, Standing, fingerprint, gravest, standing
+from rebut.core.tasks import Rerun, Since
+from rebut.formats.verify.events import Disputed, Earlier
+from rebut.formats.verify.turns import Challenge, Evaluation, Response, Ruling
+from rebut.formats.verify.waivers import Waiver
+
+Said = TurnAccepted[Evaluation] | TurnAccepted[Challenge]
+
+
+@dataclass(frozen=True)
+class Round:
+    """Turns that were written at the same time, none seeing another. Round 0 is the evaluation."""
+
+    number: int
+    turns: tuple[Said, ...]
+    asked: dict[str, tuple[str, ...]] | None = None
+    """The findings that were put to each seat. None where every seat saw them all."""
+    dispute: Disputed | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    seat: str
+    round: int
+    response: Response
+
+
+@dataclass(frozen=True)
+class Panel:
+    debaters: tuple[str, ...]
+    small: frozenset[str]
+    quorum: int
+    """How many seats must hold a finding that no run proves."""
+
+
+@dataclass(eq=False)
+class Case:
+    id: str
+    finding: Finding
+    panel: Panel
+    said: Said | None = None
+    """None for a finding of an earlier verify, which has `earlier` and `rerun`."""
+    round: int = -1
+    earlier: Earlier | None = None
+    rerun: Rerun | None = None
+    same: list["Case"] = field(default_factory=list)
+    """The cases that the engine knows to be this fault, itself included. They share what is said."""
+    answers: list[Answer] = field(default_factory=list)
+    """Those that name this very case."""
+    put_to: dict[str, int] = field(default_factory=dict)
+    """The last round in which each seat had it before them."""
+    rulings: list[Ruling] = field(default_factory=list)
+    original: "Case | None" = None
+    """An earlier case that this one repeats, by its own author's word."""
+    dispute: Disputed | None = None
+    waiver: Waiver | None = None
+
+    @property
+    def seat(self) -> str:
+        return self.said.seat if self.said else ""
+
+    @property
+    def since(self) -> Since:
+        if not (self.earlier and self.rerun):
+            return "new"
+        # Code that was fixed may be renamed or deleted. Only the same failure brings the fault back.
+        if self.rerun.since == "fixed" or (self.earlier.was_fixed and self.rerun.since == "stale"):
+            runs = within(tuple(answer.response for answer in self.support), Run)
+            is_shown_anew = any(run.result == "reproduced" for run in runs)
+            return "stale" if is_shown_anew else "fixed"
+        has_run = any(isinstance(item, Run) for item in self.earlier.finding.evidence)
+        return "stale" if self.earlier.code_changed and not has_run else self.rerun.since
+
+    @property
+    def keeps_standing(self) -> bool:
+        """It is open from an earlier verify, so no seat's word counts until a person disputes it."""
+        return bool(self.earlier and not self.earlier.is_pending) and self.since == "open"
+
+    @property
+    def standing(self) -> Standing:
+        if self.waiver and self.since != "fixed":
+            return "dismissed" if self.waiver.false_alarm else "waived"
+        return self.unwaived_standing
+
+    @property
+    def unwaived_standing(self) -> Standing:
+        if self.since == "fixed":
+            return "settled"
+        if self._is_overturned or (self.since == "stale" and self._is_shown_gone):
+            return "dismissed"
+        hearing = self.hearing
+        if self.earlier and self.keeps_standing:
+            if not self.dispute:
+                return self.earlier.standing
+            return (
+                "unresolved"
+                if hearing.contested
+                else "upheld"
+                if self._is_confirmed
+                else self.earlier.standing
+            )
+        found = standing(self.finding, hearing)
+        is_moot = self.original and not hearing.reproduction and self.original.standing == "dismissed"
+        return "dismissed" if found == "unresolved" and is_moot else found
+
+    @property
+    def is_live(self) -> bool:
+        return self.standing in LIVE
+
+    @property
+    def ratings(self) -> dict[str, Severity]:
+        """Each seat's latest word on how grave it is."""
+        rated = (
+            (a.seat, a.response.severity) for a in self.answers if a.response.stance in ("agree", "doubt")
+        )
+        return {self.seat or "earlier": self.finding.severity} | {seat: word for seat, word in rated if word}
+
+    @property
+    def severity(self) -> Severity:
+        """The gravest rating. It takes a second seat to lower what the engine has reproduced."""
+        ratings = self.ratings
+        if self.dispute and self.earlier and len(ratings) > 2:
+            del ratings["earlier"]
+        is_alone = len(ratings) == 1 and self.reproduction
+        return gravest([*ratings.values(), *([self.finding.severity] if is_alone else [])])
+
+    @property
+    def counts(self) -> bool:
+        return self.severity != "minor"
+
+    @property
+    def claim(self) -> str:
+        corrections = [a.response.claim for a in self.answers if a.seat == self.seat and a.response.claim]
+        return corrections[-1] if corrections else self.finding.claim
+
+    @property
+    def fingerprint(self) -> str:
+        return self.earlier.fingerprint if self.earlier else fingerprint(self.finding, self.failing_run)
+
+    @property
+    def hearing(self) -> Hearing:
+        stances = self.stances
+        refutations = [
+            answer.response
+            for answer in self._shared_answers
+            if answer.response.stance == "refute" and stances[answer.seat].stance != "agree"
+        ]
+        is_shown = any(is_checked(item) for refutation in refutations for item in refutation.evidence)
+        labels = {seat: said.preexisting for seat, said in stances.items() if said.preexisting is not None}
+        is_old = sum(labels.values())
+        holders = self._holders
+        refuted_before = self.earlier.refuted if self.earlier and self.earlier.is_pending else None
+        is_shown = is_shown or refuted_before == "with evidence"
+        return Hearing(
+            runs=self.runs,
+            answered=self._was_answered,
+            seconded=len(holders - {""}) > 1,
+            agreed=len(holders) >= self.panel.quorum
+            and len(holders - self.panel.small) > 1
+            and not self.objections,
+            refuted="with evidence" if is_shown or is_old else "in words" if refutations else refuted_before,
+            withdrawn=self.withdrawn,
+            ruling=self._ruling,
+            # One seat can blame the change for an old failure. It takes two to excuse it.
+            preexisting=False if False in labels.values() else True if is_old > 1 else None,
+        )
+
+    @property
+    def stances(self) -> dict[str, Response]:
+        """Each seat's latest word on it."""
+        return {answer.seat: answer.response for answer in self._shared_answers}
+
+    @property
+    def runs(self) -> list[Run]:
+        """Those offered to show the fault."""
+        return [run for _, run in self._runs_by_round()]
+
+    @property
+    def reproduction(self) -> Run | None:
+        return self.hearing.reproduction
+
+    @property
+    def failing_run(self) -> Run | None:
+        """Its reproduction or, for a fault that the base has too, the run that shows that."""
+        return self.reproduction or next((run for run in self.runs if run.result == "preexisting"), None)
+
+    @property
+    def reproduced_in(self) -> int | None:
+        shown = (round for round, run in self._runs_by_round() if run.result in ("reproduced", "preexisting"))
+        return next(shown, None)
+
+    @property
+    def withdrawn(self) -> bool:
+        own = [answer.response for answer in self.answers if answer.seat == self.seat]
+        return bool(own and own[-1].stance == "withdraw" and not own[-1].duplicate_of)
+
+    @property
+    def support(self) -> list[Answer]:
+        return [answer for answer in self.answers if answer.response.stance == "agree"]
+
+    @property
+    def objections(self) -> list[Answer]:
+        """The answers of the seats that are still against it."""
+        against = {seat for seat, said in self.stances.items() if said.stance in ("refute", "doubt")}
+        return [a for a in self._shared_answers if a.seat in against and a.response.stance != "agree"]
+
+    def awaits(self, seat: str) -> bool:
+        """Where every seat answers every finding: whether this one owes an answer."""
+        if not (self.counts and self.is_live) or self.keeps_standing:
+            return False
+        spoke = max((answer.round for answer in self.answers if answer.seat == seat), default=-1)
+        if seat != self.seat:
+            return spoke <= max(self.reproduced_in or 0, 0)
+        return any(answer.seat != seat and answer.round >= spoke for answer in self.objections)
+
+    @property
+    def _shared_answers(self) -> list[Answer]:
+        """Oldest first, and within a round those that name this case last. Only an author withdraws."""
+        others = (a for case in self.same if case is not self for a in case.answers)
+        shared = [answer for answer in others if answer.response.stance != "withdraw"]
+        return sorted([*shared, *self.answers], key=lambda answer: answer.round)
+
+    @property
+    def _holders(self) -> set[str]:
+        raised = {case.seat for case in self.same if not case.withdrawn}
+        stances = self.stances
+        agreeing = {seat for seat, said in stances.items() if said.stance == "agree"}
+        return (raised | agreeing) - {
+            seat for seat, said in stances.items() if said.stance in ("refute", "doubt")
+        }
+
+    def _runs_by_round(self) -> Iterator[tuple[int, Run]]:
+        # A stale finding's own runs show nothing any more.
+        own = () if self.since == "stale" else self.finding.evidence
+        yield from ((self.round, item) for item in own if isinstance(item, Run))
+        for answer in self.support:
+            for item in answer.response.evidence:
+                # Or any seat could excuse a finding with a run of its own that the base fails too.
+                if isinstance(item, Run) and (answer.seat == self.seat or item.result != "preexisting"):
+                    yield answer.round, item
+
+    @property
+    def _was_answered(self) -> bool:
+        shown = self.reproduced_in
+        turns = (round for case in self.same for seat, round in case.put_to.items() if seat != self.seat)
+        return shown is not None and max(turns, default=-1) > max(shown, 0)
+
+    @property
+    def _ruling(self) -> Literal["stands", "falls"] | None:
+        if [ruling.ruling for ruling in self.rulings] == ["stands", "stands"]:
+            return "stands"
+        grounded = [ruling.ruling for ruling in self.rulings if any(map(is_checked, ruling.evidence))]
+        return "falls" if grounded == ["falls", "falls"] else None
+
+    @property
+    def _is_shown_gone(self) -> bool:
+        words = [said for seat, said in self.stances.items() if seat not in self.panel.small]
+        return bool(words) and all(w.stance == "refute" and any(map(is_checked, w.evidence)) for w in words)
+
+    @property
+    def _answers_to_dispute(self) -> list[str]:
+        """Empty unless every seat that was asked has answered, and two of them are no small model."""
+        if not (dispute := self.dispute):
+            return []
+        said = {
+            a.seat: a.response.stance for case in self.same for a in case.answers if a.round == dispute.round
+        }
+        is_whole = said.keys() >= set(dispute.seats) and len(said.keys() - self.panel.small) > 1
+        return list(said.values()) if is_whole else []
+
+    @property
+    def _is_overturned(self) -> bool:
+        return bool(said := self._answers_to_dispute) and set(said) <= {"refute", "withdraw"}
+
+    @property
+    def _is_confirmed(self) -> bool:
+        return bool(self.earlier and self.earlier.standing == "unresolved") and set(
+            self._answers_to_dispute
+        ) == {"agree"}

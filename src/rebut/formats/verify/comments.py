@@ -1,0 +1,100 @@
+"""A verify's result as comments on a pull request. Everything here is made from the result's JSON."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from textwrap import indent
+from typing import Any
+
+from rebut.text.diffs import hunks
+from rebut.text.quoting import clipped, fenced, markdown, printable
+from rebut.text.templates import render
+
+Finding = Mapping[str, Any]
+
+MAX_COMMENT_CHARS = 62_000
+"""GitHub refuses more than 65,536. The rest is for a marker, and for the note that closes a thread."""
+
+_MAX_SUGGESTED_CHARS = 12_000
+# What a forge would turn into a mention, a reference to an issue, a link or a formula.
+_ACTIVE = re.compile(r"[@$](?=\S)|[#!](?=\d)|\bGH(?=-\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
+_WORD_JOINER = "\u2060"
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """Whole lines of the accused file, and what a verified fix puts in their place."""
+
+    lines: range
+    new: tuple[str, ...]
+
+
+def stands(finding: Finding) -> bool:
+    """Whether it gets a comment on its line."""
+    is_open = finding["standing"] == "unresolved" and finding["severity"] != "minor"
+    return is_open or finding["standing"] in ("proven", "upheld")
+
+
+def suggestion(finding: Finding) -> Suggestion | None:
+    """None unless the whole fix is one stretch of the accused file: half of a fix was never tested."""
+    fix = finding["fix"]
+    if not fix or fix["result"] != "verified" or {edit["path"] for edit in fix["edits"]} != {finding["path"]}:
+        return None
+    diff, found = fix["diff"], hunks(fix["diff"])
+    if len(found) != 1 or printable(diff) != diff or len(diff) > _MAX_SUGGESTED_CHARS:
+        return None
+    lines = [line for line in found[0].lines() if line.kind != "note"]
+    changed = [index for index, line in enumerate(lines) if line.kind != "same"]
+    start, stop = changed[0], changed[-1] + 1
+    # Lines that are only added need a neighbour to replace.
+    if all(line.kind == "added" for line in lines[start:stop]):
+        start, stop = (start - 1, stop) if start else (start, stop + 1)
+    old = [line.old for line in lines[start:stop] if line.old]
+    new = tuple(line.text for line in lines[start:stop] if line.kind != "removed")
+    # A forge would take one blank line for none.
+    return Suggestion(range(old[0], old[-1] + 1), new) if old and new != ("",) else None
+
+
+def fault(finding: Finding, *, suggested: bool = False) -> str:
+    """Its claim, its folded reproduction, and its fix as a diff unless that is `suggested` apart."""
+    whole = _render("fault.md", finding=finding, suggested=suggested, brief=False)
+    is_short = len(whole) < MAX_COMMENT_CHARS - 3 * _MAX_SUGGESTED_CHARS
+    return whole if is_short else _render("fault.md", finding=finding, suggested=suggested, brief=True)
+
+
+def suggestion_block(lines: Sequence[str]) -> str:
+    # Blank lines at either end are part of it, and `fenced` would drop them.
+    fence = fenced("\n".join(lines)).partition("\n")[0]
+    return "\n".join([f"{fence}suggestion", *lines, fence])
+
+
+def summary(result: Mapping[str, Any], commit: str, unplaced: Sequence[Finding]) -> str:
+    """`unplaced` findings have no comment on their line, so they are told in full while there is room."""
+    findings = [finding for finding in result["findings"] if finding["standing"] != "dismissed"]
+    listed, told = len(findings), [(finding, fault(finding)) for finding in unplaced]
+    while True:
+        text = _render(
+            "summary.md", result=result, commit=commit, findings=findings, listed=listed, told=told
+        )
+        if len(text) <= MAX_COMMENT_CHARS or not (told or listed):
+            return text
+        told, listed = told[:-1], listed if told else listed // 2
+
+
+def closing(finding: Finding, commit: str) -> str | None:
+    """Why its thread is done with; None while it is not."""
+    return _render("closed.md", finding=finding, commit=commit) or None
+
+
+def _render(template: str, **values: Any) -> str:
+    return render(f"verify/post-{template}", words=_words, code=_code, **values)
+
+
+def _words(text: str, limit: int = 2_000) -> str:
+    """A line that reads as `text`, and mentions, references and links nothing."""
+    return markdown(_ACTIVE.sub(rf"\g<0>{_WORD_JOINER}", clipped(text, limit, gap=" ")))
+
+
+def _code(text: str, label: str = "text", limit: int = 3_000) -> str:
+    # The indent is not shown. It keeps a line such as "/close" from bots that read the raw comment.
+    return indent(fenced(printable(clipped(text, limit)), label), " ")

@@ -1,0 +1,187 @@
+"""What a seat is shown of a file: its diff with the enclosing functions or, with no diff, all of it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rebut.core.scope import ScopeFile
+from rebut.text.diffs import Line, hunks
+from rebut.text.quoting import estimate_tokens
+
+LONGEST_FUNCTION = 150
+"""Lines. Of a longer one, only those near the change are shown."""
+_MARGIN_LINES = 12
+# Lines around the change may add this much to the diffs, and a little more.
+_CONTEXT_SHARE, _CONTEXT_CHARS = 0.8, 1_500
+
+_DEFINITION = re.compile(
+    r"\s*(?:[\w.$]+\s+)*(?:def|function\*?|func|fn|sub|class|impl|struct|interface)\b"
+    r"|\s*(?!(?:\} *)?(?:if|for|while|switch|catch|else|do|try|match)\b)[\w$].*\).*(?:\{|=>)\s*$"
+)
+_CLOSER = re.compile(r"\s*(?:[)\]}]|end\b)")
+_MARKS = {"added": "+", "removed": "-", "same": " ", "note": ""}
+
+Span = tuple[int, int]
+"""The first and last line, counted from 1."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Lines that follow each other in a file, with those that the change removed among them."""
+
+    path: str
+    first: int
+    rows: tuple[Line, ...]
+    is_diff: bool = False
+    inside: str = ""
+    """The line that opens the function, where the piece starts below it."""
+
+    @cached_property
+    def lines(self) -> tuple[str, ...]:
+        """As the file has them now."""
+        return tuple(row.text for row in self.rows if row.kind in ("added", "same"))
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def diff(self) -> str:
+        rows = (_MARKS[row.kind] + row.text for row in self.rows)
+        return "\n".join([f"@@ line {self.first} @@ {self.inside}".rstrip(), *rows])
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.lines) - 1
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(estimate_tokens(row.text) for row in self.rows)
+
+    def cut(self, start: int, end: int) -> "Piece":
+        skipped = sum(row.kind in ("added", "same") for row in self.rows[:start])
+        return replace(self, first=self.first + skipped, rows=self.rows[start:end])
+
+
+def pieces_of(files: Sequence[ScopeFile]) -> dict[str, list[Piece]]:
+    lines = {file.path: _lines(file.text) for file in files}
+    spans = {file.path: [(h.first, h.first + h.count - 1) for h in hunks(file.diff)] for file in files}
+    # The cheapest functions are completed first, so that one long function does not crowd out ten short ones.
+    wanted = [
+        (sum(len(line) + 2 for line in lines[file.path][span[0] - 1 : span[1]]), file.path, span)
+        for file in files
+        if file.kind == "source" and not (file.is_new or file.deleted)
+        for span in sorted(_functions(file, lines[file.path]))
+    ]
+    spare = _CONTEXT_CHARS + _CONTEXT_SHARE * sum(len(file.diff) for file in files)
+    for _, path, (first, last) in sorted(wanted):
+        shown = {number for start, end in spans[path] for number in range(start, end + 1)}
+        cost = sum(
+            len(lines[path][number - 1]) + 2 for number in range(first, last + 1) if number not in shown
+        )
+        if cost <= spare:
+            spare -= cost
+            spans[path].append((first, last))
+    return {file.path: _pieces(file, lines[file.path], spans[file.path]) for file in files}
+
+
+def around(file: ScopeFile, line: int, margin: int) -> Piece:
+    first = max(1, line - margin)
+    return _plain(file.path, first, _lines(file.text)[first - 1 : line + margin])
+
+
+def enclosing(lines: Sequence[str], number: int) -> Span:
+    """The function around a line, told by indentation. With none, or a long one, the lines near it."""
+    if opener := _opener(lines, number):
+        depth, last = _indent(lines[opener - 1]), opener
+        for place, line in enumerate(lines[opener : opener + LONGEST_FUNCTION], opener + 1):
+            if line.strip() and _indent(line) <= depth and not _CLOSER.match(line):
+                return opener, max(last, number)
+            last = place if line.strip() else last
+        if opener + LONGEST_FUNCTION >= len(lines):
+            return opener, max(last, number)
+    return max(1, number - _MARGIN_LINES), min(len(lines), number + _MARGIN_LINES)
+
+
+def _opener(lines: Sequence[str], number: int) -> int | None:
+    depth = 1_000
+    for place in range(min(number, len(lines)), 0, -1):
+        line = lines[place - 1]
+        if line.strip() and _indent(line) < depth and not _CLOSER.match(line):
+            if _DEFINITION.match(line[:300]):
+                return place
+            if not (depth := _indent(line)):
+                break
+    return None
+
+
+def _functions(file: ScopeFile, lines: Sequence[str]) -> set[Span]:
+    spans: set[Span] = set()
+    for hunk in hunks(file.diff):
+        number = hunk.first
+        for row in hunk.lines():
+            # A removed line lay between two that are still there, and belongs with the one above.
+            place = min(number if row.kind == "added" else number - 1, len(lines))
+            if row.kind in ("added", "removed") and place > 0 and not any(a <= place <= b for a, b in spans):
+                spans.add(enclosing(lines, place))
+            number += row.kind in ("added", "same")
+    return spans
+
+
+def _pieces(file: ScopeFile, lines: Sequence[str], spans: Sequence[Span]) -> list[Piece]:
+    if file.is_new or not file.diff:
+        return [_plain(file.path, first, lines[first - 1 : last]) for first, last in file.stretches]
+    rows = [row for hunk in hunks(file.diff) for row in hunk.lines()]
+    if file.renamed_from and not rows and not file.is_only_renamed:
+        return [_plain(file.path, 1, lines)]
+    if file.deleted or not rows or not file.text:
+        return [Piece(file.path, 1, tuple(rows), is_diff=True)]
+    added = file.added
+    removed: dict[int, list[Line]] = {}
+    for hunk in hunks(file.diff):
+        number = hunk.first + (hunk.count == 0)
+        for row in hunk.lines():
+            if row.kind == "removed":
+                removed.setdefault(number, []).append(row)
+            number += row.kind in ("added", "same")
+    pieces = []
+    for first, last in _joined(spans):
+        rows = []
+        for number, text in enumerate(lines[first - 1 : last], first):
+            rows += [*removed.pop(number, ()), Line("added" if number in added else "same", text)]
+        opener = _opener(lines, first)
+        inside = lines[opener - 1].strip()[:100] if opener and opener < first else ""
+        pieces.append(Piece(file.path, first, (*rows, *removed.pop(last + 1, ())), True, inside))
+    # git and rebut can count a file's lines differently. Then git's own hunks are the truth.
+    is_true = not removed and all(
+        lines[row.new - 1 : row.new] == (row.text,)
+        for hunk in hunks(file.diff)
+        for row in hunk.lines()
+        if row.kind == "added" and row.new
+    )
+    return (
+        pieces if is_true else [Piece(file.path, h.first, tuple(h.lines()), True) for h in hunks(file.diff)]
+    )
+
+
+def _joined(spans: Sequence[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for first, last in sorted(spans):
+        if joined and first <= joined[-1][1] + 3:
+            first, end = joined.pop()
+            last = max(last, end)
+        joined.append((max(first, 1), last))
+    return joined
+
+
+def _plain(path: str, first: int, lines: Sequence[str]) -> Piece:
+    return Piece(path, first, tuple(Line("same", line) for line in lines))
+
+
+def _lines(text: str) -> tuple[str, ...]:
+    return tuple(text.removesuffix("\n").split("\n"))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

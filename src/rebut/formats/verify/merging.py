@@ -1,0 +1,199 @@
+"""From rounds to cases, and from cases to faults. Two findings are never one fault by their line alone."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations, permutations
+
+from rebut.core.evidence import Finding, Quote, Run, Severity
+from rebut.core.standings import GRAVEST_FIRST, STRONGEST_FIRST, Standing, gravest, telling_failure
+from rebut.core.tasks import Rerun, Since
+from rebut.formats.verify.cases import Answer, Case, Panel, Round
+from rebut.formats.verify.events import Earlier
+from rebut.formats.verify.turns import Challenge
+from rebut.formats.verify.wording import are_alike
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The cases that are reported as one, the strongest first. No case is weakened by being merged."""
+
+    cases: tuple[Case, ...]
+
+    @property
+    def lead(self) -> Case:
+        return self.cases[0]
+
+    @property
+    def id(self) -> str:
+        return self.lead.id
+
+    @property
+    def standing(self) -> Standing:
+        return self.lead.standing
+
+    @property
+    def ratings(self) -> dict[str, Severity]:
+        alike = [case for case in self.cases if case.is_live == self.lead.is_live]
+        return {seat: word for case in alike for seat, word in case.ratings.items()}
+
+    @property
+    def severity(self) -> Severity:
+        return gravest(case.severity for case in self.cases if case.is_live == self.lead.is_live)
+
+    @property
+    def counts(self) -> bool:
+        return self.severity != "minor"
+
+    @property
+    def blocks(self) -> bool:
+        return self.counts and self.standing in ("proven", "upheld")
+
+    @property
+    def oldest(self) -> Case:
+        """The case by which earlier verifies and pull requests know this fault."""
+        return next((case for case in self.cases if case.earlier), self.lead)
+
+    @property
+    def since(self) -> Since:
+        return self.oldest.since
+
+    @property
+    def found_by(self) -> list[str]:
+        seats = (case.earlier.found_by if case.earlier else (case.seat,) for case in self.cases)
+        return list(dict.fromkeys(seat for group in seats for seat in group))
+
+
+def gather(
+    rounds: Sequence[Round],
+    panel: Panel,
+    earlier: Iterable[tuple[Earlier, Rerun]],
+    fixed: Sequence[tuple[str, str]],
+) -> dict[str, Case]:
+    """The cases, numbered in the order of the seats and not of their speed. `fixed` is from `FixesTried`."""
+    cases = {old.id: Case(old.id, rerun.finding, panel, earlier=old, rerun=rerun) for old, rerun in earlier}
+    number = max(map(_number, cases), default=0)
+    for round in rounds:
+        before = list(cases) if round.number else []
+        for said in round.turns:
+            for id in before if round.asked is None else round.asked.get(said.seat, ()):
+                cases[id].put_to[said.seat] = round.number
+            for response in said.turn.responses if isinstance(said.turn, Challenge) else ():
+                cases[response.finding].answers.append(Answer(said.seat, round.number, response))
+                cases[response.finding].put_to[said.seat] = round.number
+            for finding in said.turn.findings:
+                number += 1
+                cases[f"F{number}"] = Case(f"F{number}", finding, panel, said, round.number)
+    for group in _joined_by_fixes(_groups(list(cases.values()), _is_known_same), fixed):
+        for case in group:
+            case.same = group
+    for round in rounds:
+        for case in cases[round.dispute.finding].same if round.dispute else ():
+            case.dispute = round.dispute
+    for case in cases.values():
+        own = [answer.response.duplicate_of for answer in case.answers if answer.seat == case.seat]
+        if own and own[-1] and _number(own[-1]) < _number(case.id):
+            case.original = cases[own[-1]]
+    return cases
+
+
+def faults_of(cases: Iterable[Case]) -> list[Fault]:
+    """The cases that the engine or a seat knows to be one fault, together. The gravest come first."""
+
+    def is_same(one: Case, other: Case) -> bool:
+        said = (
+            (a.response.duplicate_of, b) for case, b in ((one, other), (other, one)) for a in case.answers
+        )
+        return one.same is other.same or any(id == case.id and case.since != "fixed" for id, case in said)
+
+    faults = [Fault(tuple(sorted(group, key=strength))) for group in _groups(list(cases), is_same)]
+    return sorted(
+        faults, key=lambda f: (not f.lead.is_live, GRAVEST_FIRST.index(f.severity), strength(f.lead))
+    )
+
+
+def strength(case: Case) -> tuple[int, ...]:
+    run = case.reproduction
+    proof = (not run, not (run and run.is_fixed), not (run and run.control))
+    return STRONGEST_FIRST.index(case.standing), not case.earlier, *proof, _number(case.id)
+
+
+def fix_trials(cases: Iterable[Case]) -> tuple[tuple[str, Finding, str, Run], ...]:
+    """The fixes to try on other seats' runs: the nearest lines first, and both ways of a pair together."""
+    trials = []
+    for one, other in permutations(cases, 2):
+        fixing, run = _first_run(one), _first_run(other)
+        paths = {other.finding.accused.path, *(edit.path for edit in other.finding.fix)}
+        is_apart = one.seat != other.seat and one.same is not other.same
+        if is_apart and fixing and fixing.is_fixed and run and any(e.path in paths for e in one.finding.fix):
+            trials.append((_nearness(one, other), (one.id, one.finding, other.id, run)))
+    return tuple(trial for _, trial in sorted(trials, key=lambda trial: trial[0]))
+
+
+def _is_known_same(one: Case, other: Case) -> bool:
+    if {one.since, other.since} & {"fixed", "stale"}:
+        return False
+    ours, theirs = _first_run(one), _first_run(other)
+    is_near = _overlap(one.finding.accused, other.finding.accused)
+    if is_near and one.finding.claim.casefold() == other.finding.claim.casefold():
+        return True
+    if not (ours and theirs):
+        # With no runs to compare, the evidence is the quotes, and the words must agree as well.
+        both_minor = not (one.finding.counts or other.finding.counts)
+        agree = both_minor or are_alike(one.finding.claim, other.finding.claim, one.finding.accused.text, 0.6)
+        has_same_quotes = is_near and _overlap(one.finding.violates, other.finding.violates)
+        return one.seat != other.seat and has_same_quotes and agree
+    if (ours.command, ours.files, ours.shows) == (theirs.command, theirs.files, theirs.shows):
+        return True
+    return is_near and bool(telling_failure(ours)) and ours.failure == theirs.failure
+
+
+def _joined_by_fixes(groups: list[list[Case]], fixed: Sequence[tuple[str, str]]) -> list[list[Case]]:
+    """One broad fix can cover two faults. So each fix must do for both, and no seat may have raised both."""
+    group_of = {case: group for group in groups for case in group}
+    cases = {case.id: case for case in group_of}
+    pairs = [(cases[a], cases[b]) for a, b in fixed if a in cases and b in cases]
+    for one, other in sorted(pairs, key=lambda pair: _nearness(*pair)):
+        has_own_fix = (run := _first_run(other)) and run.is_fixed
+        seats = {case.seat for case in group_of[one]} & {case.seat for case in group_of[other]}
+        is_open = not {one.since, other.since} & {"fixed", "stale"}
+        if is_open and not seats - {""} and (not has_own_fix or (other.id, one.id) in fixed):
+            _join(group_of, one, other)
+    return _distinct(group_of)
+
+
+def _nearness(one: Case, other: Case) -> tuple[int, list[str]]:
+    return abs(one.finding.accused.line - other.finding.accused.line), sorted((one.id, other.id))
+
+
+def _first_run(case: Case) -> Run | None:
+    """From the finding alone, so that no later answer changes what is merged."""
+    runs = (item for item in case.finding.evidence if isinstance(item, Run))
+    return next((run for run in runs if run.result in ("reproduced", "preexisting")), None)
+
+
+def _overlap(one: Quote | str | None, other: Quote | str | None) -> bool:
+    if not (isinstance(one, Quote) and isinstance(other, Quote)):
+        return one == other
+    first, second = sorted((one, other), key=lambda quote: quote.line)
+    return one.path == other.path and second.line <= first.line + first.text.count("\n")
+
+
+def _groups(cases: Sequence[Case], is_same: Callable[[Case, Case], bool]) -> list[list[Case]]:
+    group_of = {case: [case] for case in cases}
+    for one, other in combinations(cases, 2):
+        if group_of[one] is not group_of[other] and is_same(one, other):
+            _join(group_of, one, other)
+    return _distinct(group_of)
+
+
+def _join(group_of: dict[Case, list[Case]], one: Case, other: Case) -> None:
+    merged = sorted({*group_of[one], *group_of[other]}, key=lambda case: _number(case.id))
+    group_of |= dict.fromkeys(merged, merged)
+
+
+def _distinct(group_of: dict[Case, list[Case]]) -> list[list[Case]]:
+    return [group for case, group in group_of.items() if group[0] is case]
+
+
+def _number(id: str) -> int:
+    return int(id[1:])

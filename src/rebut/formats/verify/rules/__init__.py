@@ -1,1 +1,0 @@
-"""The verify's rules, briefs and record. Pure: events in, state out."""

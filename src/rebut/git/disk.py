@@ -1,0 +1,163 @@
+"""Working files: which belong to a tree, and how to read and replace them without following a link."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, TypeVar
+
+from rebut.errors import InputError
+from rebut.git.objects import FILE, LINK, PROGRAM, Node, Pack
+
+DEPENDENCY_FOLDERS = frozenset(
+    {".venv", "node_modules", "bower_components", "__pypackages__", ".tox", ".nox"}
+)
+CACHE_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+VENV_MARK = "pyvenv.cfg"
+MAX_FILE_BYTES = 500_000_000
+LARGE_BYTES = 8_000_000
+"""A file over this size is frozen a piece at a time."""
+
+T = TypeVar("T")
+
+File = tuple[str, bytes]
+"""A git mode, and a file's content or a link's target."""
+
+UNTRACKED = (
+    *("ls-files", "-z", "--others", "--exclude-standard"),
+    *(f"--exclude={name}" for name in sorted({".rebut", *DEPENDENCY_FOLDERS, *CACHE_FOLDERS})),
+)
+"""The git command that lists untracked files worth freezing."""
+
+# Debate records change while a debate runs. `.` and `..` can only come from a forged commit.
+_NEVER = re.compile(r"(^|/)(\.rebut|\.git|\.ratchet/debates|\.rp1/work|\.\.?|)(/|\Z)", re.IGNORECASE)
+
+
+def belongs(path: str) -> bool:
+    """Whether a tree may hold this path."""
+    return not _NEVER.search(path)
+
+
+def without_venvs(paths: list[str]) -> list[str]:
+    """A virtual environment may have any name."""
+    venvs = tuple(path.removesuffix(VENV_MARK) for path in paths if path.endswith(f"/{VENV_MARK}"))
+    return [path for path in paths if not path.startswith(venvs)]
+
+
+class Folder:
+    """Reads the files below a root, and never through a link."""
+
+    def __init__(self, root: Path) -> None:
+        # Strings, since a Path for each file would double the time of a freeze.
+        self._root = str(root)
+        self._real = {"": True}
+
+    def read(self, path: str) -> File | None:
+        """None where there is no file or link."""
+        return self._take(path, lambda data: data, lambda file: file.read())
+
+    def freeze(
+        self, path: str, pack: Pack, committed: Container[str] = (), copy_up_to: int = -1
+    ) -> Node | None:
+        """As `read`, into a pack. Committed content is borrowed, unless it is small enough to copy."""
+        found = self._take(
+            path,
+            lambda data: pack.add(data, borrow=committed if len(data) > copy_up_to else ()),
+            lambda file: pack.add_large(file, borrow=committed),
+        )
+        return found and Node(*found)
+
+    def _take(
+        self, path: str, small: Callable[[bytes], T], large: Callable[[IO[bytes]], T]
+    ) -> tuple[str, T] | None:
+        full = f"{self._root}/{path}"
+        try:
+            if not self._is_real(path.rpartition("/")[0]):
+                return None
+            facts = os.lstat(full)
+            if stat.S_ISLNK(facts.st_mode):
+                return LINK, small(os.fsencode(os.readlink(full)))  # noqa: PTH115
+            if not stat.S_ISREG(facts.st_mode):
+                return None
+            if facts.st_size > MAX_FILE_BYTES:
+                raise InputError(f"{path} is over {MAX_FILE_BYTES / 1e6:g} MB. List it in .gitignore.")
+            with open(full, "rb", buffering=0) as file:  # noqa: PTH123
+                taken = large(file) if facts.st_size > LARGE_BYTES else small(file.read())
+                return (PROGRAM if facts.st_mode & stat.S_IXUSR else FILE), taken
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise InputError(
+                f"{path} cannot be read: {error.strerror}. Fix its mode, or ignore it."
+            ) from None
+
+    def _is_real(self, folder: str) -> bool:
+        if folder not in self._real:
+            is_link = Path(self._root, folder).is_symlink
+            self._real[folder] = self._is_real(folder.rpartition("/")[0]) and not is_link()
+        return self._real[folder]
+
+
+def reader(root: Path) -> Callable[[str], File | None]:
+    return Folder(root).read
+
+
+def is_large(file: str) -> bool:
+    return os.path.isfile(file) and os.path.getsize(file) > LARGE_BYTES  # noqa: PTH113, PTH202
+
+
+def put(root: Path, path: str, mode: str, data: bytes) -> None:
+    """Make `path` this file or link. A file or link in the way is replaced, never written through."""
+    target = root / path
+    for parent in reversed(Path(path).parents[:-1]):
+        folder = root / parent
+        if folder.is_symlink() or not folder.is_dir():
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+    old = target.lstat().st_mode if os.path.lexists(target) else 0
+    if stat.S_ISDIR(old):
+        target.rmdir()
+    draft = target.with_name(f".rebut-{os.urandom(6).hex()}")
+    try:
+        create(str(draft), mode, data)
+        if stat.S_ISREG(old) and mode != LINK:
+            kept = old & 0o666
+            draft.chmod(kept | (kept & 0o444) >> 2 if mode == PROGRAM else kept)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    _drop_bytecode(target)
+
+
+def create(path: str, mode: str, data: bytes | Iterable[bytes]) -> None:
+    pieces = [data] if isinstance(data, bytes) else data
+    if mode == LINK:
+        os.symlink(b"".join(pieces), path)  # noqa: PTH211
+        return
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with os.fdopen(os.open(path, flags, 0o777 if mode == PROGRAM else 0o666), "wb") as file:
+        file.writelines(pieces)
+
+
+def remove(root: Path, paths: Iterable[str]) -> None:
+    """Delete files, and the folders that this leaves empty."""
+    for path in paths:
+        target = root / path
+        if os.path.realpath(target.parent) != str(target.parent):
+            continue
+        target.unlink(missing_ok=True)
+        _drop_bytecode(target)
+        with suppress(OSError):
+            for parent in Path(path).parents[:-1]:
+                (root / parent).rmdir()
+
+
+def _drop_bytecode(source: Path) -> None:
+    # Python trusts a .pyc when its source has the same size and was written in the same second.
+    folder = source.with_name("__pycache__")
+    if source.suffix == ".py" and folder.is_dir() and not folder.is_symlink():
+        for compiled in folder.glob("*.pyc"):
+            if compiled.name.startswith(f"{source.stem}."):
+                compiled.unlink(missing_ok=True)

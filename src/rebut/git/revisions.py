@@ -1,0 +1,199 @@
+"""From the user's words for a change to the two trees that it lies between. The checkout is never touched."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rebut.errors import InputError, some_of
+from rebut.git import disk
+from rebut.git.filters import overlooked
+from rebut.git.frozen import Trees
+from rebut.git.git import GitError, git, records
+from rebut.git.index import read_index
+from rebut.git.objects import SUBMODULE, object_id
+from rebut.git.repository import Repository
+from rebut.text.decoding import decode
+from rebut.text.quoting import one_line, printable
+
+MAX_MESSAGES = 100
+MAX_MESSAGE_CHARS = 5_000
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Revision:
+    tree: str
+    base_tree: str | None = None
+    base_name: str = ""
+    base_commit: str | None = None
+    head_commit: str | None = None
+    """None for working files and staged ones."""
+    checked_out: str | None = None
+    """The commit of HEAD."""
+    branch: str | None = None
+    messages: tuple[str, ...] = ()
+    """Of the latest commits since the base, oldest first and without merges."""
+    notes: tuple[str, ...] = ()
+    """What the user may not expect."""
+
+
+@dataclass(frozen=True)
+class _Fork:
+    name: str
+    commit: str
+    note: str = ""
+
+
+def resolve(
+    trees: Trees,
+    *,
+    base: str | None = None,
+    head: str | None = None,
+    staged: bool = False,
+    committed: bool = False,
+    compare: bool = True,
+) -> Revision:
+    """With no `base`, `compare` takes the point where the branch left the main one, or HEAD for `staged`."""
+    base, head = _ends(base, head, staged, committed)
+    compare = compare or base is not None
+    if not (trees.repository or compare or staged or head):
+        return Revision(trees.freeze())
+    repository = trees.repository or Repository.at(trees.root)
+    checked_out = repository.commit("HEAD")
+    head_commit = None if head is None else repository.head(head)
+    branch = _branch(repository, head)
+    if not (head_commit or checked_out) and base is None:
+        tree = trees.staged() if staged else trees.freeze()
+        return Revision(tree, trees.empty(), "an empty project", branch=branch) if compare else Revision(tree)
+    tip = head_commit or checked_out or repository.head()
+    fork = _fork(repository, "HEAD" if staged and base is None else base, head, tip) if compare else None
+    is_working = not (staged or head_commit)
+    tree = trees.of_commit(head_commit) if head_commit else trees.staged() if staged else trees.freeze()
+    if not fork:
+        return Revision(tree, head_commit=head_commit, checked_out=checked_out, branch=branch)
+    base_tree = trees.of_commit(fork.commit, as_checked_out=is_working)
+    notes = (
+        fork.note,
+        _left_outside(repository, fork.commit, tip, staged=staged, working=is_working),
+        _left_overlooked(trees, repository, fork.commit, base_tree) if is_working else "",
+    )
+    return Revision(
+        tree=tree,
+        base_tree=base_tree,
+        base_name=printable(fork.name),
+        base_commit=fork.commit,
+        head_commit=head_commit,
+        checked_out=checked_out,
+        branch=branch,
+        messages=_messages(repository, fork.commit, tip),
+        notes=tuple(map(one_line, filter(None, notes))),
+    )
+
+
+def is_range(word: str, trees: Trees) -> bool:
+    """Whether a word is `A..B`, and not a path or a question. One end may be mistyped."""
+    if ".." not in word or len(word.split()) != 1 or os.path.lexists(word) or not trees.repository:
+        return False
+    return any(trees.repository.commit(end) for end in _split(word) if end)
+
+
+def _ends(base: str | None, head: str | None, staged: bool, committed: bool) -> tuple[str | None, str | None]:
+    if span := next((ref for ref in (head, base) if ref and ".." in ref), None):
+        if base is not None and head is not None:
+            raise InputError(f"{span} names both ends of the change. Leave out the other --base or --head.")
+        base, head = (end or "HEAD" for end in _split(span))
+    if staged and (head is not None or committed):
+        other = "--committed" if committed else "a --head or a range"
+        raise InputError(f"--staged and {other} exclude each other. Give one of them.")
+    return base, "HEAD" if committed and head is None else head
+
+
+def _split(span: str) -> list[str]:
+    # Two dots are read as three: what A has gained since is no part of B's change.
+    return span.split("..." if "..." in span else "..", 1)
+
+
+def _fork(repository: Repository, base: str | None, head: str | None, tip: str) -> _Fork:
+    if base is None:
+        return _fork_from_main(repository, head, tip)
+    commit = repository.fork_point([base], tip)
+    if copies := repository.remote_copies(base):
+        later = repository.fork_point([base, *copies], tip)
+        if later != commit:
+            ahead = next((copy for copy in copies if repository.ask("merge-base", copy, tip) == later), None)
+            return _Fork(
+                ahead or base,
+                later,
+                f"{base} is behind {ahead or copies[0]}, so the change is taken from there, without the "
+                f"commits that were already merged. To judge those too, give --base heads/{base}.",
+            )
+    return _Fork(base, commit)
+
+
+def _fork_from_main(repository: Repository, head: str | None, tip: str) -> _Fork:
+    mains, branch = repository.main_branches(), repository.branch(head)
+    # On the main branch itself, the change is what has not been pushed.
+    others = [name for name in mains if name != branch]
+    fork = _fork(repository, others[0], head, tip) if others else _Fork(head or "HEAD", tip)
+    if fork.commit == tip and head not in (None, "HEAD") and (parent := repository.commit(f"{tip}^")):
+        return _Fork(f"{head}^", parent, f"Only the last commit of {head} is judged. For more, give --base.")
+    if not mains:
+        return _Fork(
+            fork.name, tip, "No main branch was found, so no commit is judged. Give --base for that."
+        )
+    return _Fork(fork.name, fork.commit)
+
+
+def _branch(repository: Repository, head: str | None) -> str | None:
+    return (name := repository.branch(head)) and printable(name)
+
+
+def _messages(repository: Repository, base: str, tip: str) -> tuple[str, ...]:
+    options = ("--no-merges", "--reverse", f"--max-count={MAX_MESSAGES}", "--encoding=UTF-8")
+    output = git(
+        repository.root, "log", "-z", "--no-show-signature", "--format=%B", *options, f"{base}..{tip}"
+    )
+    texts = ((decode(message) or "").strip() for message in output.split(b"\0"))
+    return tuple(printable(text[:MAX_MESSAGE_CHARS]) for text in texts if text)
+
+
+def _left_outside(repository: Repository, base: str, tip: str, *, staged: bool, working: bool) -> str:
+    """A project may be one folder of a repository, and a `.rebut` there makes it so for later runs too."""
+    top, root = repository.top, repository.root
+    if top == root:
+        return ""
+    folder = root.relative_to(top).as_posix()
+    try:
+        changed = set(records(git(top, "diff-tree", "-r", "-z", "--name-only", base, tip)))
+        if staged or working:
+            changed.update(records(git(top, "diff-index", "--cached", "-z", "--name-only", tip)))
+    except GitError:  # A partial clone may lack the other folders.
+        return f"Only {folder}/ is judged, and no change outside it. To judge those too, give -C {top}."
+    if working:
+        changed.update(_edited(repository), disk.without_venvs(records(git(top, *disk.UNTRACKED))))
+    if not (outside := sorted(path for path in changed if not path.startswith(f"{folder}/"))):
+        return ""
+    left_out = f"Changes outside it are left out: {some_of(outside, _MOST_NAMED)}."
+    return f"Only {folder}/ is judged. {left_out} To judge them too, give -C {top}."
+
+
+def _left_overlooked(trees: Trees, repository: Repository, base: str, base_tree: str) -> str:
+    if not (paths := overlooked(repository)):
+        return ""
+    committed, taken = repository.nodes(base), trees.nodes(base_tree)
+    edited = sorted(path for path in paths if taken.get(path) != committed.get(path))
+    names = some_of(edited, _MOST_NAMED)
+    return f"git is told to overlook your edits of {names}, so they are not judged." if edited else ""
+
+
+def _edited(repository: Repository) -> Iterator[str]:
+    top, read = repository.top, disk.reader(repository.top)
+    for path, entry in read_index(top).items():
+        if entry.is_sparse or entry.node.mode == SUBMODULE or entry.is_untouched(f"{top}/{path}"):
+            continue
+        try:
+            found = None if disk.is_large(f"{top}/{path}") else read(path)
+        except InputError:
+            found = None
+        if not found or object_id(repository.algorithm, found[1]) != entry.node.digest:
+            yield path

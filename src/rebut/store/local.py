@@ -1,0 +1,93 @@
+"""The backend of one machine: its log, its locks, and a poll that wakes whoever waits on a debate."""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rebut.errors import RebutError
+from rebut.store.locks import Locks
+from rebut.store.log import Log
+from rebut.store.protocols import Backend
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from rebut.git.frozen import Trees
+
+# Imported where it is used: `rebut list` builds a notifier too, and must start fast.
+
+POLL_SECONDS = 0.025
+
+
+class Notifier:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._waiters: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
+        self._version: int | None = None
+        self._poll: asyncio.Handle | None = None
+
+    def notify(self, debate: str) -> None:
+        for waiter in tuple(self._waiters.get(debate, ())):
+            with suppress(RuntimeError):  # Its loop has closed.
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+
+    async def wait(self, debate: str, timeout: float | None) -> None:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        self._waiters[debate].add(waiter)
+        # One poll serves every waiter, so that hundreds of debates idle as cheaply as one.
+        if not self._poll:
+            self._poll = loop.call_soon(self._look)
+        try:
+            await asyncio.wait([waiter], timeout=timeout)
+        finally:
+            self._waiters[debate].discard(waiter)
+            if not self._waiters[debate]:
+                del self._waiters[debate]
+            if not self._waiters and self._poll:
+                self._poll.cancel()
+                self._poll = None
+
+    def close(self) -> None:
+        pass
+
+    def _look(self) -> None:
+        import asyncio
+
+        try:
+            version = self._log.version()
+        except RebutError:
+            version = None  # The waiters meet the fault themselves when they read.
+        if version is None or version != self._version:
+            self._version = version
+            for debate in self._waiters:
+                self.notify(debate)
+        self._poll = asyncio.get_running_loop().call_later(POLL_SECONDS, self._look)
+
+
+def _wake(waiter: "asyncio.Future[None]") -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+def local_backend(root: Path) -> Backend:
+    log = Log(root)
+    return Backend(log, Locks(root), Notifier(log), LocalTrees(root))
+
+
+class LocalTrees:
+    """Every process of the project reads the folder that trees are frozen into, so nothing has to move."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def put(self, tree: str) -> None:
+        pass
+
+    def get(self, tree: str) -> "Trees":
+        from rebut.git.frozen import Trees
+
+        return Trees(self._root)

@@ -1,0 +1,1 @@
+"""A file as text: decoding, editing in place, diffs, quoting and templates."""

@@ -1,1 +1,0 @@
-"""What `rebut serve` serves: a team's API and its page."""

@@ -1,0 +1,101 @@
+"""Rendering. Every value is escaped, and the policy lets no script run but the page's own."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+from markupsafe import Markup
+
+from rebut.engine.format import tones
+from rebut.text.quoting import printable
+from rebut.text.templates import source
+from rebut.web import diffs, prose
+from rebut.web.passages import passages
+from rebut.web.visit import Visit
+
+_STYLES = ("page", "bar", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
+_SCRIPTS = ("page", "replay", "live")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a browser shows at one moment."""
+
+    title: str
+    html: Markup
+    version: str = ""
+    """Changes whenever the rest does. Empty for a view that does not update itself."""
+    http_status: int = 200
+
+
+def document(frame: Frame, visit: Visit | None) -> str:
+    """With no visit, it stands alone: a saved file, or a view of no project."""
+    style, script = Markup(_style()), Markup(_script())
+    return render("document.html", frame=frame, visit=visit, policy=policy(), style=style, script=script)
+
+
+def render(template: str, /, **values: Any) -> Markup:
+    return Markup(environment().get_template(template).render(values).strip())
+
+
+def digest(value: object) -> str:
+    return sha256(repr(value).encode(errors="replace")).hexdigest()[:16]
+
+
+@cache
+def policy() -> str:
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'"
+    )
+
+
+@cache
+def environment() -> Environment:
+    environment = Environment(
+        # A format's own templates are named by its folder, as in `duel/card.html`.
+        loader=FunctionLoader(lambda name: source(name if "/" in name else f"web/{name}")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    tone_of = {word.lower(): tone for word, tone in tones().items()}
+    environment.filters.update(
+        prose=prose.blocks,
+        phrase=prose.phrase,
+        tone=lambda word: tone_of.get(word.lower(), "plain"),
+        words=lambda word: word.replace("_", " "),
+        counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
+        kind=lambda value: type(value).__name__,
+        diff=diffs.parse,
+        passages=passages,
+        utc=_utc,
+    )
+    environment.globals.update(zip=zip)
+    return environment
+
+
+def _utc(when: datetime | str) -> datetime:
+    return (datetime.fromisoformat(when) if isinstance(when, str) else when).astimezone(UTC)
+
+
+def _style() -> str:
+    return "".join(_asset(f"{name}.css") for name in _STYLES)
+
+
+def _script() -> str:
+    return "".join(_asset(f"{name}.js") for name in _SCRIPTS)
+
+
+@cache
+def _asset(name: str) -> str:
+    return (files("rebut.web") / "assets" / name).read_text(encoding="utf-8")

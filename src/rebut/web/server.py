@@ -1,0 +1,106 @@
+"""One server for each project, in whichever process came first.
+
+That process holds a lock on the project's port file, which the system releases however it ends; the others
+wait for the lock. Until a browser connects, serving costs a socket and a sleeping thread, and no import.
+"""
+
+import errno
+import fcntl
+import os
+import select
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Literal, Self
+
+from rebut.files import folder_lock
+from rebut.web.address import HOST, PORTS, port_file, port_of, url_at
+
+Mode = Literal["own", "reuse", "off"]
+
+_TAKEOVER_SECONDS = 0.5
+_STOP_SECONDS = 5.0
+_PORTS_TRIED = 50
+
+
+class Page:
+    """Entering never fails: where nothing may listen, `mode` is "off" and `fault` says why."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root).resolve()
+        self.port = port_of(self.root)
+        self.mode: Mode = "off"
+        self.fault = ""
+        self._held = ExitStack()
+        self._closing = threading.Event()
+
+    def url(self, id: str | None = None) -> str:
+        return url_at(self.port, id)
+
+    def __enter__(self) -> Self:
+        self._stop_reader, self._stop_writer = os.pipe()
+        self._thread = threading.Thread(target=self._serve, args=[self._claim()], name="page", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        os.close(self._stop_writer)
+        # Browsers are sent the last state first, or they would never see the verdict.
+        self._thread.join(_STOP_SECONDS)
+
+    def _serve(self, listener: socket.socket | None) -> None:
+        with self._held:
+            self._held.callback(os.close, self._stop_reader)
+            while not listener:
+                if self._closing.wait(_TAKEOVER_SECONDS):
+                    return
+                listener = self._claim()
+            waiting = select.poll()
+            waiting.register(listener, select.POLLIN)
+            waiting.register(self._stop_reader, select.POLLIN)
+            waiting.poll()
+            if not self._closing.is_set():
+                from rebut.web.site import serve
+
+                serve(self.root, listener, self._closing)
+
+    def _claim(self) -> socket.socket | None:
+        """The project's port, unless another process serves it."""
+        file = port_file(self.root)
+        with ExitStack() as held, ExitStack() as claiming:
+            # So that whoever finds the port file locked also finds the port in it.
+            with suppress(OSError):
+                claiming.enter_context(folder_lock(file.parent))
+            self.port = port_of(self.root)
+            try:
+                fcntl.flock(held.enter_context(file.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self.mode = "reuse"
+                return None
+            except OSError:
+                pass  # With a read-only home, each process serves for itself.
+            try:
+                listener = held.enter_context(_listen(self.port))
+            except OSError as error:
+                self.mode, self.fault = "off", f"Cannot listen on {HOST}: {error.strerror}."
+                return None
+            self.mode, self.fault, self.port = "own", "", listener.getsockname()[1]
+            with suppress(OSError):
+                file.write_text(str(self.port))
+            self._held.enter_context(held.pop_all())
+            return listener
+
+
+def _listen(port: int) -> socket.socket:
+    """On this port or, where another program has it, the next that is free."""
+    start = PORTS.index(port)
+    for candidate in islice(cycle(PORTS), start, start + _PORTS_TRIED):
+        try:
+            return socket.create_server((HOST, candidate))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+    raise OSError(errno.EADDRINUSE, f"port {port} and the next {_PORTS_TRIED - 1} are in use")
