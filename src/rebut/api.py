@@ -1,67 +1,75 @@
-"""The names that `import rebut` offers. Each is imported on first use, so a command pays only for its own."""
+"""The functions that `import rebut` offers. The command line and the MCP server are thin layers over them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar, cast
 
-if TYPE_CHECKING:
-    from rebut.agents.base import Agent as Agent
-    from rebut.agents.base import Reply as Reply
-    from rebut.core.brief import Brief as Brief
-    from rebut.core.events import Usage as Usage
-    from rebut.engine.project import debates as debates
-    from rebut.engine.project import show as show
-    from rebut.engine.result import Result as Result
-    from rebut.engine.seats import rehearse as rehearse
-    from rebut.engine.seats import say as say
-    from rebut.engine.seats import wait as wait
-    from rebut.engine.steering import cancel as cancel
-    from rebut.engine.steering import delete as delete
-    from rebut.engine.steering import resume as resume
-    from rebut.engine.steering import verdict as verdict
-    from rebut.engine.watcher import Watcher as Watcher
-    from rebut.errors import AgentError as AgentError
-    from rebut.errors import InputError as InputError
-    from rebut.errors import RebutError as RebutError
-    from rebut.formats.duel.revising import Revised as Revised
-    from rebut.formats.duel.revising import revise as revise
-    from rebut.formats.duel.start import duel as duel
-    from rebut.formats.duel.start import join as join
-    from rebut.formats.pair.fixing.start import fix as fix
-    from rebut.formats.pair.start import pair as pair
-    from rebut.formats.roundtable.start import roundtable as roundtable
-    from rebut.formats.verify.answering import dispute as dispute
-    from rebut.formats.verify.answering import waive as waive
-    from rebut.formats.verify.post import post as post
-    from rebut.formats.verify.rechecking import recheck as recheck
-    from rebut.formats.verify.start import estimate as estimate
-    from rebut.formats.verify.start import verify as verify
+import rebut.commands.duel
+import rebut.commands.findings
+import rebut.commands.fix
+import rebut.commands.pair
+import rebut.commands.post
+import rebut.commands.revise
+import rebut.commands.roundtable
+import rebut.commands.seats
+import rebut.commands.steering
+import rebut.commands.undo
+import rebut.commands.verify
+from rebut.agents.base import Agent as Agent
+from rebut.agents.base import Reply as Reply
+from rebut.commands import requests
+from rebut.commands.project import Project
+from rebut.commands.revise import Revised as Revised
+from rebut.core.brief import Brief as Brief
+from rebut.core.events import Usage as Usage
+from rebut.engine.result import Result as Result
+from rebut.engine.watcher import Watcher as Watcher
+from rebut.errors import AgentError as AgentError
+from rebut.errors import InputError as InputError
+from rebut.errors import RebutError as RebutError
+from rebut.team import open_project
 
-_NAMES = {
-    "agents.base": ("Agent", "Reply"),
-    "core.brief": ("Brief",),
-    "core.events": ("Usage",),
-    "engine.project": ("debates", "show"),
-    "engine.result": ("Result",),
-    "engine.seats": ("rehearse", "say", "wait"),
-    "engine.steering": ("cancel", "delete", "resume", "verdict"),
-    "engine.watcher": ("Watcher",),
-    "errors": ("AgentError", "InputError", "RebutError"),
-    "formats.duel.revising": ("Revised", "revise"),
-    "formats.duel.start": ("duel", "join"),
-    "formats.pair.fixing.start": ("fix",),
-    "formats.pair.start": ("pair",),
-    "formats.roundtable.start": ("roundtable",),
-    "formats.verify.answering": ("dispute", "waive"),
-    "formats.verify.post": ("post",),
-    "formats.verify.rechecking": ("recheck",),
-    "formats.verify.start": ("estimate", "verify"),
-}
+P = ParamSpec("P")
+Q = TypeVar("Q", bound=requests.Request)
+R = TypeVar("R")
 
-if not TYPE_CHECKING:
-    __all__ = sorted(name for names in _NAMES.values() for name in names)
 
-    def __getattr__(name: str) -> Any:
-        for module, names in _NAMES.items():
-            if name in names:
-                return getattr(import_module(f"rebut.{module}"), name)
-        raise AttributeError(f"module 'rebut' has no attribute {name!r}")
+def _function(kind: Callable[P, Q], command: Callable[[Project, Q], R]) -> Callable[P, R]:
+    """A command as a function whose arguments are the fields of its request."""
+
+    def function(*arguments: P.args, **options: P.kwargs) -> R:
+        request = requests.parse(cast(type[Q], kind), *arguments, **options)
+        with open_project(request.root, near=request.near, allow=getattr(request, "allow", ())) as project:
+            return project.perform(command, request)
+
+    function.__name__, function.__doc__ = command.__name__, command.__doc__
+    cast(Any, function).__signature__ = signature(kind).replace(
+        return_annotation=signature(command).return_annotation
+    )
+    return function
+
+
+verify = _function(requests.VerifyRequest, rebut.commands.verify.verify)
+estimate = _function(requests.VerifyRequest, rebut.commands.verify.estimate)
+recheck = _function(requests.RecheckRequest, rebut.commands.verify.recheck)
+waive = _function(requests.WaiveRequest, rebut.commands.findings.waive)
+dispute = _function(requests.DisputeRequest, rebut.commands.findings.dispute)
+post = _function(requests.PostRequest, rebut.commands.post.post)
+fix = _function(requests.FixRequest, rebut.commands.fix.fix)
+pair = _function(requests.PairRequest, rebut.commands.pair.pair)
+undo = _function(requests.UndoRequest, rebut.commands.undo.undo)
+diffs = _function(requests.DebateRequest, rebut.commands.undo.diffs)
+duel = _function(requests.DuelRequest, rebut.commands.duel.duel)
+join = _function(requests.JoinRequest, rebut.commands.duel.join)
+revise = _function(requests.ReviseRequest, rebut.commands.revise.revise)
+roundtable = _function(requests.RoundtableRequest, rebut.commands.roundtable.roundtable)
+wait = _function(requests.WaitRequest, rebut.commands.seats.wait)
+say = _function(requests.SayRequest, rebut.commands.seats.say)
+rehearse = _function(requests.SayRequest, rebut.commands.seats.rehearse)
+debates = _function(requests.Request, rebut.commands.steering.debates)
+show = _function(requests.DebateRequest, rebut.commands.steering.show)
+resume = _function(requests.ResumeRequest, rebut.commands.steering.resume)
+verdict = _function(requests.VerdictRequest, rebut.commands.steering.verdict)
+cancel = _function(requests.DebateRequest, rebut.commands.steering.cancel)
+delete = _function(requests.DebateRequest, rebut.commands.steering.delete)
+prune = _function(requests.PruneRequest, rebut.commands.steering.prune)

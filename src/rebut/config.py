@@ -9,7 +9,7 @@ import os
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, cast, get_args
@@ -165,9 +165,10 @@ def user_file() -> Path:
     return user_config_path("rebut") / FILE_NAME
 
 
-def load(root: Path, tree: str | None = None) -> Config:
+def load(trees: Trees, tree: str | None = None, allow: Sequence[str] = ()) -> Config:
     """With `tree`, the project's files come from there: a change must not choose its own judges."""
-    project_files = _frozen_in(root, tree) if tree else _confined_to(root)
+    root = trees.root
+    project_files = _frozen_in(trees, tree) if tree else _confined_to(root)
     own = user_file()
     user = _parse(_read(own), own)
     text = project_files(FILE_NAME)
@@ -188,16 +189,16 @@ def load(root: Path, tree: str | None = None) -> Config:
         effort=project.effort or user.effort,
         # The user pays, so the user's limit wins.
         ask_above_tokens=project.ask_above_tokens if user.ask_above_tokens is None else user.ask_above_tokens,
-        run=_run_settings(project.run, user.run, tree),
+        run=_run_settings(project.run, user.run, tree, allow),
         turn_timeout=project.turn_timeout or user.turn_timeout,
         slots=project.slots | user.slots,
         readers=dict.fromkeys(project.slots, project_files) | dict.fromkeys(user.slots, user_files),
     )
 
 
-def _run_settings(project: _Run, user: _Run, tree: str | None) -> RunSettings:
+def _run_settings(project: _Run, user: _Run, tree: str | None, allow: Sequence[str]) -> RunSettings:
     install = project.install or user.install
-    allowed = {*user.allow, *_allowed_by_variable()}
+    allowed = {*user.allow, *_permissions(allow)}
     if install and install == user.install:
         allowed.add("install")
     return RunSettings(
@@ -212,8 +213,11 @@ def _run_settings(project: _Run, user: _Run, tree: str | None) -> RunSettings:
     )
 
 
-def _allowed_by_variable() -> list[Permission]:
-    words, known = os.environ.get(ALLOW_VARIABLE, "").replace(",", " ").split(), get_args(Permission)
+def _permissions(asked: Sequence[str]) -> list[Permission]:
+    words, known = (
+        os.environ.get(ALLOW_VARIABLE, "").replace(",", " ").split() + list(asked),
+        get_args(Permission),
+    )
     if unknown := [word for word in words if word not in known]:
         raise InputError(f"{ALLOW_VARIABLE} holds {unknown[0]!r}. It may list only: {', '.join(known)}.")
     return cast(list[Permission], words)
@@ -232,10 +236,10 @@ def _confined_to(root: Path) -> ProjectFiles:
     return read
 
 
-def _frozen_in(root: Path, tree: str) -> ProjectFiles:
+def _frozen_in(trees: Trees, tree: str) -> ProjectFiles:
     def read(path: str) -> str | None:
         path = posixpath.normpath(path)
-        data = None if is_hidden(path) else Trees(root).read(tree, path)
+        data = None if is_hidden(path) else trees.read(tree, path)
         return None if data is None else as_text(data, path, limit=MAX_CONFIG_BYTES)
 
     return read

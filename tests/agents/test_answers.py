@@ -9,7 +9,7 @@ from support.model_server import in_order
 
 import rebut
 from rebut.core.answers import MAX_ANSWER_CHARS, Refusal, parse
-from rebut.engine.format import format_named
+from rebut.formats import format_named
 
 ACCEPT = {"verdict": "ACCEPT", "reasoning": "It holds."}
 REJECT = {"verdict": "REJECT", "reasoning": "It fails."}

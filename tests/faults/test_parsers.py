@@ -10,7 +10,7 @@ from support import duels, pairs, reviews
 
 import rebut
 from rebut.core.answers import Refusal, parse
-from rebut.engine.format import format_named
+from rebut.formats import format_named
 from rebut.formats.pair.ratchet.workflow import Workflow
 
 PIECES = st.sampled_from([*'{}[]":,=#*&!|>-\\\n\r\t\0 .', "null", "1e999", "\\ud800", "\ufeff", "9" * 5000])

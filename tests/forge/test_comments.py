@@ -5,8 +5,7 @@ import difflib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rebut.formats.verify.comments import MAX_COMMENT_CHARS, fault, summary
-from rebut.formats.verify.rdjson import rdjson
+from rebut.formats.verify.comments import MAX_COMMENT_CHARS, fault, rdjson, summary
 
 LINES = st.lists(st.sampled_from(["a", "b", "", "```", "-- c", "++ d"]), min_size=1, max_size=12)
 

@@ -63,8 +63,8 @@ from rebut.ui.cli.output import finish
 @running_options
 def poll(motion, as_json, **options):
     "Put a motion to the vote."
-    from rebut.engine.launcher import Launcher
-    from rebut.engine.project import Project
+    from rebut.commands.launcher import Launcher
+    from rebut.commands.project import Project
     from rebut.formats.poll.rules import Poll, PollOpened
 
     with Project(options["root"]) as project, Launcher(project, options) as launcher:

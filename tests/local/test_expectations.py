@@ -3,8 +3,7 @@
 import pytest
 
 from rebut.core.scope import ScopeFile
-from rebut.formats.verify.interview.expectations import expectation, ground
-from rebut.formats.verify.interview.functions import functions
+from rebut.formats.verify.interview.functions import expectation, functions, ground
 
 
 def is_stated(claim, source):

@@ -8,8 +8,8 @@ from support import command, pairs, reviews
 from support.checkouts import git, repository, write
 
 import rebut
-from rebut.engine import pruning, steering
-from rebut.engine.project import Project
+from rebut.commands import pruning, steering
+from rebut.commands.project import Project
 from rebut.git.frozen import Trees
 from rebut.git.pruning import size
 

@@ -11,7 +11,7 @@ from support.pairs import ACCEPT, BEFORE, BUILD, FIX, REJECT, TASK, debate, deci
 from support.reviews import BUGGY, CORRECT, PYTHON
 
 from rebut import InputError, RebutError, debates
-from rebut.formats.pair.edits import undo
+from rebut.commands.undo import undo
 
 CLAMPS = f"{PYTHON} -c 'from shop import total; assert total([1], 5) == 0'"
 NOT_OF_THE_DISK = "The verdict is not of the files on disk"

@@ -12,7 +12,7 @@ from support.pairs import ACCEPT, BEFORE, BUILD, DONE, FIX, REJECT, TASK, debate
 from support.reviews import BUGGY, CORRECT
 
 from rebut import AgentError, InputError
-from rebut.formats.pair.edits import diffs, redo, undo
+from rebut.commands.undo import diffs, redo, undo
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 

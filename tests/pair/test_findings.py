@@ -19,7 +19,7 @@ from support.pairs import (
 from support.reviews import PYTHON, REPRODUCTION, finding, quote, run
 
 from rebut import show
-from rebut.formats.pair.edits import undo
+from rebut.commands.undo import undo
 
 CLAMP = [{"path": "shop.py", "old": "sum(prices) - discount", "new": "max(0, sum(prices) - discount)"}]
 WITH_FIX = says("REJECT", finding(REPRODUCTION, fix=CLAMP))

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from rebut import InputError
-from rebut.engine.project import Project
+from rebut.commands.project import Project
+from rebut.commands.roundtable import open_seats, opening
 from rebut.formats.roundtable.debate import Noted, Roundtable
-from rebut.formats.roundtable.start import open_seats, opening
 
 MAX_CHARS = 12
 TEXT = st.text(max_size=MAX_CHARS + 2)

@@ -15,7 +15,7 @@ from support.agents import Scripted
 from support.checkouts import repository, write
 
 import rebut
-from rebut.engine.project import Project
+from rebut.commands.project import Project
 
 VARIES = {
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?": "<time>",

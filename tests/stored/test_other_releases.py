@@ -9,9 +9,9 @@ import pytest
 from support.duels import quote, turn
 
 import rebut
+from rebut.commands.project import Project
 from rebut.core.events import Event
-from rebut.engine.format import formats
-from rebut.engine.project import Project
+from rebut.formats import formats
 from rebut.store.codec import decode, encode, kinds
 from rebut.store.protocols import RELEASE, Row
 

@@ -14,8 +14,8 @@ import pytest
 from support import command, debates, pairs
 
 import rebut
-from rebut.engine.project import Project
-from rebut.formats.pair.edits import redo, undo
+from rebut.commands.project import Project
+from rebut.commands.undo import redo, undo
 from rebut.store.log import FORMAT_VERSION
 
 # Dies as by `kill -9` when SQLite is about to run its Nth statement.

@@ -11,9 +11,9 @@ from support.checkouts import commit, contents, git, repository, write
 from rebut.checks.scope import read_scope
 from rebut.core.scope import ReadScope
 from rebut.git.frozen import Trees
-from rebut.git.reverting import Revert
 from rebut.git.revisions import resolve
 from rebut.git.secrets import hidden_in
+from rebut.git.writing import Revert
 from rebut.text.kinds import kind_of
 
 CODE = "".join(f"value_{number} = compute({number})\n" for number in range(30))

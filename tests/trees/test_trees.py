@@ -8,8 +8,8 @@ from support.checkouts import commit, contents, git, repository, write
 
 from rebut.errors import InputError, RebutError
 from rebut.git.frozen import Change, Trees
-from rebut.git.reverting import Revert
 from rebut.git.secrets import is_hidden, is_secret
+from rebut.git.writing import Revert
 
 
 @pytest.fixture

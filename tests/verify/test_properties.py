@@ -11,10 +11,17 @@ from rebut.core.events import Forfeited, Joined, Resumed, Seat, TurnAccepted
 from rebut.core.evidence import Finding, Principle, Quote, Run
 from rebut.core.model import within
 from rebut.core.scope import ScopeFile, ScopeRead
+from rebut.formats.verify.course import debater_names
 from rebut.formats.verify.debate import Verify
-from rebut.formats.verify.effort import debater_names
-from rebut.formats.verify.events import VerifyOpened
-from rebut.formats.verify.turns import Challenge, Evaluation, Framing, Response, Ruling, Synthesis
+from rebut.formats.verify.events import (
+    Challenge,
+    Evaluation,
+    Framing,
+    Response,
+    Ruling,
+    Synthesis,
+    VerifyOpened,
+)
 
 QUOTE = Quote(path="a.py", text="x", result="verified")
 RUNS = [Run(command="t", result=result, exercises=True) for result in ("reproduced", "preexisting", "passed")]

@@ -23,7 +23,7 @@ from support.reviews import (
 )
 
 from rebut.checks import runs
-from rebut.engine.steering import cancel
+from rebut.commands.steering import cancel
 
 # Read on import, before the suite lowers it for speed.
 MOST_REPEATS = runs._MOST_REPEATS

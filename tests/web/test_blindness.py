@@ -7,7 +7,7 @@ import pytest
 from support import reviews
 from support.pages import first_message, get, say
 
-from rebut.engine.project import Project
+from rebut.commands.project import Project
 from rebut.web.export import save_html
 
 SECRET = "Only its author knows this."

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 from support.pages import open_table
 
-from rebut.engine.project import Project
+from rebut.commands.project import Project
 from rebut.web.site import Site
 from rebut.web.visit import Visit
 

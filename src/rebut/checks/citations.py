@@ -23,9 +23,9 @@ MAX_RUNS = 12
 class Citations:
     """One turn's check. It leaves `faults`, and the files that were cited for the first time."""
 
-    def __init__(self, root: Path, debate: Debate) -> None:
-        self._root = root
-        self._is_hidden = hidden_in(root.resolve())
+    def __init__(self, trees: Trees, debate: Debate) -> None:
+        self._trees, self._root = trees, trees.root
+        self._is_hidden = hidden_in(trees.root)
         self._debate = debate
         self._texts = dict(debate.quotable)
         self.faults: list[str] = []
@@ -113,10 +113,6 @@ class Citations:
     @cached_property
     def _change(self) -> Change | None:
         return Change(self._trees, self._debate.tree, self._debate.base) if self._debate.tree else None
-
-    @cached_property
-    def _trees(self) -> Trees:
-        return Trees(self._root)
 
 
 def _leaves_project(path: str) -> bool:

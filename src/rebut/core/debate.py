@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, cached_property
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
-from rebut.core.brief import Brief
+from rebut.core.brief import Brief, Interview
 from rebut.core.events import (
     Closed,
     Decided,
@@ -34,8 +34,6 @@ from rebut.text.templates import render
 
 E = TypeVar("E", bound=Event)
 
-Continuation = Literal["resume", "restart", "abandon", "another-round"]
-
 
 @dataclass(frozen=True)
 class Debate(ABC):
@@ -46,6 +44,8 @@ class Debate(ABC):
     phases: ClassVar[Mapping[str, type[Turn]]]
     own_events: ClassVar[tuple[type[Event], ...]]
     max_tries: ClassVar[int | None] = 3
+    oldest_release: ClassVar[str] = "0.3.0"
+    """The first release that judges such a debate rightly. Raise it when passing over a field would not."""
 
     # What every format must say.
 
@@ -118,11 +118,6 @@ class Debate(ABC):
         """Debates that share a lineage are about versions of one thing, such as the pushes to a branch."""
         return None
 
-    @property
-    def oldest_release(self) -> str:
-        """The first release that judges this debate rightly. Raise it when passing over a field would not."""
-        return "0.2.0"
-
     def is_sealed(self, said: TurnAccepted[Any]) -> bool:
         """Whether a turn belongs to a blind phase that is not over."""
         return False
@@ -146,24 +141,17 @@ class Debate(ABC):
         """Texts that seats may quote and that are not in the tree, by the path to give."""
         return self.frozen
 
+    def interview(self, due: Due) -> Interview | None:
+        """How to get this turn from a model that is too small to write it whole."""
+        return None
+
+    def rewritten(self, path: str, text: str, found: bytes | None) -> str | None:
+        """What to write to a file of the record in place of `found`; None if that will do."""
+        return None if found == text.encode(errors="replace") else text
+
     def lapse(self, seats: Sequence[str]) -> Event:
         """What follows when these seats do not answer in time."""
         return Interrupted(reason=f"{' and '.join(seats)} did not answer within {self.turn_timeout:g} s.")
-
-    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
-        """The events that `rebut continue` adds."""
-        if how != "resume":
-            raise InputError(f"A {self.format} has no --{how}. Run `rebut continue {self.id}` without it.")
-        if self.closed:
-            raise InputError(
-                f"{self.id} has ended as {self.closed.outcome}, so there is nothing to continue. "
-                f"Read it with `rebut show {self.id}`."
-            )
-        return [resumed]
-
-    def with_guards(self, commands: Sequence[str]) -> Sequence[Event]:
-        """The events that `rebut continue --guard` adds."""
-        raise InputError(f"A {self.format} cannot change its guards. Start a new one with --guard.")
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
         """The events that `rebut verdict` adds."""

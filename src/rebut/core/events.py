@@ -187,6 +187,9 @@ class Closed(Event):
     outcome: str
     reason: str
     exit_status: int
+    standings: dict[str, str] = Field(default_factory=dict, exclude_if=lambda standings: not standings)
+    """Of its findings, by id. They are stored so that a later release's rules cannot change them."""
+    confidence: str | None = Field(default=None, exclude_if=lambda confidence: not confidence)
 
 
 COMMON_EVENTS: tuple[type[Event], ...] = (

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import ClassVar
 
 from rebut.core.events import Closed
 
@@ -43,10 +42,8 @@ class EngineTask:
 
 
 @dataclass(frozen=True)
-class FormatTask(EngineTask):
-    """Work that only one format asks for. `perform` in that format's `tasks.py` does it."""
-
-    format: ClassVar[str]
+class CommandTask(EngineTask):
+    """Work on the user's checkout. The runner returns for it, and the debate's command does it."""
 
 
 @dataclass(frozen=True)

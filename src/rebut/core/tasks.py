@@ -10,7 +10,6 @@ from rebut.core.evidence import Finding, Run
 from rebut.core.model import Model
 from rebut.core.scope import ScopeRead
 from rebut.core.steps import EngineTask
-from rebut.errors import InputError
 from rebut.text.quoting import printable
 
 Files = Mapping[str, str | bytes]
@@ -43,10 +42,7 @@ class Guard(Model):
     @classmethod
     def each_of(cls, commands: Iterable[str]) -> tuple["Guard", ...]:
         """The guards that a user gave as plain commands."""
-        unique = dict.fromkeys(map(printable, [commands] if isinstance(commands, str) else commands))
-        if not all(command.strip() for command in unique):
-            raise InputError("A --guard is empty. Give the command that runs the project's tests.")
-        return tuple(cls(name=command, commands=(command,)) for command in unique)
+        return tuple(cls(name=line, commands=(line,)) for line in dict.fromkeys(map(printable, commands)))
 
 
 class GuardRun(Model):

@@ -15,13 +15,15 @@ from typing import Any, Literal, cast
 
 from rebut.agents import choosing, cli
 from rebut.agents.base import Agent
+from rebut.commands.project import Project
+from rebut.commands.requests import Root
 from rebut.config import Config, load
 from rebut.core.answers import Refusal, parse
 from rebut.core.brief import Brief
 from rebut.core.events import OPEN, Turn
 from rebut.core.steps import Access
-from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError
+from rebut.git.frozen import Trees
 from rebut.sandbox import RunSettings, Sandbox, Workspace, find_sandbox, survey
 from rebut.sandbox.environment import SEAT_MARK
 from rebut.text.templates import render
@@ -92,7 +94,7 @@ def doctor(*, agents: Sequence[str] = (), timeout: float = DEFAULT_SECONDS, root
 
 
 async def _diagnose(root: Path, named: Sequence[str], timeout: float) -> Diagnosis:
-    config = load(root)
+    config = load(Trees(root))
     chosen, why = (list(named), "from --agent") if named else choosing.choose(config)
     values = dict.fromkeys(named or (*cli.NAMES, *choosing.keyed(), *chosen, *config.slots, "local"))
     sandboxes = [

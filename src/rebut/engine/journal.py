@@ -5,15 +5,16 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from rebut.core.debate import Debate
 from rebut.core.events import Closed, Event, FilesChanged
-from rebut.engine.format import format_named
 from rebut.errors import InputError
-from rebut.store.codec import decode, encode, kinds, summarize
+from rebut.store.codec import decode, encode, kinds, summarize, upgraded
 from rebut.store.protocols import RELEASE, Backend, Conflict, Row, is_newer
 from rebut.text.decoding import read_text
 
@@ -38,10 +39,10 @@ def use_clock(clock: Callable[[], datetime]) -> None:
 
 
 class Journal:
-    """`root` is None where the files that a debate quotes are on another machine."""
+    """`root` is None where the quoted files are on another machine. `rules` finds a format by its name."""
 
-    def __init__(self, root: Path | None, backend: Backend) -> None:
-        self._root = root
+    def __init__(self, root: Path | None, backend: Backend, rules: Callable[[str], type[Debate]]) -> None:
+        self._root, self._rules = root, rules
         self._log, self._trees, self.notifier = backend.log, backend.trees, backend.notifier
         self._known: dict[str, tuple[Debate, Row]] = {}
         self._remembering = threading.Lock()
@@ -64,7 +65,7 @@ class Journal:
         summary = self._log.summary(id)
         if not summary or not (rows := self._log.read(id)):
             raise InputError(f"There is no debate {id!r}. See those of this project with `rebut list`.")
-        return self._replay(format_named(summary.format).rules()(id), rows)
+        return self._replay(self._rules(summary.format)(id), rows)
 
     def begin(self, empty: D, events: Sequence[Event]) -> D:
         opened = empty.after(*events)
@@ -141,7 +142,8 @@ class Journal:
                 "Upgrade rebut."
             )
         try:
-            debate = debate.after(*(decode(row, type(debate)) for row in rows))
+            events = (*debate.events, *(decode(row, type(debate)) for row in rows))
+            debate = replace(debate, events=upgraded(events, partial(self._log.stored_result, debate.id)))
         except (ValueError, KeyError, TypeError):
             raise self._log.damaged(f"an event of {debate.id} cannot be read") from None
         self._remember(debate, rows[-1])

@@ -4,12 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from rebut import config
 from rebut.checks.change import Change
 from rebut.checks.citations import Citations
 from rebut.checks.runs import RunChecker
+from rebut.config import RunSettings
 from rebut.core.answers import Answer, Refusal, digest, parse
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Forfeited, Turn, TurnAccepted, TurnRefused
@@ -43,8 +42,8 @@ class Receipt:
 
 
 class Mailbox:
-    def __init__(self, root: Path, journal: Journal) -> None:
-        self.root = root
+    def __init__(self, trees: Trees, journal: Journal, settings: Callable[[Debate], RunSettings]) -> None:
+        self.trees, self.root, self._settings = trees, trees.root, settings
         self._journal = journal
         self._sandboxes: dict[tuple[bool, str], asyncio.Task[Sandbox]] = {}
 
@@ -137,16 +136,16 @@ class Mailbox:
                 search.result().close()
 
     async def _find_sandbox(self, debate: Debate) -> Sandbox:
-        settings = (await asyncio.to_thread(config.load, self.root, debate.config_tree)).run
+        settings = await asyncio.to_thread(self._settings, debate)
         return await find_sandbox(self.root, unconfined=debate.unconfined, settings=settings)
 
     async def _checked(self, debate: Debate, due: Due, answer: Answer) -> tuple[Turn, Sequence[Event]]:
-        citations = Citations(self.root, debate)
+        citations = Citations(self.trees, debate)
         turn = citations.check(parse(answer, debate.phases[due.phase]))
         if faults := [*citations.faults, *debate.faults(due, turn)]:
             raise Refusal(*faults)
         if debate.tree and any(within(turn, Run)):
-            change = Change(Trees(self.root), debate.tree, debate.base)
+            change = Change(self.trees, debate.tree, debate.base)
             turn = await _with_runs(
                 turn, debate, RunChecker(await self.sandbox(debate), change, debate.guard_runs)
             )

@@ -2,16 +2,16 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rebut.engine.format import Format, format_named
 from rebut.errors import RebutError
 from rebut.files import STATE_FOLDER, keep_aside, write_atomically, writing
 from rebut.store.locks import Locks
+from rebut.text.decoding import json_object
 
 if TYPE_CHECKING:
     from rebut.core.debate import Debate
@@ -34,7 +34,7 @@ def write_record(root: Path, journal: "Journal", debate: "Debate") -> None:
             # Read again under the lock, or a slow writer could put an old state over a newer one.
             latest = journal.read(debate.id)
             files = files if latest is debate else latest.records()
-            Record(root, latest.record).write(files, format_named(debate.format))
+            Record(root, latest.record).write(files, latest.rewritten)
 
 
 class Record:
@@ -45,19 +45,19 @@ class Record:
 
     def __init__(self, root: Path, path: str) -> None:
         self._root = root
-        self._ledger = root / STATE_FOLDER / "written" / f"{_digest(path.encode())}.json"
+        self._digests = root / STATE_FOLDER / "written" / f"{_digest(path.encode())}.json"
 
     @property
     def was_written(self) -> bool:
-        return self._ledger.exists()
+        return self._digests.exists()
 
-    def write(self, files: Mapping[str, str], format: Format) -> None:
+    def write(
+        self, files: Mapping[str, str], rewritten: Callable[[str, str, bytes | None], str | None]
+    ) -> None:
         """Make the record hold these files, and no other of rebut's."""
         found = {path: self._read(path) for path in files}
         stale = {
-            path: text
-            for path in files
-            if (text := format.rewritten(path, files[path], found[path])) is not None
+            path: text for path in files if (text := rewritten(path, files[path], found[path])) is not None
         }
         written = self._written()
         dropped = written.keys() - files.keys()
@@ -69,21 +69,21 @@ class Record:
                 digest for digest in written.get(path, ()) if data is not None and digest == _digest(data)
             ]
             if data is not None and not ours:
-                is_damaged = format.is_damaged(path, data)
+                is_damaged = path.endswith(".json") and json_object(data) is None
                 keep_aside(self._place(path), "damaged" if is_damaged else "edited")
             # Both digests are entered first, so that a crash in between leaves nothing that looks edited.
             written[path] = [_digest(text.encode(errors="replace")), *ours[:1]]
-        write_atomically(self._ledger, json.dumps(written))
+        write_atomically(self._digests, json.dumps(written))
         for path, text in stale.items():
             write_atomically(self._place(path), text)
         if dropped:
             self._drop({path: written.pop(path) for path in dropped})
-            write_atomically(self._ledger, json.dumps(written))
+            write_atomically(self._digests, json.dumps(written))
 
     def take_over(self, paths: Iterable[str]) -> None:
         """Count another tool's files as rebut's own, once the log holds all that they say."""
         found = {path: [_digest(data)] for path in paths if (data := self._read(path)) is not None}
-        write_atomically(self._ledger, json.dumps(found))
+        write_atomically(self._digests, json.dumps(found))
 
     def remove(self) -> None:
         """Delete the files that rebut wrote, and the folders that this empties."""
@@ -95,7 +95,7 @@ class Record:
                     if folder == self._root or not folder.is_dir() or any(folder.iterdir()):
                         break
                     folder.rmdir()
-        self._ledger.unlink(missing_ok=True)
+        self._digests.unlink(missing_ok=True)
 
     def _place(self, path: str) -> Path:
         place = self._root / path
@@ -106,7 +106,7 @@ class Record:
 
     def _written(self) -> dict[str, list[str]]:
         try:
-            return {path: list(sums) for path, sums in json.loads(self._ledger.read_bytes()).items()}
+            return {path: list(sums) for path, sums in json.loads(self._digests.read_bytes()).items()}
         except (OSError, ValueError, TypeError, AttributeError):
             return {}
 

@@ -7,18 +7,57 @@ from dataclasses import dataclass, field, replace
 
 from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent, Busy, NotLoggedIn, Reply
+from rebut.checks.change import Change
+from rebut.checks.guards import run_guard
+from rebut.checks.reruns import rerun, try_fixes
+from rebut.checks.runs import RunChecker
+from rebut.checks.scope import read_scope
 from rebut.config import Config
 from rebut.core.debate import Debate
-from rebut.core.events import Event, Interrupted, Joined, Spent
-from rebut.core.steps import Access, Due
-from rebut.engine.budget import Budget
-from rebut.engine.format import format_named
+from rebut.core.events import Event, Interrupted, Joined, Spent, Usage
+from rebut.core.scope import ReadScope
+from rebut.core.steps import Access, CommandTask, Due, EngineTask, Stop
+from rebut.core.tasks import GuardsRan, ProofsRerun, RerunProofs, RunGuards, SaveTree, TreeSaved, TryFixes
 from rebut.engine.journal import now
 from rebut.engine.mailbox import Mailbox
-from rebut.engine.tasks import perform
 from rebut.engine.watcher import Watcher
 from rebut.errors import AgentError, InputError, RebutError
-from rebut.sandbox import Workspace
+from rebut.git.frozen import Trees
+from rebut.sandbox import Sandbox, Workspace
+
+
+@dataclass
+class Budget:
+    """Checked before each turn, so the turns under way can overshoot it: cutting one short would waste it."""
+
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    spent: Usage = field(default_factory=Usage)
+    _uncounted: set[str] = field(default_factory=set)
+
+    def charge(self, seat: str, usage: Usage) -> str | None:
+        """Gives a warning, once for each seat, if a limit cannot see what the seat spends."""
+        self.spent += usage
+        if seat in self._uncounted:
+            return None
+        if self.max_tokens is not None and not usage.tokens:
+            warning = f"{seat} reports no tokens, so --max-tokens does not limit it."
+        elif self.max_cost is not None and usage.cost is None:
+            instead = " Use --max-tokens." if usage.tokens and self.max_tokens is None else ""
+            warning = f"{seat} has no known price, so --max-cost does not limit it.{instead}"
+        else:
+            return None
+        self._uncounted.add(seat)
+        return warning
+
+    @property
+    def exhausted(self) -> str | None:
+        if self.max_tokens is not None and self.spent.tokens >= self.max_tokens:
+            return f"The budget of {self.max_tokens:,} tokens is used up ({self.spent.tokens:,} spent)."
+        if self.max_cost is not None and (cost := self.spent.cost or 0) >= self.max_cost:
+            return f"The budget of ${self.max_cost:g} is used up (${cost:.4g} spent)."
+        return None
+
 
 RETRY_PAUSES = (1.0, 4.0)
 BUSY_PAUSES = (5.0, 15.0, 30.0, 60.0)
@@ -37,7 +76,7 @@ class Runner:
     _logged_out: set[str] = field(default_factory=set)
 
     async def run(self) -> None:
-        """Return when the debate has ended or was interrupted."""
+        """Return when the debate has ended, was interrupted, or has a task for its command."""
         jobs: dict[str | None, asyncio.Task[None]] = {}
         try:
             while not _is_over(debate := self.mailbox.look(self.id), busy=bool(jobs)):
@@ -61,7 +100,7 @@ class Runner:
     def _start(self, debate: Debate, jobs: dict[str | None, asyncio.Task[None]]) -> None:
         if debate.interruption:
             return
-        if debate.engine_task and None not in jobs:
+        if debate.engine_task and not isinstance(debate.next, CommandTask) and None not in jobs:
             jobs[None] = asyncio.create_task(self._do_engine_task(debate))
         for due in debate.due:
             if due.seat in self.agents and due.seat not in jobs:
@@ -79,7 +118,7 @@ class Runner:
     async def _do_engine_task(self, debate: Debate) -> None:
         assert debate.engine_task
         try:
-            event = await perform(debate.engine_task, self.mailbox.root, await self.mailbox.sandbox(debate))
+            event = await _perform(debate.engine_task, self.mailbox.trees, await self.mailbox.sandbox(debate))
         except (OSError, RebutError) as error:
             event = Interrupted(reason=str(error))
         self.mailbox.change(
@@ -133,7 +172,7 @@ class Runner:
 
     async def _hear(self, debate: Debate, due: Due) -> Reply:
         agent, workspace = self.agents[due.seat], await self._workspace(debate, due)
-        brief = replace(debate.brief(due), interview=format_named(debate.format).interview(debate, due))
+        brief = replace(debate.brief(due), interview=debate.interview(due))
         failures = 0
         while True:
             try:
@@ -174,4 +213,23 @@ def _pause(error: AgentError, failures: int) -> float | None:
 def _is_over(debate: Debate, *, busy: bool) -> bool:
     # Calls under way are paid for, so an interruption lets them finish.
     stop = debate.interruption
-    return bool(debate.closed or (stop and (stop.at_once or not busy)))
+    is_handed_back = isinstance(debate.next, CommandTask) and not busy
+    return bool(debate.closed or is_handed_back or (stop and (stop.at_once or not busy)))
+
+
+async def _perform(task: EngineTask, trees: Trees, sandbox: Sandbox) -> Event:
+    match task:
+        case Stop():
+            return Interrupted(reason=task.reason)
+        case SaveTree():
+            return TreeSaved(tree=await asyncio.to_thread(trees.freeze))
+        case ReadScope():
+            return await asyncio.to_thread(read_scope, trees, task)
+        case RunGuards():
+            return GuardsRan(runs=tuple([await run_guard(guard, task, sandbox) for guard in task.guards]))
+        case RerunProofs():
+            checker = RunChecker(sandbox, Change(trees, task.tree, task.base), task.guards)
+            return ProofsRerun(reruns=tuple([await rerun(finding, checker) for finding in task.findings]))
+        case TryFixes():
+            return await try_fixes(task, RunChecker(sandbox, Change(trees, task.tree, None)))
+    raise TypeError(f"The runner has no way to do {task!r}.")

@@ -1,1 +1,135 @@
-"""One folder for each kind of debate. Shared code finds them through `rebut.engine.format`."""
+"""The table of formats. A format's folder holds its rules, briefs and record, which are pure.
+
+This module is all that `list` and `--help` need of them, so it imports a format's rules only on demand.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+from rebut.engine.result import Listing
+from rebut.errors import InputError
+
+if TYPE_CHECKING:
+    from rebut.core.debate import Debate
+
+Tone = Literal["good", "bad", "warn", "info"]
+
+_TOPIC_CHARS = 60
+_WORDS: dict[Tone, str] = {
+    "good": "SAFE ACCEPT TRIVIAL_ACCEPT ACCEPTED_CONSENSUS ACCEPTING_CONSENSUS "
+    "consensus accept passed verified",
+    "bad": "RISKY REJECT REGRESS DISSENT DISSENTING INVALIDATED reject proven upheld reproduced failed",
+    "warn": "NEEDS_HUMAN CONDITIONAL_ACCEPT MAX_TURNS TIMEOUT escalated modify unresolved interrupted flaky",
+    "info": "OPEN_TO_DEBATE CONVERGING REVISING running waiting",
+}
+TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
+"""Of outcomes and other keywords, spelt as they are printed."""
+
+
+class Label(NamedTuple):
+    """How an ended debate stands now, in a word."""
+
+    word: str
+    tone: Tone | None = None
+    """None for the word's usual tone."""
+    note: str = ""
+
+
+class Format:
+    takes_verdict: ClassVar[tuple[str, ...]] = ()
+    """The outcomes that wait for a person's decision."""
+    can_continue: ClassVar[tuple[str, ...]] = ()
+    """The outcomes after which `rebut continue` can go on."""
+    drops_old_files: ClassVar[bool] = False
+    """Whether pruning may take large data files out of the trees of a debate that ended long ago."""
+
+    def rules(self) -> "type[Debate]":
+        raise NotImplementedError
+
+    def columns(self, listing: Listing) -> Sequence[str]:
+        """What `rebut list` prints between the id and the time."""
+        topic = listing.topic
+        topic = topic if len(topic) <= _TOPIC_CHARS else f"{topic[: _TOPIC_CHARS - 1]}…"
+        return topic, listing.status, f"{listing.turns} turns", listing.outcome or "pending"
+
+    def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
+        return Label(outcome)
+
+    def awaits_decision(self, outcome: str | None, headline: Mapping[str, Any]) -> bool:
+        return outcome in self.takes_verdict and headline.get("decided_by") != "human"
+
+    def length(self, listing: Listing) -> tuple[int, str]:
+        """How far a debate got, and in what unit."""
+        return listing.turns, "turn"
+
+
+class _Duel(Format):
+    can_continue = ("TIMEOUT",)
+
+    def rules(self) -> "type[Debate]":
+        from rebut.formats.duel.debate import Duel
+
+        return Duel
+
+
+class _Pair(Format):
+    takes_verdict = can_continue = ("escalated",)
+
+    def rules(self) -> "type[Debate]":
+        from rebut.formats.pair.debate import Pair
+
+        return Pair
+
+    def columns(self, listing: Listing) -> Sequence[str]:
+        facts = listing.details
+        # Only the log can tell whether an unfinished debate is being run.
+        status = f"initiated ({listing.status})" if listing.logged and not listing.outcome else listing.stage
+        return facts["pair"], status, f"{facts['rounds']} rounds", facts["verdict"] or "pending"
+
+    def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
+        verdict = headline["verdict"]
+        if headline.get("undone") and not self.awaits_decision(outcome, headline):
+            return Label("undone", note=f"was {verdict or outcome}")
+        if not verdict:
+            return Label(outcome)
+        return Label(verdict, "good" if outcome == "consensus" else None, outcome)
+
+    def length(self, listing: Listing) -> tuple[int, str]:
+        return listing.details["rounds"], "round"
+
+
+class _Roundtable(Format):
+    def rules(self) -> "type[Debate]":
+        from rebut.formats.roundtable.debate import Roundtable
+
+        return Roundtable
+
+
+class _Verify(Format):
+    takes_verdict = ("NEEDS_HUMAN",)
+    drops_old_files = True
+
+    def rules(self) -> "type[Debate]":
+        from rebut.formats.verify.debate import Verify
+
+        return Verify
+
+    def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
+        if headline.get("decided_by") != "human":
+            return Label(outcome)
+        # Of a person's three decisions, only `modify` leaves the outcome as it was.
+        return Label("modify" if outcome in self.takes_verdict else outcome, note="a person decided")
+
+
+FORMATS: dict[str, Format] = {
+    "duel": _Duel(),
+    "pair": _Pair(),
+    "roundtable": _Roundtable(),
+    "verify": _Verify(),
+}
+
+
+def format_named(name: str) -> Format:
+    if name not in FORMATS:
+        raise InputError(f"This rebut has no format named {name!r}. Upgrade rebut to open that debate.")
+    return FORMATS[name]

@@ -6,13 +6,16 @@ release wrote is kept, and the rules pass over it. A debate that must not be jud
 """
 
 import json
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from rebut.core.debate import Debate
-from rebut.core.events import COMMON_EVENTS, Event, TurnAccepted, Unknown
+from rebut.core.events import COMMON_EVENTS, Closed, Event, TurnAccepted, Unknown
 from rebut.core.model import Model
+from rebut.core.scope import ScopeRead
 from rebut.store.protocols import ENGINE, Row, Summary
+from rebut.text.quoting import estimate_tokens
 
 
 def encode(event: Event) -> Row:
@@ -30,6 +33,35 @@ def decode(row: Row, rules: type[Debate]) -> Event:
     if kind is TurnAccepted:
         fields["turn"] = rules.phases[fields["phase"]].model_validate(fields["turn"], extra="allow")
     return kind.model_validate(fields, extra="allow")
+
+
+def upgraded(
+    events: Sequence[Event], stored_result: Callable[[], Mapping[str, Any] | None]
+) -> tuple[Event, ...]:
+    """A debate's events with what an earlier release left out of them, so that no rule knows a release."""
+    first, *rest = events
+    if first.stored_as == "VerifyOpened" and "revision" not in first.model_fields_set:
+        # Release 0.1 cut a large scope in other places, so its finished parts cannot stand for today's.
+        texts = [f.text + f.diff for event in rest if isinstance(event, ScopeRead) for f in event.files]
+        if sum(estimate_tokens(text) + 4 * text.count("\n") for text in texts) > vars(first)["room"]:
+            first = first.model_copy(update={"first_part": 1001})
+    # Before release 0.3, the standings that a debate ended with were only in its stored result.
+    place = max(
+        (n for n, event in enumerate(rest) if event.moves and event.stored_as != "FilesChanged"), default=0
+    )
+    if (
+        rest
+        and isinstance(end := rest[place], Closed)
+        and not (end.standings or end.confidence)
+        and (result := stored_result())
+    ):
+        details = result["details"]
+        found = [one for lead in details.get("findings", ()) for one in (lead, *lead.get("duplicates", ()))]
+        standings = {
+            one["id"]: one["standing"] for one in found if isinstance(one, dict) and "standing" in one
+        }
+        rest[place] = end.model_copy(update={"standings": standings, "confidence": details.get("confidence")})
+    return first, *rest
 
 
 @cache

@@ -111,7 +111,7 @@ class Log:
         id, length, text = summary.id, after + len(rows), json.dumps(vars(summary))
         values = {"id": id, "after": after, "length": length, "summary": text, "sum": _sum(id, length, text)}
         claim = (
-            "UPDATE debates SET length = :length, summary = :summary, checksum = :sum, result = NULL"
+            "UPDATE debates SET length = :length, summary = :summary, checksum = :sum"
             " WHERE id = :id AND length = :after"
             if after
             else "INSERT OR IGNORE INTO debates VALUES (:id, :length, :summary, :sum, NULL, NULL)"
@@ -158,12 +158,19 @@ class Log:
     def keep_result(self, debate: str, length: int, result: dict[str, Any]) -> None:
         with self._transaction() as db:
             update = "UPDATE debates SET result = ?, result_checksum = ? WHERE id = ? AND length = ?"
-            db.execute(update, (text := json.dumps(result), _sum(RELEASE, text), debate, length))
+            db.execute(update, (text := json.dumps(result), _sum(RELEASE, length, text), debate, length))
 
     def kept_result(self, debate: str) -> dict[str, Any] | None:
-        # The checksum covers the release, so another release's result never matches.
-        rows = self._select("SELECT result, result_checksum FROM debates WHERE id = ?", debate)
-        return next((json.loads(text) for text, checksum in rows if _sum(RELEASE, text) == checksum), None)
+        # The checksum covers the release and the length, so an outdated result never matches.
+        rows = self._select("SELECT length, result, result_checksum FROM debates WHERE id = ?", debate)
+        return next(
+            (json.loads(text) for n, text, checksum in rows if _sum(RELEASE, n, text) == checksum), None
+        )
+
+    def stored_result(self, debate: str) -> dict[str, Any] | None:
+        for (text,) in self._select("SELECT result FROM debates WHERE id = ? AND json_valid(result)", debate):
+            return dict(json.loads(text))
+        return None
 
     def delete(self, debate: str) -> None:
         with self._transaction() as db:

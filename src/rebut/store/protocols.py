@@ -120,6 +120,9 @@ class EventStore(Protocol):
 
     def kept_result(self, debate: str) -> dict[str, Any] | None: ...
 
+    def stored_result(self, debate: str) -> dict[str, Any] | None:
+        """The last result that was kept, by any release and at any length."""
+
     def delete(self, debate: str) -> None: ...
 
     def damaged(self, cause: str) -> "RebutError":

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
+from rebut.commands.launcher import checked_id
+from rebut.commands.project import Project
 from rebut.core.debate import Debate
 from rebut.core.events import OPEN, Closed, Decided, Event, FilesChanged, Interrupted, Joined, Opened, Resumed
 from rebut.core.model import Model, explain
-from rebut.engine.format import format_named
-from rebut.engine.launcher import checked_id
-from rebut.engine.project import Project
 from rebut.errors import InputError
+from rebut.formats import format_named
 from rebut.store.codec import kinds, summarize
 from rebut.store.protocols import Conflict, Row
 from rebut.team import budgets, slots

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rebut.engine.budget import Budget
+from rebut.engine.runner import Budget
 from rebut.errors import RebutError
 from rebut.team.postgres import spend, status
 from rebut.team.postgres.database import Database

@@ -14,12 +14,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
+from rebut.commands.project import Project
+from rebut.commands.steering import require_reason
 from rebut.core.debate import Debate
 from rebut.core.events import Decided, Event
-from rebut.engine.format import format_named
-from rebut.engine.project import Project
-from rebut.engine.steering import require_reason
 from rebut.errors import InputError
+from rebut.formats import format_named
 from rebut.team import admission, budgets
 from rebut.team.access import Access
 from rebut.team.login import COOKIE, Reader, form_of, within_site

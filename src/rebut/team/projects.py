@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from rebut import config
+from rebut.commands.project import Project
 from rebut.core.debate import Debate
-from rebut.engine.format import formats
 from rebut.engine.journal import Journal, use_clock
 from rebut.engine.mailbox import Mailbox
-from rebut.engine.project import Project
 from rebut.engine.result import Listing
 from rebut.errors import InputError
+from rebut.formats import FORMATS
 from rebut.sandbox import Sandbox, find_sandbox
 from rebut.sandbox.scratch import Scratch
 from rebut.store.protocols import Summary
@@ -93,4 +93,4 @@ class Projects:
 
 
 def _awaits_decision(summary: Summary) -> bool:
-    return formats()[summary.format].awaits_decision(summary.outcome, summary.headline)
+    return FORMATS[summary.format].awaits_decision(summary.outcome, summary.headline)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rebut.commands.project import Project
 from rebut.core.debate import Debate
 from rebut.core.events import Event
-from rebut.engine.format import format_named
-from rebut.engine.project import Project
 from rebut.errors import InputError
+from rebut.formats import format_named
 
 
 @dataclass(frozen=True)

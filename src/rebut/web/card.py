@@ -7,8 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from rebut.commands.project import Project
 from rebut.core.debate import Debate
-from rebut.engine.project import Project
 from rebut.store.codec import summarize
 from rebut.store.protocols import Summary
 from rebut.text.quoting import one_line
@@ -51,7 +51,7 @@ class Card:
         return Frame(one_line(title)[:200], self._render(moment), version)
 
     def _of_record(self, summary: Summary, seen: str | None) -> Frame | None:
-        record = self._project.shared_records[summary.format].read(summary.id)
+        record = self._project.folders.whole(summary.id)
         if digest(record) == seen:
             return None
         html = render(f"{summary.format}/unlogged.html", record=record, title=summary.title)

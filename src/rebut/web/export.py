@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rebut.engine.project import Project
+from rebut.commands.project import Project
 from rebut.files import write_atomically
 from rebut.web.card import Card
 from rebut.web.html import document

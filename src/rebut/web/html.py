@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from rebut.engine.format import tones
+from rebut.formats import TONES
 from rebut.text.quoting import printable
 from rebut.text.templates import source
 from rebut.web import diffs, prose
@@ -68,7 +68,7 @@ def environment() -> Environment:
         auto_reload=False,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    tone_of = {word.lower(): tone for word, tone in tones().items()}
+    tone_of = {word.lower(): tone for word, tone in TONES.items()}
     environment.filters.update(
         prose=prose.blocks,
         phrase=prose.phrase,

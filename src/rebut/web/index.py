@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from rebut.engine.format import Format, Label, formats
-from rebut.engine.project import Project
+from rebut.commands.project import Project
 from rebut.engine.result import Listing
 from rebut.errors import InputError
+from rebut.formats import FORMATS, Format, Label
 from rebut.text.quoting import one_line
 from rebut.web.html import Frame, digest, render
 from rebut.web.visit import Visit
@@ -33,7 +33,7 @@ class Search:
         page = query.get("page", "1")
         if len(text) > MAX_SEARCH_CHARS:
             raise InputError(f"A search holds at most {MAX_SEARCH_CHARS} characters. Use fewer words.")
-        for name, value, choices in (("format", format, formats()), ("state", state, STATES)):
+        for name, value, choices in (("format", format, FORMATS), ("state", state, STATES)):
             if value and value not in choices:
                 raise InputError(f"There is no {name} {value[:50]!r}. Choose from: {', '.join(choices)}.")
         if not (page.isdecimal() and len(page) < 7 and int(page)):
@@ -52,7 +52,7 @@ class Row:
     @classmethod
     def of(cls, listing: Listing) -> Self:
         outcome, headline = listing.outcome, listing.details
-        format: Format | None = formats().get(listing.format)
+        format: Format | None = FORMATS.get(listing.format)
         if not format:  # A newer rebut stored it.
             return cls(listing, Label(outcome) if outcome else None, False, (listing.turns, "turn"))
         label = format.label(outcome, headline) if outcome else None
@@ -85,7 +85,7 @@ class Index:
             search=search,
             rows=[Row.of(listing) for listing in found[:PAGE_SIZE]],
             has_more=len(found) > PAGE_SIZE,
-            formats=formats(),
+            formats=FORMATS,
             states=STATES,
             max_chars=MAX_SEARCH_CHARS,
         )

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Forfeited
 from rebut.core.evidence import Quote
-from rebut.engine.format import Label, format_named
+from rebut.formats import Label, format_named
 from rebut.store.protocols import Status
 from rebut.web.sources import Line, Sources
 from rebut.web.visit import Controls, Visit

@@ -20,7 +20,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from rebut.engine.project import Project
+from rebut.commands.project import Project
 from rebut.errors import RebutError
 from rebut.web.address import HOST
 from rebut.web.card import record_files

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
+from rebut.commands.project import Project
 from rebut.core.debate import Debate
-from rebut.engine.project import Project
 
 
 class Controls(Protocol):

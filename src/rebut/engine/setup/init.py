@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rebut import config
-from rebut.engine.project import Project, Root
+from rebut.commands.project import Project
+from rebut.commands.requests import Root
 from rebut.engine.setup.comparison import Comparison, Trial
 from rebut.engine.setup.detection import Kind, detect
 from rebut.errors import InputError, RebutError
@@ -39,13 +40,19 @@ class Setup:
         return {"same": self.same, **asdict(self)}
 
 
-def init(*, root: Root = None, run: bool = True, note: Callable[[str], None] = lambda _: None) -> Setup:
+def init(
+    *,
+    allow: Sequence[str] = (),
+    root: Root = None,
+    run: bool = True,
+    note: Callable[[str], None] = lambda _: None,
+) -> Setup:
     """A `rebut.toml` that names guards is left as it is, and only tried."""
     if os.environ.get(SEAT_MARK):
         raise InputError("A seat of a debate may not set the project up. Answer the brief yourself.")
     with Project(root) as project:
         trees = Trees(project.root)
-    config.load(trees.root)  # A file with a fault in it is not to be added to.
+    config.load(Trees(trees.root))  # A file with a fault in it is not to be added to.
     kinds = _detected(trees)
     written = _write(trees.root / config.FILE_NAME, kinds)
     sandbox, guards = asyncio.run(_try(trees, note)) if run else (None, [])
@@ -81,7 +88,7 @@ def _write(file: Path, kinds: Sequence[Kind]) -> str:
 
 
 async def _try(trees: Trees, note: Callable[[str], None]) -> tuple[str | None, list[Comparison]]:
-    settings = config.load(trees.root)
+    settings = config.load(Trees(trees.root))
     if not settings.guards:
         return None, []
     with closing(await find_sandbox(trees.root, settings=settings.run)) as sandbox:

@@ -6,10 +6,11 @@ opening turn's stance answers nobody and counts toward no ending.
 
 import posixpath
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
-from rebut.core.debate import Continuation, Debate
+from rebut.core.brief import Interview
+from rebut.core.debate import Debate
 from rebut.core.events import (
     Closed,
     Event,
@@ -28,6 +29,7 @@ from rebut.errors import InputError
 from rebut.formats.duel.edits import Revision, revision
 from rebut.formats.duel.excerpt import Excerpt, excerpt
 from rebut.formats.duel.faults import faults_of
+from rebut.formats.duel.interview import interview
 from rebut.formats.duel.naming import identity, infer_topic, slug
 from rebut.formats.duel.points import EarlierPoint, ListedPoint, PointList
 from rebut.formats.duel.summary import Summary, summarize
@@ -110,11 +112,6 @@ class Duel(Debate):
         who = f"{seats[0]} did not answer" if seats else "No second participant joined"
         return self._ending("TIMEOUT", f"{who} within {self.turn_timeout:g} s.")
 
-    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
-        if how == "resume" and self.closed and self.closed.outcome == "TIMEOUT":
-            return [resumed]
-        return super().continuation(how, resumed)
-
     # The points.
 
     @cached_property
@@ -171,6 +168,9 @@ class Duel(Debate):
             awaited=[point.id for point in self.point_list.by_id.values() if point.awaits(due.seat)],
             overlaps=self.revision(self.open_points, self.opened.text).conflicts,
         )
+
+    def interview(self, due: Due) -> Interview:
+        return partial(interview, self, due)
 
     def excerpt(self, seat: Seat) -> Excerpt:
         markdown = self.opened.path.lower().endswith((".md", ".markdown", ".mdx"))

@@ -9,8 +9,8 @@ from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.core.steps import Due
 from rebut.core.tasks import GuardsRan
 from rebut.formats.pair.events import FilesCompared, Inherited, Moved
+from rebut.formats.pair.guard_policy import weakenings
 from rebut.formats.pair.state import PairState
-from rebut.formats.pair.weakening import weakenings
 from rebut.text.diffs import hunks, unified
 from rebut.text.quoting import estimate_tokens, numbered
 from rebut.text.templates import render

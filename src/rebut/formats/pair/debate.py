@@ -1,19 +1,21 @@
 """A whole pair: its state, with what checks a turn and what seats and people are shown."""
 
+import json
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from rebut.core.debate import Continuation
+from rebut.core.brief import Interview
 from rebut.core.events import Decided, Event, Resumed, Turn
 from rebut.core.steps import Due, Step
-from rebut.core.tasks import Guard
 from rebut.formats.pair import briefs, course, record
-from rebut.formats.pair.events import Filed, GuardsReplaced, Restarted, RoundGranted
-from rebut.formats.pair.faults import faults
+from rebut.formats.pair.course import faults
+from rebut.formats.pair.events import Filed, Restarted, RoundGranted
+from rebut.formats.pair.interview import can_interview, interview
 from rebut.formats.pair.ratchet import steering
-from rebut.formats.pair.ratchet.folder import ABANDONED, Folder, Verdict
+from rebut.formats.pair.ratchet.folder import ABANDONED, META, Folder, Verdict, document
 from rebut.formats.pair.state import PairState
+from rebut.text.decoding import json_object
 from rebut.text.templates import render
 
 
@@ -24,7 +26,7 @@ class Pair(PairState):
     def faults(self, due: Due, turn: Turn) -> list[str]:
         return list(faults(self, turn))
 
-    def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
+    def continuation(self, how: str, resumed: Resumed) -> Sequence[Event]:
         steering.check_continuing(self.folder, how)
         if how == "abandon":
             return self._settled(Decided(decision="reject", reason=ABANDONED))
@@ -32,9 +34,6 @@ class Pair(PairState):
             return [resumed]
         unfixed = tuple(case.id for case in self.cases if case.is_unfixed_proof)
         return [Restarted(unfixed=unfixed) if how == "restart" else RoundGranted(), resumed]
-
-    def with_guards(self, commands: Sequence[str]) -> Sequence[Event]:
-        return [GuardsReplaced(guards=Guard.each_of(commands))]
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
         steering.check_deciding(self.folder)
@@ -54,12 +53,24 @@ class Pair(PairState):
     def task(self, due: Due) -> str:
         return render(f"pair/task-{due.seat}.md", pair=self, due=due, seat=self.seats[due.seat])
 
+    def interview(self, due: Due) -> Interview | None:
+        return partial(interview, self, due) if can_interview(self, due) else None
+
     @cached_property
     def folder(self) -> Folder:
         return Folder(self.id, record.meta(self), record.rounds(self, self.attempt))
 
     def records(self) -> Mapping[str, str]:
         return record.files(self, self.folder)
+
+    def rewritten(self, path: str, text: str, found: bytes | None) -> str | None:
+        if found is None or not path.endswith(f"/{META}") or not (theirs := json_object(found)):
+            return super().rewritten(path, text, found)
+        # Other tools add fields of their own to this one file, and those must outlive a rewrite.
+        ours = json.loads(text)
+        if ours.items() <= theirs.items():
+            return None
+        return document(ours | {name: value for name, value in theirs.items() if name not in ours})
 
     def describe(self, event: Event) -> str:
         return render("pair/event.txt", pair=self, event=event, kind=type(event).__name__)

@@ -1,21 +1,59 @@
-"""What only a pair logs."""
+"""The turn of each seat, and the events and tasks that only a pair has. A phase has its seat's name."""
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from rebut.core.events import Decided, Event, Opened
+from rebut.core.events import Decided, Event, Opened, Turn
 from rebut.core.evidence import Finding
-from rebut.core.model import Model
+from rebut.core.model import Lower, Model, Text, Upper
+from rebut.core.steps import CommandTask
 from rebut.core.tasks import Guard
 from rebut.formats.pair.ratchet.terms import Terms
+
+Keyword = Literal["ACCEPT", "TRIVIAL_ACCEPT", "CONDITIONAL_ACCEPT", "REJECT", "REGRESS"]
+
+_Number = Annotated[int, BeforeValidator(lambda n: n.strip(" cC") if isinstance(n, str) else n)]
+
+
+class Objection(Model):
+    """Why an earlier finding is wrong."""
+
+    finding: Annotated[Text, Upper]
+    reason: Text
+
+
+class Defence(Turn):
+    summary: Text
+    refutes: tuple[Objection, ...] = ()
+
+
+class Attack(Turn):
+    verdict: Annotated[Keyword, Upper]
+    reasoning: Text
+    findings: tuple[Finding, ...] = ()
+    withdraws: tuple[Objection, ...] = ()
+    conditions: tuple[Text, ...] = ()
+    conditions_met: tuple[_Number, ...] = ()
+    regress_to: Annotated[str | None, Lower] = None
+
+    @property
+    def is_grave(self) -> bool:
+        return any(finding.counts for finding in self.findings)
+
+
+class Tiebreak(Turn):
+    decision: Annotated[Literal["accept", "modify", "reject"], Lower]
+    reasoning: Text
+    required_changes: tuple[Text, ...] = ()
 
 
 class Fixing(Model):
     """What `rebut fix` took from a review. Findings go by the ids that they have there."""
 
     review: str
-    format: str
     applied: dict[str, Finding] = Field(default_factory=dict)
     """Those that the review's verified fixes dealt with."""
     given: dict[str, Finding] = Field(default_factory=dict)
@@ -126,3 +164,25 @@ class Redone(Event):
     """The last undo was taken back."""
 
     moves: ClassVar[bool] = False
+
+
+@dataclass(frozen=True)
+class CompareFiles(CommandTask):
+    """Compare the files on disk with `tree`, and with them the ignored files written `since`."""
+
+    tree: str
+    since: datetime
+
+    @property
+    def stage(self) -> str:
+        return "comparing the files on disk"
+
+
+@dataclass(frozen=True)
+class Recheck(CommandTask):
+    review: str
+    unconfined: bool
+
+    @property
+    def stage(self) -> str:
+        return "rechecking"

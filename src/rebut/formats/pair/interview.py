@@ -9,9 +9,9 @@ from typing import Any
 from rebut.core.brief import Respondent, question
 from rebut.core.evidence import Finding, Quote
 from rebut.core.steps import Due
+from rebut.formats.pair.events import Attack, Defence, Tiebreak
 from rebut.formats.pair.ratchet.folder import ADVERSARIAL, GENERATIVE
 from rebut.formats.pair.state import PairState
-from rebut.formats.pair.turns import Attack, Defence, Tiebreak
 
 _DIFF_CHARS = 5000
 _MOST_LINES = 40

@@ -103,7 +103,7 @@ def findings(pair: PairState) -> list[dict[str, Any]]:
             "round": case.round,
             **case.finding.model_dump(mode="json"),
             **proof(case.finding, case.reproduction),
-            "standing": case.standing(accepted=pair.is_accepted),
+            "standing": pair.standing_of(case),
             "since": case.since,
             "refutation": case.refutation or None,
             "withdrawal": case.withdrawal or None,

@@ -9,9 +9,10 @@ from rebut.core.events import Closed, Decided, Resumed
 from rebut.core.scope import ScopeFile
 from rebut.core.tasks import CODE_EVENTS, GuardRun, ProofsRerun
 from rebut.formats.pair import guard_policy
-from rebut.formats.pair.attempts import Attempt, Edit, Round, attempts
-from rebut.formats.pair.cases import Case
+from rebut.formats.pair.attempts import Attempt, Case, Edit, Round, attempts
 from rebut.formats.pair.events import (
+    Attack,
+    Defence,
     Filed,
     FilesCompared,
     GuardsReplaced,
@@ -22,8 +23,10 @@ from rebut.formats.pair.events import (
     Redone,
     Restarted,
     RoundGranted,
+    Tiebreak,
     Undone,
 )
+from rebut.formats.pair.guard_policy import weakenings
 from rebut.formats.pair.ratchet import globs
 from rebut.formats.pair.ratchet.folder import (
     ADVERSARIAL,
@@ -35,8 +38,6 @@ from rebut.formats.pair.ratchet.folder import (
     Verdict,
 )
 from rebut.formats.pair.ratchet.terms import Terms
-from rebut.formats.pair.turns import Attack, Defence, Tiebreak
-from rebut.formats.pair.weakening import weakenings
 from rebut.text.templates import render
 
 _BY_EXIT_STATUS = {0: "ACCEPT", 1: "REJECT"}
@@ -239,15 +240,23 @@ class PairState(Debate):
         target = round.attack.regress_to if round.attack else None
         return render("ratchet/why.txt", reason=round.escalation, rounds=round.number, target=target)
 
+    def standing_of(self, case: Case) -> str:
+        ended_as = self.closed.standings.get(case.id) if self.closed else None
+        return ended_as or case.standing(accepted=self.is_accepted)
+
     @property
     def ending(self) -> Closed:
         # A recheck that does not pass gives the status, unless a person has decided since.
         rechecked = self.recheck.exit_status if self.recheck and not self.latest(Decided) else 0
-        if not (decision := self.decision):
-            return Closed(outcome="escalated", reason=self.why_escalated, exit_status=rechecked or 3)
-        outcome = "consensus" if decision.decided_by == "consensus" else "resolved"
+        outcome, reason, status = "escalated", "", 3
+        if decision := self.decision:
+            outcome = "consensus" if decision.decided_by == "consensus" else "resolved"
+            reason, status = decision.reasoning, decision.exit_status
         return Closed(
-            outcome=outcome, reason=decision.reasoning, exit_status=rechecked or decision.exit_status
+            outcome=outcome,
+            reason=reason if decision else self.why_escalated,
+            exit_status=rechecked or status,
+            standings={case.id: self.standing_of(case) for case in self.cases},
         )
 
     @property

@@ -1,6 +1,6 @@
 """A case is one seat's finding with all that was said about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,8 +9,7 @@ from rebut.core.evidence import Finding, Run, Severity, is_checked
 from rebut.core.model import within
 from rebut.core.standings import LIVE, Hearing, Standing, fingerprint, gravest, standing
 from rebut.core.tasks import Rerun, Since
-from rebut.formats.verify.events import Disputed, Earlier
-from rebut.formats.verify.turns import Challenge, Evaluation, Response, Ruling
+from rebut.formats.verify.events import Challenge, Disputed, Earlier, Evaluation, Response, Ruling
 from rebut.formats.verify.waivers import Waiver
 
 Said = TurnAccepted[Evaluation] | TurnAccepted[Challenge]
@@ -63,6 +62,8 @@ class Case:
     """An earlier case that this one repeats, by its own author's word."""
     dispute: Disputed | None = None
     waiver: Waiver | None = None
+    ended_as: Standing | None = None
+    """Its standing when the debate ended, which later rules do not change."""
 
     @property
     def seat(self) -> str:
@@ -89,7 +90,7 @@ class Case:
     def standing(self) -> Standing:
         if self.waiver and self.since != "fixed":
             return "dismissed" if self.waiver.false_alarm else "waived"
-        return self.unwaived_standing
+        return self.ended_as or self.unwaived_standing
 
     @property
     def unwaived_standing(self) -> Standing:
@@ -286,3 +287,39 @@ class Case:
         return bool(self.earlier and self.earlier.standing == "unresolved") and set(
             self._answers_to_dispute
         ) == {"agree"}
+
+
+@dataclass
+class FailedCheck:
+    id: str
+    seat: str
+    round: int
+    run: Run
+    explanation: str = ""
+
+
+def failed_checks(rounds: Sequence[Round]) -> list[FailedCheck]:
+    checks: list[FailedCheck] = []
+    for round in rounds:
+        for said in round.turns:
+            _explain([check for check in checks if check.seat == said.seat and not check.explanation], said)
+            accusing = [(run.command, run.files) for run in within(said.turn.findings, Run)]
+            for run in said.turn.checks:
+                if run.result not in ("passed", "not_run") and (run.command, run.files) not in accusing:
+                    checks.append(FailedCheck(f"C{len(checks) + 1}", said.seat, round.number, run))
+    return checks
+
+
+def _explain(checks: Sequence[FailedCheck], said: Said) -> None:
+    """A later run with the same command, in a finding or a passing check, explains one failed check."""
+    if not isinstance(said.turn, Challenge):
+        return
+    dropped = {drop.check: f"Dropped: {drop.reason}" for drop in said.turn.dropped}
+    raised = [run.command for finding in said.turn.findings if finding.counts for run in within(finding, Run)]
+    corrected = [run.command for run in said.turn.checks if run.result == "passed" and run.exercises]
+    for check in checks:
+        check.explanation = dropped.get(check.id, "")
+        for commands, explanation in ((raised, "It became a finding."), (corrected, "It was corrected.")):
+            if not check.explanation and check.run.command in commands:
+                commands.remove(check.run.command)
+                check.explanation = explanation

@@ -1,11 +1,13 @@
-"""A verify's result as comments on a pull request. Everything here is made from the result's JSON."""
+"""A verify's result as comments on a pull request, for GitHub and for reviewdog. Made from its JSON."""
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
 
+from rebut.formats.verify import comments
 from rebut.text.diffs import hunks
 from rebut.text.quoting import clipped, fenced, markdown, printable
 from rebut.text.templates import render
@@ -98,3 +100,33 @@ def _words(text: str, limit: int = 2_000) -> str:
 def _code(text: str, label: str = "text", limit: int = 3_000) -> str:
     # The indent is not shown. It keeps a line such as "/close" from bots that read the raw comment.
     return indent(fenced(printable(clipped(text, limit)), label), " ")
+
+
+def rdjson(result: Mapping[str, Any], folder: str = "") -> dict[str, Any]:
+    """`result` is a verify's JSON, and `folder` the path of the project's root in its repository."""
+    diagnostics = [_diagnostic(finding, folder) for finding in result["findings"] if comments.stands(finding)]
+    return {"source": {"name": "rebut"}, "diagnostics": diagnostics}
+
+
+def _diagnostic(finding: Finding, folder: str) -> dict[str, Any]:
+    suggested = comments.suggestion(finding)
+    diagnostic: dict[str, Any] = {
+        "message": comments.fault(finding, suggested=suggested is not None),
+        "location": {
+            "path": posixpath.join(folder, finding["path"]),
+            "range": {"start": {"line": finding["line"]}},
+        },
+        "severity": _severity(finding),
+        "code": {"value": finding["fingerprint"]},
+    }
+    if suggested:
+        # With no columns, a range is whole lines, and includes its end.
+        lines = {"start": {"line": suggested.lines[0]}, "end": {"line": suggested.lines[-1]}}
+        diagnostic["suggestions"] = [{"range": lines, "text": "\n".join(suggested.new)}]
+    return diagnostic
+
+
+def _severity(finding: Finding) -> str:
+    if finding["severity"] == "minor":
+        return "INFO"
+    return "WARNING" if finding["standing"] == "unresolved" else "ERROR"

@@ -1,67 +1,187 @@
-"""A whole verify: its state, with what checks a turn and what seats and people are shown."""
+"""A verify, as the engine and a person use it. Its rules are functions of its folded `state`."""
 
+import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property, partial
+from hashlib import sha256
+from typing import Any, ClassVar
 
-from rebut.core.events import Decided, Event, Turn
-from rebut.core.steps import Due
+from rebut.core.brief import Interview
+from rebut.core.debate import Debate
+from rebut.core.events import Decided, Event, Turn, TurnAccepted
+from rebut.core.evidence import Finding
+from rebut.core.model import Model
+from rebut.core.steps import Due, Step
+from rebut.core.tasks import CODE_EVENTS, FixesTried, GuardRun, ProofsRerun
 from rebut.errors import InputError, did_you_mean
-from rebut.formats.verify import briefs, faults, report, result
-from rebut.formats.verify.events import Disputed, Waived
+from rebut.formats.verify import briefs, course, report, violations
+from rebut.formats.verify.events import (
+    INTENT,
+    Challenge,
+    Disputed,
+    Evaluation,
+    Framing,
+    Response,
+    Ruling,
+    Synthesis,
+    VerifyOpened,
+    Waived,
+)
+from rebut.formats.verify.interview.debater import interview
 from rebut.formats.verify.merging import Fault
-from rebut.formats.verify.state import VerifyState
-from rebut.formats.verify.turns import Challenge, Evaluation, Framing, Synthesis
+from rebut.formats.verify.review import Review, review_of
+from rebut.formats.verify.state import State, fold
 from rebut.formats.verify.waivers import Waiver
 from rebut.text.templates import render
 
 
-class Verify(VerifyState):
+def subject_key(tree: str, base: str | None, goal: str, paths: Sequence[str]) -> str:
+    return sha256(json.dumps([tree, base, goal.casefold().split(), sorted(paths)]).encode()).hexdigest()
+
+
+class Verify(Debate):
+    format = "verify"
+    phases: ClassVar = {
+        "scope": Framing,
+        "evaluate": Evaluation,
+        "challenge": Challenge,
+        "synthesize": Synthesis,
+    }
+    own_events = (VerifyOpened, Waived, Disputed, ProofsRerun, FixesTried, *CODE_EVENTS)
+    opened: VerifyOpened
+
+    @cached_property
+    def state(self) -> State:
+        return fold(self.opened, self.events)
+
+    @cached_property
+    def progress(self) -> course.Progress:
+        return course.progress_of(self.state)
+
+    @cached_property
+    def review(self) -> Review:
+        return review_of(self.state, self.progress.rounds)
+
+    def step(self) -> Step:
+        return course.next_step(self.state, self.progress) or self.review.ending
+
+    @property
+    def tree(self) -> str:
+        return self.opened.tree
+
+    @property
+    def base(self) -> str | None:
+        return self.opened.base
+
+    @property
+    def key(self) -> str:
+        return subject_key(self.tree, self.base, self.opened.goal, self.opened.paths)
+
+    @property
+    def lineage(self) -> str | None:
+        return self.opened.lineage
+
+    @property
+    def record(self) -> str:
+        return self.opened.record
+
+    @property
+    def quotable(self) -> Mapping[str, str]:
+        return {INTENT: "\n\n".join(self.opened.intent)} if self.opened.intent else {}
+
+    @property
+    def title(self) -> str:
+        if self.opened.goal:
+            return self.opened.goal
+        where = ", ".join(self.opened.paths[:5]) + (", ..." if len(self.opened.paths) > 5 else "")
+        if self.base:
+            return f"Is the change from {self.opened.base_name} correct{f' in {where}' if where else ''}?"
+        return f"Does the code in {where} do what it says?"
+
+    @property
+    def checked_paths(self) -> Sequence[str]:
+        return self.state.checked_paths
+
+    @property
+    def guard_runs(self) -> Sequence[GuardRun]:
+        return self.state.guard_runs
+
+    @property
+    def stage(self) -> str:
+        if not self.due:
+            return self.engine_task.stage if self.engine_task else "closing"
+        phase, round = self.due[0].phase, self.due[0].round
+        if phase == "evaluate" and len(self.state.parts) > 1:
+            return f"evaluate, part {self.state.part_numbers.index(round) + 1} of {len(self.state.parts)}"
+        if dispute := self.state.dispute:
+            return f"challenge, dispute of {dispute.finding}"
+        return f"challenge, round {round} of {self.opened.rounds}" if phase == "challenge" else phase
+
+    def is_sealed(self, said: TurnAccepted[Any]) -> bool:
+        # A round of challenge opens when it is complete; any other phase, only as a whole.
+        return any(
+            said.phase == due.phase and (said.round == due.round or due.phase != "challenge")
+            for due in self.due
+        )
+
+    def finding_of(self, holder: Model) -> Finding | None:
+        if isinstance(holder, Response | Ruling):
+            return self.review.cases[holder.finding].finding
+        return super().finding_of(holder)
+
+    def owed_by(self, seat: str) -> list[str]:
+        """The findings that a seat is to answer in the round that is under way."""
+        if dispute := self.state.dispute:
+            return [dispute.finding]
+        if (asked := self.progress.asked) is not None:
+            return list(asked.get(seat, ()))
+        return [id for id, case in self.review.cases.items() if case.awaits(seat)]
+
     def faults(self, due: Due, turn: Turn) -> list[str]:
         match turn:
             case Framing():
-                return [*faults.of_framing(turn, self.opened.listing)]
+                return [*violations.of_framing(turn, self.opened.listing)]
             case Synthesis():
-                return [*faults.of_synthesis(turn, self.cases)]
+                return [*violations.of_synthesis(turn, self.review.cases)]
             case Challenge():
-                checks = [check.id for check in self.failed_checks if check.seat == due.seat]
-                dispute = self.latest(Disputed)
+                checks = [check.id for check in self.review.failed_checks if check.seat == due.seat]
+                dispute = self.state.dispute
                 return [
-                    *faults.of_responses(turn, due.seat, self.cases, self.owed_by(due.seat)),
-                    *faults.of_drops(turn, checks),
-                    *(faults.of_dispute(turn, dispute.finding) if dispute else ()),
+                    *violations.of_responses(turn, due.seat, self.review.cases, self.owed_by(due.seat)),
+                    *violations.of_drops(turn, checks),
+                    *(violations.of_dispute(turn, dispute.finding) if dispute else ()),
                     *self._faults_of_claims(due, turn),
                 ]
         assert isinstance(turn, Evaluation)
         return self._faults_of_claims(due, turn)
 
     def _faults_of_claims(self, due: Due, turn: Evaluation | Challenge) -> list[str]:
-        scope, is_whole = self.files | self.to_read, bool(self.base and not self.opened.paths)
-        return [*faults.of_claims(turn, scope, self.length_cap(due.seat), is_whole_change=is_whole)]
+        scope, is_whole = self.state.files | self.state.to_read, bool(self.base and not self.opened.paths)
+        return [*violations.of_claims(turn, scope, self.length_cap(due.seat), is_whole_change=is_whole)]
 
     def length_cap(self, seat: str) -> int:
-        return faults.length_cap(len(self.owed_by(seat)))
-
-    # What a person can do.
+        return violations.length_cap(len(self.owed_by(seat)))
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
-        if not self.closed or (
-            self.closed.outcome != "NEEDS_HUMAN" and not self.latest(Decided, since=Disputed)
-        ):
+        if not self.closed or (self.closed.outcome != "NEEDS_HUMAN" and not self.state.decided):
             state = f"is {self.closed.outcome}" if self.closed else "has not ended"
             raise InputError(
                 f"Only a NEEDS_HUMAN takes a person's verdict, and {self.id} {state}. "
                 "To accept a finding, use `rebut waive`."
             )
-        return [decided, self.after(decided).computed.ending]
+        return [decided, self.after(decided).review.ending]
 
     def fault(self, finding: str) -> Fault:
         """The fault of this finding, for a person to waive or dispute."""
         if not self.closed:
             raise InputError(f"{self.id} has not ended. Finish it with `rebut continue {self.id}` first.")
-        if not (case := self.cases.get(finding.upper())):
-            known = did_you_mean(finding, self.cases) or f" It has: {', '.join(self.cases) or 'none'}."
+        if not (case := self.review.cases.get(finding.upper())):
+            known = (
+                did_you_mean(finding, self.review.cases)
+                or f" It has: {', '.join(self.review.cases) or 'none'}."
+            )
             raise InputError(f"{self.id} has no finding {finding}.{known}")
-        fault = next(fault for fault in self.found if case in fault.cases)
+        fault = next(fault for fault in self.review.found if case in fault.cases)
         return fault if case is fault.lead else Fault((case,))
 
     def waivers(self, finding: str, reason: str, *, false_alarm: bool = False) -> list[Waiver]:
@@ -69,12 +189,13 @@ class Verify(VerifyState):
         lead, *others = self.fault(finding).cases
         cases = [lead, *(case for case in others if case.standing != "dismissed")]
         return [
-            self.waiver_of(case, reason).model_copy(update={"false_alarm": false_alarm}) for case in cases
+            self.state.waiver_of(case, reason).model_copy(update={"false_alarm": false_alarm})
+            for case in cases
         ]
 
     def waive(self, waivers: Sequence[Waiver]) -> Sequence[Event]:
         events = [Waived(waiver=waiver) for waiver in waivers]
-        return [*events, self.after(*events).computed.ending]
+        return [*events, self.after(*events).review.ending]
 
     def dispute(self, finding: str, reason: str) -> Disputed:
         """The seat that raised it answers, and so does one that did not."""
@@ -89,23 +210,12 @@ class Verify(VerifyState):
         round = max([0, *taken, *(dispute.round for dispute in self.every(Disputed))]) + 1
         return Disputed(finding=case.id, reason=reason, seats=seats, round=round)
 
-    # What seats and people see.
-
-    def briefing(self, due: Due) -> Sequence[str]:
-        return briefs.briefing(self, due)
-
     def task(self, due: Due) -> str:
-        name = "dispute" if (dispute := self.latest(Disputed)) else due.phase
+        name = "dispute" if (dispute := self.state.dispute) else due.phase
         return render(f"verify/task-{name}.md", verify=self, due=due, dispute=dispute)
-
-    def records(self) -> Mapping[str, str]:
-        return report.records(self)
 
     def describe(self, event: Event) -> str:
         return render("verify/event.txt", verify=self, event=event, kind=type(event).__name__)
-
-    def conclusion(self, record: str) -> str:
-        return report.conclusion(self, record)
 
     def transcript(self, record: str) -> str:
         return render("verify/transcript.txt", verify=self, conclusion=self.conclusion(record))
@@ -113,10 +223,25 @@ class Verify(VerifyState):
     def headline(self) -> dict[str, Any]:
         return {
             "waived": len(self.every(Waived)),
-            "decided_by": "human" if self.latest(Decided, since=Disputed) else None,
+            "decided_by": "human" if self.state.decided else None,
             "follows": list(self.opened.memory.follows),
             "follows_unfinished": list(self.opened.memory.unfinished),
         }
 
+    def briefing(self, due: Due) -> Sequence[str]:
+        return briefs.briefing(self, self.review, due, self.owed_by(due.seat))
+
+    def interview(self, due: Due) -> Interview | None:
+        # Only a model that is not small is asked to rule, and that one can write its own turn.
+        if due.phase == "synthesize":
+            return None
+        return partial(interview, self.review, self.title, due, self.owed_by(due.seat))
+
+    def records(self) -> Mapping[str, str]:
+        return report.records(self, self.review)
+
+    def conclusion(self, record: str) -> str:
+        return report.conclusion(self, self.review, record)
+
     def details(self) -> dict[str, Any]:
-        return result.details(self)
+        return report.details(self, self.review)

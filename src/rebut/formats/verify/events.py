@@ -1,16 +1,72 @@
-"""What only a verify logs."""
+"""The turn of each phase, and the events that only a verify logs."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from rebut.core.events import Event, Opened
-from rebut.core.evidence import Finding
-from rebut.core.model import Model
+from rebut.core.events import Event, Opened, Turn
+from rebut.core.evidence import Evidence, Finding, Run, Severity
+from rebut.core.model import Lower, Model, Text, Upper
 from rebut.core.scope import ScopeFile
 from rebut.core.standings import Standing
 from rebut.core.tasks import Guard
 from rebut.formats.verify.waivers import Waiver
+
+EXPLORER, SYNTHESIZER = "explorer", "synthesizer"
+INTENT = "(intent)"
+"""The path by which a seat quotes what the change says that it is for."""
+
+FindingId = Annotated[str, BeforeValidator(lambda id: f"F{str(id).strip().upper().removeprefix('F')}")]
+
+
+class Framing(Turn):
+    question: Text
+    files: tuple[Text, ...] = ()
+
+
+class Evaluation(Turn):
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[Run, ...] = ()
+    unread: tuple[Text, ...] = ()
+    lacks: tuple[Text, ...] = ()
+
+
+class Response(Model):
+    finding: FindingId
+    stance: Annotated[Literal["agree", "refute", "doubt", "withdraw"], Lower]
+    reason: Text
+    evidence: tuple[Evidence, ...] = ()
+    duplicate_of: FindingId | None = None
+    severity: Annotated[Severity | None, Lower] = None
+    claim: str | None = None
+    preexisting: bool | None = None
+
+
+class Drop(Model):
+    check: Annotated[str, Upper]
+    reason: Text
+
+
+class Challenge(Turn):
+    responses: tuple[Response, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[Run, ...] = ()
+    signoff: bool = False
+    dropped: tuple[Drop, ...] = ()
+    lacks: tuple[Text, ...] = ()
+
+
+class Ruling(Model):
+    finding: FindingId
+    ruling: Annotated[Literal["stands", "falls", "undecided"], Lower]
+    reason: Text
+    evidence: tuple[Evidence, ...] = ()
+
+
+class Synthesis(Turn):
+    rulings: tuple[Ruling, ...] = ()
+    recommendation: str = ""
+
 
 Effort = Literal["quick", "standard", "thorough"]
 
@@ -81,15 +137,15 @@ class VerifyOpened(Opened):
     rounds: int
     room: int
     """Tokens of code in one brief. Fixed here, so that the parts stay the same if the agents change."""
+    first_part: int = 1
+    """The round in which the first part of the scope is evaluated."""
     guards: tuple[Guard, ...] = ()
     require_runs: bool = False
     waivers: tuple[Waiver, ...] = ()
     record: str
-    effort: Effort | None = None
-    """None for the course of release 0.1: thorough, and always with an explorer."""
+    effort: Effort = "thorough"
     is_recheck: bool = False
-    revision: Revision | None = None
-    """None in a debate that release 0.1 opened."""
+    revision: Revision = Revision()
     lineage: str | None = None
     exclude: tuple[str, ...] = ()
     intent: tuple[str, ...] = ()

@@ -1,9 +1,16 @@
-"""What a seat is shown of a file: its diff with the enclosing functions or, with no diff, all of it."""
+"""What a seat is shown of a scope: each diff with its enclosing functions, in parts that fit one brief.
+
+The names say what the author means and has covered. A hunk that changes or removes a line stays whole.
+
+Source comes first, then tests, then docs. Only tests and fixtures can be dropped: they never cost a part of
+their own, so those that have no room beside the rest are only named.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
 
 from rebut.core.scope import ScopeFile
 from rebut.text.diffs import Line, hunks
@@ -185,3 +192,126 @@ def _lines(text: str) -> tuple[str, ...]:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+MOST_SHOWN_TOKENS = 1_000
+
+_TEST_NAME = re.compile(
+    r"""\s*(?:(?:\w+\s+)*(?:def|func|fn|fun|function|void)\s+(?P<function>[Tt]est\w*)
+    |(?:it|test)(?:\.\w+)?[( ]\s*(?P<quote>["'`])(?P<title>.+?)(?P=quote))""",
+    re.VERBOSE,
+)
+
+
+def named_only(files: Sequence[ScopeFile], pieces: Mapping[str, Sequence[Piece]]) -> dict[Piece, list[str]]:
+    """The pieces to leave out, with the tests in each. One in which no test is recognised stays."""
+    if not any(file.kind == "source" for file in files):
+        return {}
+    added = {
+        piece: names
+        for file in files
+        if file.kind == "test" and file.diff
+        for piece in pieces[file.path]
+        if all(row.kind != "removed" for row in piece.rows) and (names := _names(piece))
+    }
+    return added if sum(piece.tokens for piece in added) > MOST_SHOWN_TOKENS else {}
+
+
+def _names(piece: Piece) -> list[str]:
+    written = (row.text for row in piece.rows if row.kind == "added" or not piece.is_diff)
+    found = (_TEST_NAME.match(line[:300]) for line in written)
+    return [name["function"] or name["title"] for name in found if name]
+
+
+_ORDER = ("source", "test", "docs", "data")
+_NUMBER_TOKENS = 3
+
+Part = tuple[Piece, ...]
+
+
+@dataclass(frozen=True)
+class Split:
+    parts: tuple[Part, ...]
+    not_shown: tuple[str, ...]
+    named_tests: dict[str, list[str]]
+    """By path, the added tests of which only the names are shown."""
+
+
+@lru_cache(maxsize=8)
+def split(files: tuple[ScopeFile, ...], room: int) -> Split:
+    uncut = pieces_of(files)
+    left_out, named_tests = named_only(files, uncut), dict[str, list[str]]()
+    for piece, names in left_out.items():
+        named_tests.setdefault(piece.path, []).extend(names)
+    pieces = {
+        path: [small for piece in whole if piece not in left_out for small in _fitted(piece, room)]
+        for path, whole in uncut.items()
+    }
+    ordered = sorted(files, key=lambda file: _ORDER.index(file.kind))
+    # With no change to go by, the user named all of it. And a change may be nothing but tests.
+    main = [file for file in ordered if file.kind != "test" or not file.diff] or ordered
+    parts: list[list[Piece]] = []
+    source = [file for file in main if file.kind == "source"]
+    for group in [*_related(source), *([file] for file in main if file.kind != "source")]:
+        for unit in _units([pieces[file.path] for file in group], room):
+            if not parts or _size(parts[-1]) + _size(unit) > room:
+                parts.append([])
+            parts[-1] += unit
+    not_shown = []
+    placed = {file.path for file in main}
+    for file in (file for file in ordered if file.path not in placed):
+        roomy = [part for part in parts if _size(part) + _size(pieces[file.path]) <= room]
+        if roomy:
+            max(roomy, key=lambda part: any(_stem(p.path) in file.path for p in part)).extend(
+                pieces[file.path]
+            )
+        else:
+            not_shown.append(file.path)
+    rank = {file.path: _ORDER.index(file.kind) for file in files}
+    in_order = tuple(tuple(sorted(part, key=lambda piece: rank[piece.path])) for part in parts)
+    return Split(in_order, tuple(not_shown), named_tests)
+
+
+def _related(files: Sequence[ScopeFile]) -> list[list[ScopeFile]]:
+    """Files together with those whose names they use. Groups stay in the order of their paths."""
+    by_stem = {_stem(file.path): file for file in files}
+    group_of = {file.path: [file] for file in files}
+    for file in files:
+        for word in sorted(by_stem.keys() & set(re.findall(r"[\w-]+", file.text))):
+            ours, theirs = group_of[file.path], group_of[by_stem[word].path]
+            if ours is not theirs:
+                merged = sorted(ours + theirs, key=lambda member: member.path)
+                group_of |= {member.path: merged for member in merged}
+    return list({id(group): group for group in group_of.values()}.values())
+
+
+def _units(files: list[list[Piece]], room: int) -> Iterator[list[Piece]]:
+    """What should share a part, as far as it fits one: a group, else a file, else a piece."""
+    if _size(group := [piece for file in files for piece in file]) <= room:
+        yield group
+        return
+    for file in files:
+        yield from [file] if _size(file) <= room else ([piece] for piece in file)
+
+
+def _fitted(piece: Piece, room: int) -> Iterator[Piece]:
+    start, used = 0, 0
+    for index, line in enumerate(piece.rows):
+        if used and used + _tokens(line.text) > room:
+            yield piece.cut(start, index)
+            start, used = index, 0
+        used += _tokens(line.text)
+    yield piece.cut(start, len(piece.rows)) if start else piece
+
+
+def _stem(path: str) -> str:
+    place = PurePosixPath(path)
+    return place.parent.name if place.stem in ("__init__", "index", "mod") else place.stem
+
+
+def _size(pieces: Sequence[Piece]) -> int:
+    return sum(piece.tokens + _NUMBER_TOKENS * len(piece.rows) for piece in pieces)
+
+
+def _tokens(line: str) -> int:
+    return estimate_tokens(line) + _NUMBER_TOKENS

@@ -3,25 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from rebut.core.events import Decided
 from rebut.core.evidence import Finding, Run
 from rebut.core.scope import ScopeFile
 from rebut.core.standings import LIVE
 from rebut.formats.verify.cases import Case
-from rebut.formats.verify.events import Disputed, Earlier
+from rebut.formats.verify.events import Earlier
 from rebut.formats.verify.excerpts import enclosing
 from rebut.formats.verify.merging import Fault
-from rebut.formats.verify.state import VerifyState
+from rebut.formats.verify.review import Review
 from rebut.text.diffs import hunks, unified
 
 
-def handed_on(verify: VerifyState) -> list[Earlier]:
+def handed_on(review: Review) -> list[Earlier]:
     """Every fault that may still be there. A fixed one goes on too, in case it comes back."""
-    if not verify.cases:
-        return list(verify.opened.memory.findings)
-    decided = verify.latest(Decided, since=Disputed)
+    if not review.cases:
+        return list(review.state.opened.memory.findings)
+    decided = review.state.decided
     is_accepted = bool(decided and decided.decision == "accept")
-    return [old for fault in verify.found for old in _of_fault(fault, is_accepted)]
+    return [old for fault in review.found for old in _of_fault(fault, is_accepted)]
 
 
 def _of_fault(fault: Fault, is_accepted: bool) -> Iterator[Earlier]:

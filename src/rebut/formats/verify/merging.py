@@ -8,9 +8,8 @@ from rebut.core.evidence import Finding, Quote, Run, Severity
 from rebut.core.standings import GRAVEST_FIRST, STRONGEST_FIRST, Standing, gravest, telling_failure
 from rebut.core.tasks import Rerun, Since
 from rebut.formats.verify.cases import Answer, Case, Panel, Round
-from rebut.formats.verify.events import Earlier
-from rebut.formats.verify.turns import Challenge
-from rebut.formats.verify.wording import are_alike
+from rebut.formats.verify.events import Challenge, Earlier
+from rebut.formats.verify.waivers import are_alike
 
 
 @dataclass(frozen=True)

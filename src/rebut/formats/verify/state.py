@@ -1,101 +1,137 @@
-"""The course of a verify, and its verdict: frame, scope, guards, earlier proofs, rounds, rulings."""
+"""A verify's events, folded into plain data: what it is about, and what was said and done."""
 
-import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from rebut.core.events import Decided, Forfeited
-from rebut.core.evidence import Run
-from rebut.core.model import within
-from rebut.core.scope import ReadScope
-from rebut.core.steps import Ask, Step
-from rebut.core.tasks import GuardsRan, ProofsRerun, RerunProofs, RunGuards
-from rebut.formats.verify.events import Disputed
-from rebut.formats.verify.progress import VerifyProgress
-from rebut.formats.verify.verdict import Verdict, judge, overruled
-
-EXPLORER, SYNTHESIZER = "explorer", "synthesizer"
+from rebut.core.events import Closed, Decided, Event, Forfeited, Joined, TurnAccepted
+from rebut.core.evidence import Finding
+from rebut.core.scope import ScopeFile, ScopeRead
+from rebut.core.tasks import FixesTried, GuardRun, GuardsRan, ProofsRerun, Rerun
+from rebut.formats.verify.cases import Case
+from rebut.formats.verify.events import Disputed, Framing, VerifyOpened, Waived
+from rebut.formats.verify.excerpts import Part, Split, split
+from rebut.formats.verify.waivers import Waiver
 
 
-class VerifyState(VerifyProgress):
-    def step(self) -> Step:
-        if dispute := self.latest(Disputed):
-            due = self._missing("challenge", dispute.round, dispute.seats)
-            return Ask(due) if due else self.computed.ending
-        if self.needs_explorer and (due := self._missing("scope", 1, [EXPLORER])):
-            return Ask(due)
-        if self.framing and not self.scope:
-            paths = tuple(map(posixpath.normpath, self.framing.files))
-            return ReadScope(self.tree, None, paths, exclude=self.opened.exclude)
-        if self.scope and self.opened.guards and not self.latest(GuardsRan):
-            return RunGuards(
-                self.opened.guards, self.tree, self.base, () if self.opened.is_recheck else self.checked_paths
-            )
-        if (earlier := self.opened.memory.findings) and not self.latest(ProofsRerun):
-            return RerunProofs(tuple(old.finding for old in earlier), self.tree, self.base, self.guard_runs)
-        if step := self._progress[1]:
-            return step
-        # Twice, with the sides in swapped order. A small model's ruling would count for nothing.
-        for order in (1, 2) if self.to_rule_on and not self.seats[SYNTHESIZER].small else ():
-            if due := self._missing("synthesize", order, [SYNTHESIZER]):
-                return Ask(due)
-        return self.computed.ending
+@dataclass
+class State:
+    opened: VerifyOpened
+    framing: Framing | None = None
+    scope: ScopeRead | None = None
+    guard_runs: Sequence[GuardRun] = ()
+    reruns: Sequence[Rerun] = ()
+    fixes_tried: FixesTried | None = None
+    turns: list[TurnAccepted[Any]] = field(default_factory=list)
+    small: dict[str, bool] = field(default_factory=dict)
+    """Whether a small model fills each seat now."""
+    ever_small: set[str] = field(default_factory=set)
+    forfeited: set[str] = field(default_factory=set)
+    """The seats that ran out of tries."""
+    dropped: set[str] = field(default_factory=set)
+    """Those of them that are asked no more. A dispute gives each a new start."""
+    disputes: list[Disputed] = field(default_factory=list)
+    waivers: list[Waiver] = field(default_factory=list)
+    """Those granted after it had ended."""
+    decided: Decided | None = None
+    has_ended: bool = False
+    """It may have been reopened since, for a dispute."""
+    ended_with: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def dispute(self) -> Disputed | None:
+        return self.disputes[-1] if self.disputes else None
+
+    @property
+    def is_thorough(self) -> bool:
+        return self.opened.effort == "thorough"
+
+    @property
+    def finders(self) -> tuple[str, ...]:
+        return self.opened.debaters[:1] if self.opened.effort == "quick" else self.opened.debaters
+
+    @property
+    def needs_explorer(self) -> bool:
+        has_question = bool(self.opened.goal and self.opened.effort != "quick")
+        return bool(self.opened.listing or (has_question and self.to_read))
 
     @cached_property
-    def lacked(self) -> list[str]:
-        """The tools that seats say they needed and did not have."""
-        return list(
-            dict.fromkeys(tool for round in self.rounds for said in round.turns for tool in said.turn.lacks)
+    def files(self) -> dict[str, ScopeFile]:
+        return {file.path: file for file in self.scope.files} if self.scope else {}
+
+    @cached_property
+    def to_read(self) -> dict[str, ScopeFile]:
+        """The scope, less what the seats of an earlier verify have read."""
+        if self.opened.is_recheck:
+            return {}
+        unread = self.opened.memory.unread
+        return self.files if unread is None else {file.path: file for file in unread}
+
+    @cached_property
+    def shown(self) -> Split:
+        return split(tuple(self.to_read.values()), self.opened.room)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.shown.parts
+
+    @property
+    def part_numbers(self) -> range:
+        return range(self.opened.first_part, self.opened.first_part + len(self.parts))
+
+    @cached_property
+    def source_paths(self) -> tuple[str, ...]:
+        """Of the source files that are there to run, the most changed first."""
+        files = (
+            file
+            for file in self.files.values()
+            if file.kind == "source" and file.text.strip() and not file.is_only_renamed
         )
+        return tuple(file.path for file in sorted(files, key=lambda file: -len(file.diff)))
 
-    @cached_property
-    def reading_gaps(self) -> list[str]:
-        """Every way in which the seats' review fell short of the whole scope."""
-        omitted = {omission.path: omission for omission in self.scope.omitted} if self.scope else {}
-        unread = {path for said in self.turns if said.phase == "evaluate" for path in said.turn.unread}
-        in_briefs = {piece.path for part in self.parts for piece in part}
-        unread -= {*omitted, *self.shown.not_shown, *(self.shown.named_tests.keys() - in_briefs)}
-        unread |= {path for path, omission in omitted.items() if omission.unread}
-        forfeited = {event.seat for event in self.every(Forfeited)}
-        small = all(seat.small for name, seat in self.seats.items() if name in self.finders)
-        shortfalls = {
-            "Nothing was judged": ["no readable file is in scope"] * (not self.files and not self.base),
-            "Not tested in full, and a small model's reading clears nothing" if small else "Not read": sorted(
-                unread
-            ),
-            "Did not finish, after three refused turns": [s for s in self.opened.debaters if s in forfeited],
-            "These checks failed, and their seats did not say why": [
-                f"{check.id} of {check.seat}" for check in self.failed_checks if not check.explanation
-            ],
-        }
-        gaps = [f"{what}: {', '.join(which)}." for what, which in shortfalls.items() if which]
-        return list(self.opened.memory.gaps) if self.opened.is_recheck else gaps
+    @property
+    def checked_paths(self) -> tuple[str, ...]:
+        return self.source_paths or tuple(path for path, file in self.files.items() if not file.deleted)
 
-    @cached_property
-    def gaps(self) -> list[str]:
-        """Everything but a finding that rules out SAFE."""
-        conflicted = self.scope.conflicts if self.scope else ()
-        words = {"failed": "fails", "not_run": "could not run"}
-        barring = [run for run in self.guard_runs if not run.allows_pass]
-        guards = [f"The guard {run.guard.name} {words[run.result]}. {run.why}".strip() for run in barring]
-        markers = [f"These files hold conflict markers: {', '.join(conflicted)}."] if conflicted else []
-        return [*self.reading_gaps, *markers, *guards]
+    def source_of(self, finding: Finding) -> str:
+        """The accused file's text; empty where it is not in scope, or the accused lines are gone."""
+        file = self.files.get(finding.accused.path)
+        return file.text if file and not finding.accused.removed else ""
 
-    @cached_property
-    def computed(self) -> Verdict:
-        if decided := self.latest(Decided, since=Disputed):
-            return overruled(decided)
-        runs = [run for said in self.turns for run in within(said.turn, Run)]
-        has_run = any(run.exercises for run in (*runs, *within(self.latest(ProofsRerun), Run)))
-        return judge(
-            self.found,
-            gaps=self.gaps,
-            untested=[path for path in self.source_paths if path not in self.tested],
-            tested=bool(self.tested) or any(run.result == "passed" and run.exercises for run in runs),
-            ran=has_run or bool(self.tested) or any(run.exercises for run in self.guard_runs),
-            is_partial=bool(self.lacked)
-            or self.opened.is_recheck
-            or any(run.excused for run in self.guard_runs),
-            has_code=bool(self.files),
-            small=any(seat.small for seat in self.seats_ever if seat.name in self.finders),
-            require_runs=self.opened.require_runs,
-        )
+    def waiver_of(self, case: Case, reason: str) -> Waiver:
+        finding = case.finding.model_copy(update={"severity": case.severity})
+        return Waiver.of(finding, case.failing_run, case.fingerprint, self.source_of(finding), reason)
+
+
+def fold(opened: VerifyOpened, events: Sequence[Event]) -> State:
+    state = State(opened)
+    for event in events:
+        match event:
+            case Joined():
+                state.small[event.seat.name] = event.seat.small
+                state.ever_small |= {event.seat.name} if event.seat.small else set()
+            case TurnAccepted():
+                state.turns.append(event)
+                state.framing = event.turn if isinstance(event.turn, Framing) else state.framing
+            case ScopeRead():
+                state.scope = event
+            case GuardsRan():
+                state.guard_runs = event.runs
+            case ProofsRerun():
+                state.reruns = event.reruns
+            case FixesTried():
+                state.fixes_tried = event
+            case Forfeited():
+                state.forfeited.add(event.seat)
+                state.dropped.add(event.seat)
+            case Disputed():
+                state.disputes.append(event)
+                state.dropped, state.decided, state.ended_with = set(), None, {}
+            case Waived():
+                state.waivers.append(event.waiver)
+            case Decided():
+                state.decided = event
+            case Closed():
+                state.has_ended, state.ended_with = True, event.standings
+    return state

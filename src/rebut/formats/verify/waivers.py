@@ -9,7 +9,25 @@ import re
 from rebut.core.evidence import Finding, Quote, Run, Severity
 from rebut.core.model import Model, Text
 from rebut.core.standings import GRAVEST_FIRST, telling_failure
-from rebut.formats.verify.wording import are_alike, error_names
+
+_ERROR_NAME = re.compile(r"\b(?!AssertionError)\w+(?:Error|Exception)\b")
+_FILLER = "also because does from function gives given instead returns than that then this when which with"
+
+
+def error_names(claim: str) -> set[str]:
+    return set(_ERROR_NAME.findall(claim))
+
+
+def are_alike(one: str, other: str, code: str, share: float) -> bool:
+    """Whether over `share` of the shorter one's words are the other's. Any two share the names in `code`."""
+    common = _stems(f"{_FILLER} {code}")
+    ours, theirs = _stems(one) - common, _stems(other) - common
+    is_close = len(ours & theirs) > min(len(ours), len(theirs)) * share
+    return one == other or (is_close and error_names(one) == error_names(other))
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in re.findall(r"\w{4,}", text.casefold())}
 
 
 class Waiver(Model):
@@ -23,7 +41,7 @@ class Waiver(Model):
     severity: Severity = "major"
     reason: Text
     fingerprint: str = ""
-    """Empty in a waiver of release 0.1."""
+    """May be missing from a waiver file."""
     failure: tuple[str, ...] = ()
     false_alarm: bool = False
     """The person says that it is no fault at all."""
@@ -69,7 +87,7 @@ class Waiver(Model):
             return False
         if are_alike(self.claim, other.claim, " ".join((self.code, *self.inside)), 1 / 3):
             return True
-        # Release 0.1 went by the requirement too, and its waivers have nothing better.
+        # With no fingerprint, the requirement is the best sign left.
         shorter, longer = sorted((self.violates, other.violates), key=len)
         has_requirement = bool(shorter and shorter in longer)
         return (

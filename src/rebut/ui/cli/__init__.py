@@ -8,47 +8,31 @@ from pathlib import Path
 
 import click
 
-from rebut.engine.format import modules
 from rebut.errors import RebutError
 from rebut.ui.cli.options import root_option
 from rebut.ui.cli.output import fail, on_terminal
 from rebut.ui.cli.streams import prepare_streams
 
-_COMMANDS = {
-    "list": "debates:list_",
-    "show": "debates:show",
-    "continue": "steering:continue_",
-    "verdict": "steering:verdict",
-    "delete": "steering:delete",
-    "prune": "steering:prune",
-    "wait": "seats:wait",
-    "say": "seats:say",
-    "watch": "watch:watch",
-    "mcp": "mcp:mcp",
-    "serve": "team:serve",
-    "worker": "team:worker",
-    "token": "team:token",
-    "install": "install:install",
-    "init": "init:init",
-    "doctor": "doctor:doctor",
-    "completion": "completion:completion",
+_MODULES = {
+    "verify": ("verify", "recheck", "dispute", "waive", "post"),
+    "pair": ("fix", "pair", "undo"),
+    "duel": ("duel", "revise"),
+    "debates": ("list", "show", "continue", "verdict", "delete", "prune", "watch"),
+    "seats": ("wait", "say"),
+    "team": ("serve", "worker", "token"),
+    "setup": ("mcp", "install", "init", "doctor", "completion"),
 }
-
-
-def _of_formats() -> dict[str, click.Command]:
-    return {command.name: command for module in modules("command") for command in module.COMMANDS}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*_of_formats(), *_COMMANDS]
+        return [name for names in _MODULES.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return _of_formats().get(cmd_name)
-        module, name = _COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), name)
-        return command
+        for module in (module for module, names in _MODULES.items() if cmd_name in names):
+            defined = vars(import_module(f"{__name__}.{module}")).values()
+            return next(one for one in defined if isinstance(one, click.Command) and one.name == cmd_name)
+        return None
 
 
 @click.group(

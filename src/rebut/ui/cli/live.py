@@ -13,8 +13,7 @@ from rebut.core.debate import Debate
 from rebut.core.events import Resumed, Usage
 from rebut.engine.watcher import Watcher
 from rebut.text.quoting import one_line, printable
-from rebut.ui.cli.output import command, fail, seat_flag
-from rebut.ui.cli.styling import styled
+from rebut.ui.cli.output import command, fail, seat_flag, styled
 from rebut.web.server import Page
 
 if TYPE_CHECKING:

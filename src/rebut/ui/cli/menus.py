@@ -3,22 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
-from rebut.engine.format import format_named, modules
-from rebut.engine.project import debates, show
+from rebut import api
+from rebut.commands.pair import NoPairFits
+from rebut.commands.requests import Continuation
 from rebut.engine.result import Result
-from rebut.engine.steering import delete, resume, verdict
 from rebut.errors import InputError
+from rebut.formats import format_named
 from rebut.store.protocols import DAMAGED
-from rebut.ui.cli.output import NONE_YET, finish, print_debate, print_text
-from rebut.ui.cli.picking import pick
+from rebut.ui.cli.options import listings, pick
+from rebut.ui.cli.output import NONE_YET, finish, print_debate, print_text, watched
 from rebut.ui.cli.questions import Choice, ask, choose
-
-if TYPE_CHECKING:
-    from rebut.core.debate import Continuation
 
 Step = Callable[[], "Step | None"]
 Decision = Literal["accept", "modify", "reject"]
@@ -38,7 +36,7 @@ class Menus:
         return self.exit_status
 
     def browse(self) -> Step | None:
-        if not debates(root=self.root):
+        if not listings(self.root):
             click.echo(NONE_YET)
             return ask_next("What next?", [Choice("Start a new debate", self.start), _DONE])
         id = pick(self.root)
@@ -46,17 +44,17 @@ class Menus:
 
     def view(self, id: str) -> Step | None:
         try:
-            result = show(id, root=self.root)
+            result = api.show(id, root=self.root)
         except InputError as error:
-            if not any(one.id == id and one.stage == DAMAGED for one in debates(root=self.root)):
+            if not any(one.id == id and one.stage == DAMAGED for one in listings(self.root)):
                 raise
             print_text(str(error))
             return ask_next("What next?", [*self._others(), self.deleting(id), _DONE])
         return partial(self.shown, result)
 
     def shown(self, result: Result) -> Step | None:
-        if step := _menu_of(result).in_place_of_showing(self, result):
-            return step
+        if result.details.get("just_recovered"):
+            return partial(self._recovered, result)
         print_debate(result)
         return partial(self.next_steps, result)
 
@@ -73,37 +71,88 @@ class Menus:
         return ask_next("What next?", [*choices, _DONE])
 
     def continuing(self, result: Result) -> Step | None:
-        return _menu_of(result).continuing(self, result) or partial(self._continue, result.id, "resume")
+        has_ways = result.status in ("interrupted", "waiting") or result.outcome == "escalated"
+        if result.format != "pair" or not has_ways:
+            return partial(self._continue, result.id, "resume")
+        return partial(self._recovered if result.details.get("just_recovered") else self._ask_way, result)
 
     def start(self) -> Step | None:
-        menus = sorted((module.MENU for module in modules("menu")), key=lambda menu: menu.place)
-        return ask_next("Which kind?", [Choice(m.label, partial(m.start, self), m.command) for m in menus])
+        choices = [
+            Choice("Pair: make or defend a change", self._ask_task, "rebut pair [TASK]"),
+            Choice(
+                "Verify: test a claim about the code",
+                partial(self._ask, "The question:", api.verify),
+                "rebut verify QUESTION",
+            ),
+            Choice(
+                "Duel: argue over a document", partial(self._ask, "The document:", api.duel), "rebut duel DOC"
+            ),
+        ]
+        return ask_next("Which kind?", choices)
 
-    def _continue(self, id: str, how: "Continuation") -> Step | None:
-        return self.watch(partial(resume, id, how=how, **self.options))
+    def _ask(self, question: str, start: Callable[..., Result]) -> Step | None:
+        subject = ask(question, required=True)
+        return self.watch(partial(start, subject)) if subject else None
+
+    def _ask_task(self) -> Step | None:
+        task = ask("The task (none to debate the change that is there):")
+        return None if task is None else self._pair(task, None)
+
+    def _pair(self, task: str, name: str | None) -> Step | None:
+        try:
+            return self.watch(partial(api.pair, task, name=name))
+        except NoPairFits as error:
+            return partial(self._pair, task, name) if (name := pick_pair(error)) else None
+
+    def _ask_way(self, result: Result) -> Step | None:
+        id, done, most = result.id, result.details["rounds_done"], result.details["max_rounds"]
+        if result.outcome == "escalated":
+            choices = [
+                self.way(id, "another-round", f"Run another round (the limit becomes {most + 1})"),
+                self.deciding(result),
+                Choice("Read the transcript first", partial(self._read_first, result), f"rebut show {id}"),
+            ]
+            return ask_next(f"{id} was escalated after {result.details['rounds']} of {most} rounds.", choices)
+        choices = [
+            self.way(id, "resume", "Resume at the missing turn"),
+            self.way(id, "restart", "Restart at round 1, and keep the old rounds aside"),
+            self.way(id, "abandon", "Abandon it as rejected"),
+        ]
+        return ask_next(f"{id} was interrupted with {done} of {most} rounds done.", choices)
+
+    def _read_first(self, result: Result) -> Step:
+        print_debate(result)
+        return partial(self._ask_way, result)
+
+    def _recovered(self, result: Result) -> Step | None:
+        id, name = result.id, result.details["pair"]
+        again = self.way(id, "restart", "Run it again")
+        if result.outcome:
+            again = Choice("Run it again", partial(self._pair, "", name), f"rebut pair --pair {name}")
+        choices = [Choice("View it", partial(self.view, id), f"rebut show {id}"), again, self.deleting(id)]
+        return ask_next(f"The meta.json of {id} was rebuilt from its rounds.", choices)
+
+    def _continue(self, id: str, how: Continuation) -> Step | None:
+        return self.watch(partial(api.resume, id, how=how, **self.options))
 
     def watch(self, run: Callable[..., Result]) -> Step:
-        from rebut.ui.cli.live import LiveView
-
-        with LiveView() as view:
-            result = run(root=self.root, watcher=view)
-        return self._ended(result)
+        return self._ended(watched(run, root=self.root))
 
     def _decide(self, id: str) -> Step | None:
         if not (fields := ask_verdict()):
             return None
-        return self._ended(verdict(id, root=self.root, **fields))
+        return self._ended(api.verdict(id, root=self.root, **fields))
 
     def _delete(self, id: str) -> Step | None:
         if confirm_deleting(id):
-            click.echo(f"Deleted {delete(id, root=self.root)}.")
+            click.echo(f"Deleted {api.delete(id, root=self.root)}.")
         return self.browse
 
     def _ended(self, result: Result) -> Step:
         self.exit_status = finish(result, as_json=False, detached=self.options.get("detach", False))
         return partial(self.next_steps, result)
 
-    def way(self, id: str, how: "Continuation", label: str) -> Choice[Step]:
+    def way(self, id: str, how: Continuation, label: str) -> Choice[Step]:
         return Choice(label, partial(self._continue, id, how), f"rebut continue {id} --{how}")
 
     def deciding(self, result: Result) -> Choice[Step]:
@@ -114,35 +163,11 @@ class Menus:
         return Choice("Delete it", partial(self._delete, id), f"rebut delete {id} --yes")
 
     def _others(self) -> list[Choice[Step]]:
-        are_others = len(debates(root=self.root)) > 1
+        are_others = len(listings(self.root)) > 1
         return [Choice("View another debate", self.browse, "rebut list")] if are_others else []
 
 
 _DONE = Choice[Step]("Done", lambda: None)
-
-
-class FormatMenu:
-    """What a format adds to the menus. Its `menu.py` holds one as `MENU`."""
-
-    label = ""
-    command = ""
-    place = 100
-    """Among the kinds of debate that can be started."""
-
-    def start(self, menus: Menus) -> Step | None:
-        raise NotImplementedError
-
-    def in_place_of_showing(self, menus: Menus, result: Result) -> Step | None:
-        return None
-
-    def continuing(self, menus: Menus, result: Result) -> Step | None:
-        """The step that asks how to continue; None where there is only one way."""
-        return None
-
-
-def _menu_of(result: Result) -> FormatMenu:
-    menu: FormatMenu = getattr(format_named(result.format).module("menu"), "MENU", FormatMenu())
-    return menu
 
 
 def ask_next(question: str, choices: list[Choice[Any]]) -> Step | None:
@@ -183,3 +208,16 @@ def confirm_pruning(which: str, days: int) -> bool:
 def confirm_deleting(id: str) -> bool:
     choices = [Choice("Keep it", False), Choice("Delete it", True, f"rebut delete {id} --yes")]
     return bool(choose(f"Delete {id} and its record for good?", choices))
+
+
+def pick_pair(error: NoPairFits) -> str | None:
+    choices = [Choice(name, name, f"rebut pair --pair {name}") for name in error.names]
+    return choose(f"{error.why} Which should take it?", choices)
+
+
+def ask_keeping(id: str, findings: list[str]) -> bool | None:
+    choices = [
+        Choice("Yes", True, f"rebut fix {id} --keep-tests"),
+        Choice("No", False, f"rebut fix {id} --no-keep-tests"),
+    ]
+    return choose(f"Keep the reproduction of {', '.join(findings)} as a test?", choices)

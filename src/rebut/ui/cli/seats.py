@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from rebut.commands import requests
 from rebut.errors import InputError
 from rebut.text.quoting import printable
-from rebut.ui.cli.options import common_options, id_argument
+from rebut.ui.cli.options import id_argument, options_of
 from rebut.ui.cli.output import command, print_json, seat_flag
 
 _MAX_TURN_BYTES = 5_000_000
@@ -23,17 +24,15 @@ _as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The
 @click.command()
 @id_argument
 @_as_seat
-@click.option("--timeout", type=float, default=25.0, metavar="S", help="Return after S seconds (default 25).")
-@click.option("--new", is_flag=True, help="Leave out what your earlier briefs held.")
-@common_options
+@options_of(requests.WaitRequest)
 def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str | None) -> None:
     """Wait for an open seat's turn, and print its brief."""
-    from rebut.engine import seats
-    from rebut.engine.project import Project
+    from rebut import api
+    from rebut.commands.project import find_root
     from rebut.text.templates import render
 
-    where = Project(root).root
-    waited = seats.wait(id, seat, timeout=timeout, new=new, root=where)
+    where = find_root(root)
+    waited = api.wait(id, seat, timeout=timeout, new=new, root=where)
     if as_json:
         print_json(waited.to_json())
         return
@@ -55,25 +54,24 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
 @id_argument
 @_as_seat
 @click.argument("file", default="-")
-@click.option("--phase", metavar="P", help="Accept it only as the answer to a brief of this phase.")
-@click.option("--round", type=int, metavar="N", help="Accept it only as the answer to a brief of this round.")
 @click.option("--dry-run", is_flag=True, help="Check the turn and try its runs, but do not submit it.")
-@common_options
+@options_of(requests.SayRequest)
 def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str | None, **brief: Any) -> int:
     """Submit an open seat's turn, from FILE or stdin."""
-    from rebut.engine import seats
-    from rebut.engine.project import Project
+    from rebut import api
+    from rebut.commands.project import find_root
+    from rebut.commands.seats import Rehearsed, Said
     from rebut.text.templates import render
 
-    where, turn = Project(root).root, _read_turn(file)
-    reply: seats.Said | seats.Rehearsed
+    where, turn = find_root(root), _read_turn(file)
+    reply: Said | Rehearsed
     if dry_run:
         with _saying_if_slow():
-            reply = seats.rehearse(id, seat, turn, root=where)
+            reply = api.rehearse(id, seat, turn, root=where)
         text = render("rehearsed.txt", rehearsed=reply)
     else:
         with _saying_if_slow():
-            reply = seats.say(id, seat, turn, root=where, **brief)
+            reply = api.say(id, seat, turn, root=where, **brief)
         debate = reply.receipt.debate
         wait = command(where, "wait", debate.id, *seat_flag(seat))
         text = render("said.txt", said=reply, debate=debate, wait=wait, record=str(where / debate.record))

@@ -4,19 +4,89 @@ import asyncio
 import json
 import os
 import time
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from rebut.commands import seats
+from rebut.commands.requests import SayRequest
+from rebut.core.answers import Answer
+from rebut.core.brief import Brief
 from rebut.core.debate import Debate
-from rebut.engine import seats
-from rebut.engine.format import format_named
+from rebut.core.events import Event
+from rebut.core.steps import Due
 from rebut.errors import InputError
-from rebut.ui.mcp.context import ToolContext
-from rebut.ui.mcp.debates import Seconds, bounded
-from rebut.ui.mcp.replies import SeatReplies
-from rebut.ui.mcp.tools import ADDS, READS, SETTLES, Json, Tool
+from rebut.formats.roundtable.debate import UNANIMOUS, Roundtable
+from rebut.text.templates import render
+from rebut.ui.mcp.debates import Seconds, bounded, standing
+from rebut.ui.mcp.tools import ADDS, READS, SETTLES, Json, Tool, ToolContext, page_of
+
+
+class SeatReplies:
+    def to_wait(self, waited: seats.Waited, since: int, page: int) -> Json:
+        debate = waited.debate
+        if debate.closed:
+            return {"status": "debate_complete", "outcome": debate.closed.outcome}
+        if waited.interrupted:
+            why = debate.interruption.reason if debate.interruption else "Its runner is gone."
+            return {
+                "status": "closed",
+                "interrupted": f"{why} Nothing moves until continue_debate is called.",
+            }
+        if not (due := waited.due):
+            return {"status": "timeout", "retry": True, **self.progress(debate)}
+        turn = {"status": "your_turn", "speaker_id": due.seat, "round": due.round}
+        return turn | self.prompt(waited, due, since, page)
+
+    def progress(self, debate: Debate) -> Json:
+        return {"stage": debate.stage}
+
+    def prompt(self, waited: seats.Waited, due: Due, since: int, page: int) -> Json:
+        assert waited.brief
+        return _paged(waited.brief, waited.seen, page)
+
+    def plain_turn(self, content: str, signoff: bool) -> Json | None:
+        """The turn, in a format whose seats send plain text and never offer a run."""
+        return None
+
+    def to_submit(self, said: seats.Said) -> Json:
+        debate = said.receipt.debate
+        if not said.receipt.turn:
+            repeated = {"repeated": True} if said.receipt.repeated else {}
+            tries = {} if said.tries_left is None else {"tries_left": said.tries_left}
+            return {"error": _refusal(said), **said.to_json(), **repeated, **tries}
+        accepted = said.to_json() | {"turn": said.receipt.turn.number}
+        if debate.closed:
+            return accepted | {"debate_complete": True}
+        following = {"next_speaker": debate.due[0].seat, "round": debate.due[0].round} if debate.due else {}
+        return accepted | following
+
+    async def complete(self, context: ToolContext, id: str) -> Json:
+        debate = context.project.mailbox.look(id)
+        if not debate.closed:
+            raise InputError(f"{id} has not ended ({debate.stage}). Call wait_result, or cancel_debate.")
+        return {"ok": True, "archive": str(context.project.root / debate.record)} | await standing(
+            context, id
+        )
+
+
+def _paged(brief: Brief, seen: int, page: int) -> Json:
+    text, pages = page_of(brief.prompt_after(seen), page)
+    return {
+        "phase": brief.phase,
+        "prompt": render("mcp/brief.md", brief=brief, text=text, page=page, pages=pages),
+        **({"page": page, "pages": pages} if pages > 1 else {}),
+        **({"schema": brief.schema} if page == pages else {}),
+        **({"rejected": brief.rejected} if brief.rejected else {}),
+    }
+
+
+def _refusal(said: seats.Said) -> str:
+    debate = said.receipt.debate
+    if not said.receipt.out_of_turn:
+        return "turn_refused"
+    return "not_your_turn" if debate.due or debate.engine_task else "debate_not_active"
 
 
 def as_json_text(value: object) -> object:
@@ -59,7 +129,12 @@ async def moa_submit_turn(
     """Submit your turn: text in a roundtable, else the JSON object that your prompt asks for. signoff,
     in a roundtable: you have nothing to add. With your prompt's phase and round, a late or repeated turn
     cannot pass for your next."""
-    say = partial(seats.say_in, context.project, task_id, agent_id, phase=phase, round=round)
+
+    async def say(answer: Answer) -> seats.Said:
+        return await seats.submit(
+            context.project, SayRequest(task_id, agent_id, answer, phase=phase, round=round)
+        )
+
     replies = _replies(context.project.mailbox.look(task_id))
     if turn := replies.plain_turn(content, signoff):
         return replies.to_submit(await say(turn))
@@ -87,15 +162,57 @@ async def moa_status(context: ToolContext) -> Json:
     }
 
 
+class _TableReplies(SeatReplies):
+    """A roundtable's seats send plain text, and get what moamcp gave them."""
+
+    def to_wait(self, waited: seats.Waited, since: int, page: int) -> Json:
+        table = as_table(waited.debate)
+        if table.adjourned:
+            return {"status": "closed"}
+        reply = super().to_wait(waited, since, page)
+        return reply | {"transcript": table.lines(since)} if table.closed else reply
+
+    def progress(self, debate: Debate) -> Json:
+        return {}
+
+    def prompt(self, waited: seats.Waited, due: Due, since: int, page: int) -> Json:
+        table = as_table(waited.debate)
+        so_far = {"reference_results": table.reference, "transcript": table.lines(since)}
+        return {"prompt": render("roundtable/prompt.md", table=table, due=due), "full_context": so_far}
+
+    def plain_turn(self, content: str, signoff: bool) -> Json:
+        return {"content": content, "signoff": signoff}
+
+    def to_submit(self, said: seats.Said) -> Json:
+        is_early = said.accepted and as_table(said.receipt.debate).is_unanimous
+        return super().to_submit(said) | ({"early": True, "reason": UNANIMOUS} if is_early else {})
+
+    async def complete(self, context: ToolContext, id: str) -> Json:
+        table = change_table(context, id, Roundtable.adjourn)
+        context.project.mailbox.write_record(table)
+        return {"ok": True, "archive": str(context.project.root / table.record)}
+
+
+def change_table(
+    context: ToolContext, id: str, decide: Callable[[Roundtable], Sequence[Event]]
+) -> Roundtable:
+    return as_table(context.project.mailbox.change(id, lambda debate: decide(as_table(debate))))
+
+
+def as_table(debate: Debate) -> Roundtable:
+    if not isinstance(debate, Roundtable):
+        raise InputError(f"{debate.id} is a {debate.format}. This tool is for a roundtable, from moa_init.")
+    return debate
+
+
 def _replies(debate: Debate) -> SeatReplies:
-    replies: SeatReplies = getattr(format_named(debate.format).module("tools"), "REPLIES", SeatReplies())
-    return replies
+    return _TableReplies() if isinstance(debate, Roundtable) else SeatReplies()
 
 
 # Prompts that were written for moamcp may pass arguments that only its other features use.
 TOOLS = (
-    Tool(moa_wait_turn, READS, "ignore"),
-    Tool(moa_submit_turn, ADDS, "ignore"),
-    Tool(moa_complete, SETTLES, "ignore"),
-    Tool(moa_status, READS, "ignore"),
+    Tool.of(moa_wait_turn, READS, "ignore"),
+    Tool.of(moa_submit_turn, ADDS, "ignore"),
+    Tool.of(moa_complete, SETTLES, "ignore"),
+    Tool.of(moa_status, READS, "ignore"),
 )

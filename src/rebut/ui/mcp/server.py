@@ -12,17 +12,17 @@ from mcp import stdio_server, types
 from mcp.server import Server, ServerRequestContext
 
 from rebut.agents.cli import mark_host
+from rebut.commands.requests import Root
 from rebut.engine.crashes import crash_message
-from rebut.engine.format import modules
-from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError, did_you_mean
 from rebut.sandbox.environment import SEAT_MARK
+from rebut.team import open_project
 from rebut.text.templates import render
-from rebut.ui.mcp import debates, seats
-from rebut.ui.mcp.context import ToolContext
+from rebut.ui.mcp import debates, roundtable, seats
+from rebut.ui.mcp.tools import ToolContext
 from rebut.web.server import Page
 
-TOOLS = {tool.name: tool for module in (seats, *modules("tools"), debates) for tool in module.TOOLS}
+TOOLS = {tool.name: tool for module in (seats, roundtable, debates) for tool in module.TOOLS}
 
 
 def serve(root: Root = None) -> None:
@@ -39,7 +39,7 @@ def serve(root: Root = None) -> None:
 @contextmanager
 def server_for(root: Root = None) -> Iterator[Server[Any]]:
     """A project's server, for any transport. The page is up for as long."""
-    with Project(root) as project, Page(project.root) as page:
+    with open_project(root) as project, Page(project.root) as page:
         yield _server(ToolContext(project, page))
 
 

@@ -1,24 +1,68 @@
-"""From a function to a tool. Its docstring and signature are what an agent is told: keep them short."""
+"""From a function or a request to a tool. All that an agent is told of a tool rides in its every prompt."""
 
+import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self, get_origin
 
 from mcp import types
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from rebut.commands.project import Project
+from rebut.commands.requests import Request, field_types
+from rebut.commands.seats import Said
 from rebut.core.model import explain
 from rebut.errors import InputError
 from rebut.text.quoting import one_line
-from rebut.ui.mcp.context import ToolContext
+from rebut.web.server import Page
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    project: Project
+    page: Page
+    began: float = field(default_factory=time.monotonic)
+    checks: dict[tuple[str, str], asyncio.Task[Said]] = field(default_factory=dict)
+    """Turns whose runs outlast a call, by debate and seat. A client's time limit must not cancel them."""
+
+    async def checked(self, id: str, seat: str, timeout: float) -> Said | None:
+        """What came of the seat's turn; None while it is still being checked."""
+        check = self.checks[id, seat]
+        await asyncio.wait([check], timeout=timeout)
+        if not check.done():
+            return None
+        self.checks.pop((id, seat), None)
+        return check.result()
+
+
+PAGE_BYTES = 18_000
+"""Codex shows its model about 40,000 bytes of a result, which it has escaped twice by then."""
+
+
+def page_of(text: str, number: int) -> tuple[str, int]:
+    """One page, counted from 1, and how many there are. Joined, the pages are the text."""
+    data = text.encode(errors="replace")
+    starts = [0]
+    while (end := starts[-1] + PAGE_BYTES) < len(data):
+        line_start = data.rfind(b"\n", end - PAGE_BYTES // 4, end) + 1
+        while data[end] & 0b1100_0000 == 0b1000_0000:  # Inside a character.
+            end -= 1
+        starts.append(line_start or end)
+    if not 1 <= number <= len(starts):
+        raise InputError(f"There is no page {number}. Ask for 1 to {len(starts)}.")
+    return data[starts[number - 1] : [*starts, len(data)][number]].decode(), len(starts)
+
 
 Json = dict[str, Any]
 Function = Callable[..., Awaitable[object]]
 """Takes the context, then the tool's arguments, and gives a JSON value."""
+
+Words = Annotated[Sequence[str], BeforeValidator(lambda words: [words] if isinstance(words, str) else words)]
 
 READS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 ADDS = types.ToolAnnotations(destructive_hint=False, open_world_hint=False)
@@ -29,45 +73,67 @@ EDITS_FILES = types.ToolAnnotations(destructive_hint=True, open_world_hint=True)
 
 @dataclass(frozen=True)
 class Tool:
+    name: str
+    description: str
     function: Function
+    arguments: Mapping[str, tuple[Any, Any]]
+    """The type of each, and its default or `...`."""
     effect: types.ToolAnnotations
     unknown: Literal["forbid", "ignore"] = "forbid"
-    """What becomes of an argument that the function does not take."""
+    """What becomes of an argument that the tool does not take."""
 
-    @property
-    def name(self) -> str:
-        return self.function.__name__
+    @classmethod
+    def of(
+        cls,
+        function: Function,
+        effect: types.ToolAnnotations,
+        unknown: Literal["forbid", "ignore"] = "forbid",
+    ) -> Self:
+        """Its docstring and signature are what an agent is told."""
+        _, *parameters = inspect.signature(function).parameters.values()
+        arguments = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters}
+        return cls(function.__name__, function.__doc__ or "", function, arguments, effect, unknown)
 
     def listing(self) -> types.Tool:
         return types.Tool(
             name=self.name,
-            description=one_line(self.function.__doc__ or ""),
-            input_schema=self._arguments.model_json_schema(schema_generator=_Terse),
+            description=one_line(self.description),
+            input_schema=self._model.model_json_schema(schema_generator=_Terse),
             annotations=self.effect,
         )
 
     async def call(self, context: ToolContext, arguments: Mapping[str, Any]) -> object:
         # Some models send every argument, with null for those that they leave out.
-        fields = self._arguments.model_fields
+        fields = self._model.model_fields
         given = {
             k: v for k, v in arguments.items() if v is not None or (k in fields and fields[k].is_required())
         }
         try:
-            checked = self._arguments.model_validate(given)
+            checked = self._model.model_validate(given)
         except ValidationError as error:
-            faults = (f"{fault}." for fault in explain(error)[:5])
+            problems = (f"{problem}." for problem in explain(error)[:5])
             raise InputError(
-                f"{' '.join(faults)} {self.name} takes: {', '.join(fields) or 'nothing'}."
+                f"{' '.join(problems)} {self.name} takes: {', '.join(fields) or 'nothing'}."
             ) from None
         return await self.function(context, **dict(checked))
 
     @cached_property
-    def _arguments(self) -> type[BaseModel]:
-        _, *parameters = inspect.signature(self.function).parameters.values()
-        fields: Json = {
-            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
-        }
+    def _model(self) -> type[BaseModel]:
+        fields: Json = dict(self.arguments)
         return create_model(self.name, __config__=ConfigDict(extra=self.unknown), **fields)
+
+
+def arguments_of(kind: type[Request], **narrower: Any) -> dict[str, tuple[Any, Any]]:
+    """A request's fields, less what only a person may set. `narrower` has the types that JSON can carry."""
+    known = field_types(kind) | narrower
+    return {
+        each.name: (
+            Words if get_origin(known[each.name]) is Sequence else known[each.name],
+            ... if each.default is MISSING else each.default,
+        )
+        for each in sorted(fields(kind), key=lambda each: bool(each.kw_only))
+        if not each.metadata.get("person")
+    }
 
 
 class _Terse(GenerateJsonSchema):

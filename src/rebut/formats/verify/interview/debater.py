@@ -6,7 +6,10 @@ called is read, which can raise a doubt and can never clear it.
 """
 
 import inspect
-from collections.abc import Iterator, Sequence
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -14,15 +17,21 @@ from rebut.core.brief import Respondent, question
 from rebut.core.evidence import Finding, Quote, Run
 from rebut.core.steps import Due
 from rebut.formats.verify.cases import Case
-from rebut.formats.verify.effort import side_of
-from rebut.formats.verify.excerpts import Piece, around
-from rebut.formats.verify.interview import exploring
-from rebut.formats.verify.interview.expectations import Expectation, Ground, expectation, ground
-from rebut.formats.verify.interview.functions import Function, functions
+from rebut.formats.verify.course import side_of
+from rebut.formats.verify.events import Challenge, Evaluation, Framing, Response
+from rebut.formats.verify.excerpts import Part, Piece, around
+from rebut.formats.verify.interview.functions import (
+    Expectation,
+    Function,
+    Ground,
+    expectation,
+    functions,
+    ground,
+)
 from rebut.formats.verify.interview.trials import Failure, Module, asserts_in
-from rebut.formats.verify.parts import Part
-from rebut.formats.verify.state import VerifyState
-from rebut.formats.verify.turns import Challenge, Evaluation, Response
+from rebut.formats.verify.review import Review
+from rebut.formats.verify.state import State
+from rebut.formats.verify.violations import MAX_QUESTION_CHARS
 
 # How many calls of each function a side asks for.
 _CALLS = {"pro": 3, "con": 1, "devils-advocate": 1}
@@ -37,17 +46,22 @@ _CLAIM_CHARS = 500
 _MARGIN_LINES = 12
 
 
-async def interview(verify: VerifyState, due: Due, respondent: Respondent) -> dict[str, Any]:
+async def interview(
+    review: Review, title: str, due: Due, owed: Sequence[str], respondent: Respondent
+) -> dict[str, Any]:
     if due.phase == "scope":
-        return (await exploring.frame(verify, respondent)).model_dump()
-    debater = _Debater(verify, due.seat, respondent)
-    turn = await (debater.evaluate(due.round) if due.phase == "evaluate" else debater.challenge(due.round))
+        return (await frame(title, review.state.opened.listing, respondent)).model_dump()
+    debater = _Debater(review, review.state, due.seat, respondent)
+    turn = await (
+        debater.evaluate(due.round) if due.phase == "evaluate" else debater.challenge(due.round, owed)
+    )
     return turn.model_dump(mode="json")
 
 
 @dataclass
 class _Debater:
-    verify: VerifyState
+    review: Review
+    state: State
     seat: str
     respondent: Respondent
     findings: list[Finding] = field(default_factory=list)
@@ -60,22 +74,22 @@ class _Debater:
         return side_of(self.seat)
 
     async def evaluate(self, number: int) -> Evaluation:
-        part = self.verify.parts[self.verify.part_numbers.index(number)]
+        part = self.state.parts[self.state.part_numbers.index(number)]
         defined = self._functions_in(part)
         # A second seat on one side would only repeat the first.
         temperature = 0 if self.seat == self.side else _FREELY
         for function in defined:
             await self._test(function, _CALLS[self.side], temperature)
-            if self.seat == self.verify.finders[0] and function not in self.tested:
+            if self.seat == self.state.finders[0] and function not in self.tested:
                 await self._test(function, _CALLS[self.side], _FREELY)
         if self.seat == "con":
             await self._read(part, defined)
-        unread = list(self._uncleared(part, defined)) if self.seat == self.verify.finders[0] else []
+        unread = list(self._uncleared(part, defined)) if self.seat == self.state.finders[0] else []
         return Evaluation(findings=self._findings(), checks=self._checks(), unread=tuple(unread))
 
-    async def challenge(self, number: int) -> Challenge:
-        cases = self.verify.cases
-        responses = [await self._respond(cases[id]) for id in self.verify.owed_by(self.seat)]
+    async def challenge(self, number: int, owed: Sequence[str]) -> Challenge:
+        cases = self.review.cases
+        responses = [await self._respond(cases[id]) for id in owed]
         if self.seat == "con" and number == 1 and not any(case.counts for case in cases.values()):
             await self._attack()
         return Challenge(
@@ -109,8 +123,8 @@ class _Debater:
 
     async def _attack(self) -> None:
         """Nobody found anything: go on from where their checks stopped."""
-        checks = [run for said in self.verify.rounds[0].turns for run in said.turn.checks]
-        defined = dict.fromkeys(f for part in self.verify.parts for f in self._functions_in(part))
+        checks = [run for said in self.review.rounds[0].turns for run in said.turn.checks]
+        defined = dict.fromkeys(f for part in self.state.parts for f in self._functions_in(part))
         tried = {f: lines for f in defined if (lines := asserts_in(checks, f))}
         for function in sorted(tried, key=lambda f: f.first - f.last)[:_FUNCTIONS_ATTACKED]:
             await self._test(function, _FURTHER_CALLS, tried=tried[function])
@@ -148,7 +162,7 @@ class _Debater:
 
     async def _read(self, part: Part, defined: Sequence[Function]) -> None:
         """What no call reaches; and everything, if the user asked something that calls may not answer."""
-        goal = self.verify.opened.goal
+        goal = self.state.opened.goal
         for piece in part:
             own = [function for function in defined if function.path == piece.path]
             is_called = self.modules.get(piece.path) and all(function.requirements for function in own)
@@ -157,7 +171,7 @@ class _Debater:
                 await self._suspect(piece)
 
     async def _suspect(self, piece: Piece) -> None:
-        matter = {"code": piece.text, "goal": self.verify.opened.goal, "claim": "", "line": ""}
+        matter = {"code": piece.text, "goal": self.state.opened.goal, "claim": "", "line": ""}
         numbers = [
             number for number, line in enumerate(piece.lines, piece.first) if any(map(str.isalnum, line))
         ]
@@ -175,12 +189,12 @@ class _Debater:
 
     def _uncleared(self, part: Part, defined: Sequence[Function]) -> Iterator[str]:
         """The files that nothing vouches for: no call of this seat's, no guard, and no larger model."""
-        small = all(self.verify.seats[seat].small for seat in self.verify.opened.debaters)
-        if not small or any(run.result == "passed" and run.exercises for run in self.verify.guard_runs):
+        small = all(self.state.small[seat] for seat in self.state.opened.debaters)
+        if not small or any(run.result == "passed" and run.exercises for run in self.state.guard_runs):
             return
         for path in dict.fromkeys(piece.path for piece in part):
             own = {function for function in defined if function.path == path}
-            if self.verify.to_read[path].text.strip() and not (own and own <= self.tested):
+            if self.state.to_read[path].text.strip() and not (own and own <= self.tested):
                 yield path
 
     # Answering.
@@ -191,7 +205,7 @@ class _Debater:
                 return Response(finding=case.id, stance="withdraw", reason="Checked evidence refutes it.")
             return Response(finding=case.id, stance="agree", reason="No checked evidence refutes it.")
         if case.reproduction and case.seat in case.panel.small:
-            earlier = (other for other in self.verify.cases.values() if other.reproduction)
+            earlier = (other for other in self.review.cases.values() if other.reproduction)
             first = next(other for other in earlier if other.finding.accused == case.finding.accused)
             return Response(
                 finding=case.id,
@@ -199,7 +213,7 @@ class _Debater:
                 reason="The engine reproduced it, and the requirement states the expected result.",
                 duplicate_of=None if first is case else first.id,
             )
-        accused, file = case.finding.accused, self.verify.files.get(case.finding.accused.path)
+        accused, file = case.finding.accused, self.state.files.get(case.finding.accused.path)
         code = around(file, accused.line, _MARGIN_LINES).text if file else accused.text
         matter = {"code": code, "claim": case.finding.claim}
         doubts = await self._choose("claim", [" right", " wrong"], said="", **matter)
@@ -216,14 +230,60 @@ class _Debater:
         return [
             function
             for path in dict.fromkeys(piece.path for piece in shown)
-            for function in functions(self.verify.to_read[path], self.verify.opened.goal)
+            for function in functions(self.state.to_read[path], self.state.opened.goal)
             if any(p.path == path and p.first <= function.last and function.first <= p.last for p in shown)
         ]
 
     def _quote(self, path: str, line: int, count: int = 1) -> Quote:
-        lines = self.verify.to_read[path].text.split("\n")[line - 1 : line - 1 + count]
+        lines = self.state.to_read[path].text.split("\n")[line - 1 : line - 1 + count]
         return Quote(path=path, line=line, text="\n".join(lines).strip()[:_REQUIREMENT_CHARS])
 
 
 def _question(name: str, **matter: Any) -> tuple[str, str]:
     return question("verify/interview.md", question=name, **matter)
+
+
+_NOT_CODE = re.compile(
+    r"(^|/)(\.|tests?/|docs?/|test_|__init__\.py$|[A-Z]+$)|[._](test|spec)\.\w+$"
+    r"|\.(md|rst|txt|lock|json|toml|ya?ml|cfg|ini|csv|svg|png|jpe?g|gif|ico|pdf)$"
+)
+_FILLER = {"the", "does", "this", "that", "are", "any", "can", "and", "for", "with", "when", "what", "ever"}
+_SEARCH = "xargs -0 grep -HIioF -f rebut_words -- < rebut_paths | sort -fu"
+_STEM_CHARS = 6
+_MOST_WORDS = 20
+_NAME_WEIGHT = 3
+_OFFERED = 12
+_MOST_FILES = 3
+
+
+async def frame(title: str, listing: Sequence[str], respondent: Respondent) -> Framing:
+    """The user's words stand as the question: a small model's restatement would lose some of them."""
+    goal = title[:MAX_QUESTION_CHARS]
+    code = [path for path in listing if not _NOT_CODE.search(path)] or list(listing)
+    if len(code) <= _MOST_FILES:
+        return Framing(question=goal, files=tuple(code))
+    scores = await _scores(goal, code, respondent)
+    offered = sorted(code, key=lambda path: -scores[path])[:_OFFERED]
+    prompt, opening = question("verify/interview.md", question="file", goal=goal, paths=offered)
+    picked = offered[await respondent.choose(prompt, [f" {path}" for path in offered], opening=opening)]
+    close = [path for path in offered if scores[path] > scores[offered[0]] / 2]
+    return Framing(question=goal, files=tuple(dict.fromkeys([picked, *close]))[:_MOST_FILES])
+
+
+async def _scores(goal: str, paths: Sequence[str], respondent: Respondent) -> Mapping[str, float]:
+    """A word counts for more in a file's name than in its text, and for less the more files have it."""
+    stems = (word[:_STEM_CHARS] for word in re.findall(r"\w{3,}", goal.lower()) if word not in _FILLER)
+    words = list(dict.fromkeys(stems))[:_MOST_WORDS]
+    hits = {(path, word): _NAME_WEIGHT for path in paths for word in words if word in path.lower()}
+    if words and respondent.can_run:
+        _, found = await respondent.run(
+            _SEARCH, {"rebut_words": "\n".join(words), "rebut_paths": "\0".join(paths)}
+        )
+        for line in found.splitlines():
+            path, _, word = line.rpartition(":")
+            hits.setdefault((path, word.lower()), 1)
+    spread = Counter(word for _, word in hits)
+    scores: defaultdict[str, float] = defaultdict(float)
+    for (path, word), weight in hits.items():
+        scores[path] += weight * math.log(1 + len(paths) / spread[word])
+    return scores

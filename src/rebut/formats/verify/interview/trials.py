@@ -10,8 +10,7 @@ from pathlib import PurePosixPath
 
 from rebut.core.brief import Respondent
 from rebut.core.evidence import Run
-from rebut.formats.verify.interview.expectations import Expectation
-from rebut.formats.verify.interview.functions import Function
+from rebut.formats.verify.interview.functions import Expectation, Function
 from rebut.text.templates import render
 
 CALL_SECONDS = 5

@@ -1,0 +1,259 @@
+"""A project and its debates. Listing and showing stay clear of the heavy imports that a replay needs."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar, cast
+
+from rebut.commands.folders import PairFolders
+from rebut.commands.requests import Checking, Root
+from rebut.engine.result import Listing, Result, result_of
+from rebut.errors import InputError, RebutError, did_you_mean
+from rebut.formats import FORMATS, format_named
+from rebut.store.local import local_backend
+from rebut.store.protocols import Backend, Summary
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from rebut.commands.launcher import Launcher
+    from rebut.config import Config
+    from rebut.engine.mailbox import Mailbox
+    from rebut.formats.pair.debate import Pair
+    from rebut.git.frozen import Trees
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MARKERS = (".git", ".rebut", ".ratchet", ".rp1")
+
+
+class Project:
+    """The nearest marked folder at or above `near` (else the working directory), unless `root` is given."""
+
+    is_shared = False
+    """Whether the log is a team's."""
+
+    def __init__(
+        self,
+        root: Root = None,
+        *,
+        near: Path | None = None,
+        allow: Sequence[str] = (),
+        backend: Backend | None = None,
+    ) -> None:
+        self.root, self.allow = find_root(root, near), allow
+        self.backend = backend or local_backend(self.root)
+        self.log, self.locks = self.backend.log, self.backend.leases
+        self.folders = PairFolders(self.root, self.locks)
+        self.closing = ExitStack()
+        self.closing.callback(self.backend.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closing.close()
+
+    # What a team's client or server does in its own way.
+
+    def perform(self, command: Callable[["Project", T], R], request: T) -> R:
+        """Run a command where its debate is kept, which is here."""
+        return command(self, request)
+
+    def launcher(self, request: Checking, config_tree: str | None = None) -> "Launcher":
+        from rebut.commands.launcher import Launcher
+
+        return Launcher(self.mailbox, self.locks, self.loop, self.config(config_tree), request)
+
+    def config(self, tree: str | None = None) -> "Config":
+        from rebut.config import load
+
+        return load(self.trees, tree, self.allow)
+
+    @cached_property
+    def mailbox(self) -> "Mailbox":
+        from rebut.engine.journal import Journal
+        from rebut.engine.mailbox import Mailbox
+        from rebut.engine.records import keep_record
+
+        journal = Journal(self.root, self.backend, lambda name: format_named(name).rules())
+        journal.subscribe(partial(keep_record, self.root, journal))
+        mailbox = Mailbox(self.trees, journal, lambda debate: self.config(debate.config_tree).run)
+        self.closing.callback(mailbox.close)
+        return mailbox
+
+    @cached_property
+    def trees(self) -> "Trees":
+        from rebut.git.frozen import Trees
+
+        return Trees(self.root)
+
+    @cached_property
+    def loop(self) -> "asyncio.Runner":
+        import asyncio
+
+        return self.closing.enter_context(asyncio.Runner())
+
+    # Finding debates. A pair may have a folder and be in no log: another tool's, or another clone's.
+
+    def find(self, id: str) -> Summary:
+        """The debate in the log that has this id, or alone starts with it."""
+        summary = self.locate(id)
+        if summary.format == "pair" and not self.is_logged(summary.id):
+            raise InputError(
+                f"{summary.id} has only a folder, which `rebut show {summary.id}` reads. "
+                f"`rebut continue {summary.id}` takes it into the log."
+            )
+        return summary
+
+    def locate(self, id: str) -> Summary:
+        """As `find`, but also among the debates that have only a folder."""
+        logged = {s.id: s for s in self._logged(id)} if id.isprintable() and id else {}
+        recorded = [] if id in logged or not id else self.folders.ids()
+        ids = [name for name in recorded if name.startswith(id)]
+        fitting = [id] if id in logged or id in ids else sorted({*logged, *ids})
+        if len(fitting) == 1:
+            (id,) = fitting
+            return self._with_filed_verdict(logged[id]) if id in logged else self.folders.summary(id)
+        if fitting:
+            raise InputError(f"{id!r} fits {', '.join(fitting[:8])}. Give more of the id.")
+        hint = did_you_mean(id[:200], {*(summary.id for summary in self._logged()), *recorded})
+        raise InputError(f"There is no debate {id!r} in {self.root}.{hint} See them all with `rebut list`.")
+
+    def debates(self) -> list[Listing]:
+        """Newest first."""
+        logged = {summary.id: self._up_to_date(summary) for summary in self._logged()}
+        unlogged = (self.folders.summary(id) for id in sorted(self.folders.ids()) if id not in logged)
+        ordered = sorted([*unlogged, *logged.values()], key=lambda s: datetime.fromisoformat(s.created))
+        return [self._listing(summary, summary.id in logged) for summary in reversed(ordered)]
+
+    def is_logged(self, id: str) -> bool:
+        return id.isprintable() and self.log.summary(id) is not None
+
+    def search(
+        self,
+        text: str = "",
+        format: str | None = None,
+        state: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Listing]:
+        """Those that wait for a person's decision first, then the newest.
+
+        Each word of `text` must be in the id, title or outcome. `state` is decision, unfinished or ended.
+        """
+
+        def awaits_decision(listing: Listing) -> bool:
+            known = FORMATS.get(listing.format)
+            return bool(known and known.awaits_decision(listing.outcome, listing.details))
+
+        def fits(listing: Listing) -> bool:
+            said = f"{listing.id} {listing.topic} {listing.outcome or ''}".casefold()
+            states = ("ended" if listing.outcome else "unfinished", awaits_decision(listing) and "decision")
+            return (
+                format in (None, listing.format)
+                and state in (None, *states)
+                and all(word in said for word in text.casefold().split())
+            )
+
+        found = sorted(filter(fits, self.debates()), key=awaits_decision, reverse=True)
+        return found[offset : offset + limit]
+
+    def successor(self, summary: Summary) -> Summary | None:
+        """The latest debate that took over this one's record."""
+        if summary.key is None:
+            return None
+        return next((s for s in self.log.find(record=summary.record, limit=1) if s.id != summary.id), None)
+
+    def result(self, id: str) -> Result:
+        summary = self.locate(id)
+        if summary.format != "pair":
+            return self._kept(summary) or self._replayed(summary)
+        if not self.is_logged(summary.id):
+            return self.folders.result(summary.id)
+        result = (self._kept(summary) if self.folders.meta(summary.id) else None) or self._replayed(summary)
+        cautions = (f"Caution: {caution}" for caution in self.folders.cautions(summary.id))
+        return replace(result, text="\n\n".join([result.text, *cautions]))
+
+    def _logged(self, prefix: str = "") -> list[Summary]:
+        # A pair whose folder is gone stays in the log: it may have gone with a switch of branches.
+        found = self.log.summaries(prefix)
+        return [one for one in found if not (one.format == "pair" and self.folders.was_removed(one))]
+
+    def _with_filed_verdict(self, summary: Summary) -> Summary:
+        """Takes a pair's `verdict.json` that someone else wrote into the log."""
+        filed = self.folders.filed_verdict(summary.id) if summary.format == "pair" else None
+        if not filed or not self.log.writable:
+            return summary
+        if (summary.headline["decided_by"], summary.headline["verdict"]) == ("human", filed.decision.lower()):
+            return summary
+        from rebut.store.codec import summarize
+
+        return summarize(
+            self.mailbox.change(summary.id, lambda pair: cast("Pair", pair).with_filed_verdict(filed))
+        )
+
+    def _kept(self, summary: Summary) -> Result | None:
+        kept = self.log.kept_result(summary.id)
+        return (
+            Result(**kept)
+            if kept and kept["root"] == str(self.root) and Path(kept["record"]).exists()
+            else None
+        )
+
+    def _replayed(self, summary: Summary) -> Result:
+        from rebut.store.codec import summarize
+
+        debate = self.mailbox.look(summary.id)
+        result = result_of(debate, summarize(debate).status(self.locks), self.root)
+        if self.log.writable:
+            if not self.successor(summary):
+                self.mailbox.write_record(debate)
+            if debate.closed:
+                self.log.keep_result(debate.id, len(debate.events), vars(result))
+        return result
+
+    def _up_to_date(self, summary: Summary) -> Summary:
+        try:
+            summary = self._with_filed_verdict(summary)
+            if summary.deadline is None or summary.deadline > time.time():
+                return summary
+            self.mailbox.look(summary.id)
+        except RebutError:
+            return replace(summary, stopped=True)  # One bad debate must not hide the others.
+        return self.find(summary.id)
+
+    def _listing(self, summary: Summary, logged: bool) -> Listing:
+        return Listing(
+            id=summary.id,
+            format=summary.format,
+            topic=summary.title,
+            status=summary.status(self.locks),
+            stage=summary.stage,
+            outcome=summary.outcome,
+            turns=summary.turns,
+            created=summary.created,
+            record=os.path.join(self.root, summary.record),  # noqa: PTH118
+            logged=logged,
+            details=summary.headline,
+        )
+
+
+def find_root(root: Root = None, near: Path | None = None) -> Path:
+    if root is not None:
+        if not Path(root).is_dir():
+            raise InputError(f"{root} is not a folder. Name the project's root.")
+        return Path(root).resolve()
+    try:
+        here = Path.cwd().resolve()
+    except FileNotFoundError:
+        raise InputError("The working directory no longer exists. Change to one that does.") from None
+    start, home = (near or here).resolve(), Path.home().resolve()
+    folders = (folder for folder in (start, *start.parents) if folder != home)
+    return next((folder for folder in folders if any((folder / mark).exists() for mark in _MARKERS)), here)

@@ -1,0 +1,253 @@
+"""The course of a verify: frame, scope, guards, earlier proofs, rounds, rulings. Each effort is a function.
+
+The seats of a round answer at once, and each sees only the rounds that are complete. So evaluations are
+blind, and no seat gains by being slow.
+"""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from rebut.core.evidence import Run
+from rebut.core.model import within
+from rebut.core.scope import ReadScope
+from rebut.core.steps import Access, Ask, Due, Step
+from rebut.core.tasks import GuardRun, RerunProofs, RunGuards, TryFixes
+from rebut.formats.verify.cases import Case, FailedCheck, Panel, Round, failed_checks
+from rebut.formats.verify.events import EXPLORER, SYNTHESIZER, Challenge, Disputed, Effort
+from rebut.formats.verify.merging import faults_of, fix_trials, gather, strength
+from rebut.formats.verify.state import State
+
+USUAL_ROUNDS: dict[Effort, int] = {"quick": 2, "standard": 3, "thorough": 2}
+SIDES = ("pro", "con", "devils-advocate")
+
+Asked = dict[str, tuple[str, ...]]
+"""The findings that are put to each seat."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    rounds: list[Round]
+    """Those that are complete, disputes aside."""
+    step: Step | None = None
+    """What the next one lacks."""
+    asked: Asked | None = None
+    """What it puts to whom; None where every seat sees every finding."""
+
+
+def debater_names(count: int, effort: Effort) -> tuple[str, ...]:
+    """The first is the one finder of a quick verify."""
+    sides = ("con", "pro", "devils-advocate") if effort == "quick" else SIDES
+    return tuple(sides[n % 3] + (f"-{n // 3 + 1}" if n >= 3 else "") for n in range(count))
+
+
+def side_of(seat: str) -> str:
+    return seat.rstrip("-0123456789")
+
+
+def next_step(state: State, progress: Progress) -> Step | None:
+    """None once all that is left is the verdict."""
+    opened = state.opened
+    if dispute := state.dispute:
+        return _ask(state, "challenge", dispute.round, dispute.seats)
+    if state.needs_explorer and (ask := _ask(state, "scope", 1, [EXPLORER])):
+        return ask
+    if state.framing and not state.scope:
+        return ReadScope(
+            opened.tree, None, tuple(map(posixpath.normpath, state.framing.files)), opened.exclude
+        )
+    if state.scope and opened.guards and not state.guard_runs:
+        return RunGuards(
+            opened.guards, opened.tree, opened.base, () if opened.is_recheck else state.checked_paths
+        )
+    if (earlier := opened.memory.findings) and not state.reruns:
+        return RerunProofs(
+            tuple(old.finding for old in earlier), opened.tree, opened.base, tuple(state.guard_runs)
+        )
+    if progress.step:
+        return progress.step
+    # Twice, with the sides in swapped order. A small model's ruling would count for nothing.
+    if to_rule_on(state, progress.rounds) and not state.small[SYNTHESIZER]:
+        return _ask(state, "synthesize", 1, [SYNTHESIZER]) or _ask(state, "synthesize", 2, [SYNTHESIZER])
+    return None
+
+
+def progress_of(state: State) -> Progress:
+    opened, has_ended = state.opened, state.has_ended
+    if not state.scope or opened.is_recheck or (opened.memory.findings and not state.reruns):
+        return Progress([])
+    if not has_ended and not any(said.phase == "challenge" for said in state.turns):
+        for number in state.part_numbers:
+            if ask := _ask(state, "evaluate", number, state.finders):
+                return Progress([], ask)
+    rounds = [_round(state, "evaluate", 0, None)]
+    if not (has_ended or state.fixes_tried) and (trials := fix_trials(cases_after(state, rounds).values())):
+        return Progress(rounds, TryFixes(trials, opened.tree))
+    logged = {said.round for said in state.turns if said.phase == "challenge"}
+    logged -= {dispute.round for dispute in state.disputes}
+    for number in count(1):
+        asked = _EFFORTS[opened.effort](state, rounds)
+        # A round that is in the log took place, whatever today's rules would have done.
+        if number > max(logged, default=0) and (has_ended or number > opened.rounds or not asked):
+            break
+        shown = None if state.is_thorough else asked
+        if not has_ended and (ask := _ask(state, "challenge", number, list(asked))):
+            return Progress(rounds, ask, shown)
+        rounds.append(_round(state, "challenge", number, shown))
+    return Progress(rounds)
+
+
+def dispute_rounds(state: State) -> list[Round]:
+    """Those that are complete."""
+    return [
+        _round(state, "challenge", dispute.round, dict.fromkeys(dispute.seats, (dispute.finding,)), dispute)
+        for dispute in state.disputes
+        if dispute is not state.dispute or not _ask(state, "challenge", dispute.round, dispute.seats)
+    ]
+
+
+def cases_after(state: State, rounds: Sequence[Round], *, later_waivers: bool = False) -> dict[str, Case]:
+    opened, tried = state.opened, state.fixes_tried
+    panel = Panel(
+        opened.debaters, frozenset(state.ever_small), len(opened.debaters) if state.is_thorough else 2
+    )
+    earlier = zip(opened.memory.findings, state.reruns, strict=False)
+    cases = gather(rounds, panel, earlier, tried.fixed if tried else ())
+    waivers = [*opened.waivers, *(state.waivers if later_waivers else ())]
+    for case in cases.values() if waivers else ():
+        own = state.waiver_of(case, "-")
+        case.waiver = next((w for w in waivers if w.covers(own, state.source_of(case.finding))), None)
+    return cases
+
+
+def to_rule_on(state: State, rounds: Sequence[Round]) -> dict[str, Case]:
+    """The cases that the debaters left open, as they left them."""
+    if state.opened.is_recheck or state.opened.effort == "quick":
+        return {}
+    cases = list(cases_after(state, rounds).values())
+    if not state.is_thorough:
+        cases = [] if any(fault.blocks for fault in faults_of(cases)) else leads(cases)
+    is_open = (case for case in cases if case.standing == "unresolved" and not case.keeps_standing)
+    return {case.id: case for case in is_open if any(same.counts for same in case.same)}
+
+
+def tested(state: State, rounds: Sequence[Round]) -> set[str]:
+    """The files that a passing run depends on."""
+    offered = within((*(round.turns for round in rounds), *state.reruns), Run)
+    runs: list[Run | GuardRun] = [*offered, *state.guard_runs]
+    passed = (run for run in runs if run.result == "passed")
+    return {*state.opened.memory.tested, *(path for run in passed for path in run.depends_on)}
+
+
+def untouched(state: State, rounds: Sequence[Round]) -> list[str]:
+    """The source files in scope that no run depends on."""
+    accused = (case.finding.accused.path for case in cases_after(state, rounds).values() if case.failing_run)
+    touched = {*tested(state, rounds), *accused}
+    return [path for path in state.source_paths if path not in touched]
+
+
+# The efforts. Each gives whom to ask in the round after these; nobody, if the debate is over.
+
+
+def _quick(state: State, rounds: Sequence[Round], *, attack: bool = False) -> Asked:
+    # Who dropped out later must not change who was asked then.
+    evaluated = {said.seat for said in rounds[0].turns}
+    seats = [s for s in state.opened.debaters if s in evaluated or s not in state.finders or not state.parts]
+    cases = cases_after(state, rounds).values()
+    return _targeted(len(rounds), cases, failed_checks(rounds), seats, attack=attack)
+
+
+def _standard(state: State, rounds: Sequence[Round]) -> Asked:
+    return _quick(state, rounds, attack=any(path in state.to_read for path in untouched(state, rounds)))
+
+
+def _thorough(state: State, rounds: Sequence[Round]) -> Asked:
+    """Nobody can sign off on a finding or a reproduction that they have not seen, if it could matter."""
+    last, everyone = rounds[-1], dict.fromkeys(state.opened.debaters, ())
+    counted = [
+        case for case in cases_after(state, rounds).values() if case.counts and not case.keeps_standing
+    ]
+    if not last.number:
+        return {**everyone} if state.parts or any(case.is_live for case in counted) else {}
+    unseen = [case for case in counted if last.number in (case.round, case.reproduced_in)]
+    is_decided = any(case.standing == "proven" for case in counted)
+    unanimous = all(isinstance(said.turn, Challenge) and said.turn.signoff for said in last.turns)
+    has_failed = any(check.round == last.number for check in failed_checks(rounds)) and not is_decided
+    is_held = all(is_decided and case.standing in ("proven", "upheld") for case in unseen)
+    return {**everyone} if has_failed or not (unanimous and is_held) else {}
+
+
+_EFFORTS: dict[Effort, Callable[[State, Sequence[Round]], Asked]] = {
+    "quick": _quick,
+    "standard": _standard,
+    "thorough": _thorough,
+}
+
+
+def _targeted(
+    number: int, cases: Collection[Case], checks: Sequence[FailedCheck], seats: Sequence[str], *, attack: bool
+) -> Asked:
+    """Empty when nobody need be asked. `attack` is for a clean result that no run bears out."""
+    faults = faults_of(cases)
+    is_blocked = any(fault.blocks for fault in faults)
+    # Once the change is blocked, what the first round of challenge raises is reported as it stands.
+    asked = {} if is_blocked and number > 1 else _challengers(_unanswered(cases, is_blocked), seats)
+    if is_blocked or (asked and number == 1 and not attack):
+        return asked
+    for check in checks:
+        if not check.explanation and check.seat in seats and (check.round == number - 1 or number == 2):
+            asked.setdefault(check.seat, ())
+    is_clean = not any(fault.counts and fault.lead.is_live for fault in faults)
+    if attack and number == 1 and is_clean and not asked and seats:
+        return {"con" if "con" in seats else seats[-1]: ()}
+    return asked
+
+
+def leads(cases: Collection[Case]) -> list[Case]:
+    """Of each group that the engine has merged, the strongest case, where the group counts."""
+    groups = {id(case.same): case.same for case in cases}.values()
+    return [min(group, key=strength) for group in groups if any(case.counts for case in group)]
+
+
+def _unanswered(cases: Collection[Case], is_blocked: bool) -> list[Case]:
+    def needs_answer(case: Case) -> bool:
+        if case.keeps_standing or any(other.put_to.keys() - {case.seat} for other in case.same):
+            return False
+        if case.standing == "preexisting":
+            return not is_blocked
+        return case.standing == "unresolved" or (case.standing == "upheld" and bool(case.reproduction))
+
+    return list(filter(needs_answer, leads(cases)))
+
+
+def _challengers(cases: list[Case], seats: Sequence[str]) -> Asked:
+    """One other seat for each, and as few seats as will do. One that did not raise it is preferred."""
+
+    def able(case: Case) -> list[str]:
+        others = [seat for seat in seats if seat != case.seat]
+        fresh = [seat for seat in others if all(same.seat != seat for same in case.same)]
+        return [seat for seat in fresh if seat not in case.panel.small] or fresh or others
+
+    asked: Asked = {}
+    while counts := Counter(seat for case in cases for seat in able(case)):
+        seat = max(seats, key=counts.__getitem__)
+        asked[seat] = tuple(case.id for case in cases if seat in able(case))
+        cases = [case for case in cases if case.id not in asked[seat]]
+    return asked
+
+
+def _ask(state: State, phase: str, round: int, seats: Sequence[str]) -> Ask | None:
+    """Those of the seats that have not taken this turn."""
+    done = {said.seat for said in state.turns if (said.phase, said.round) == (phase, round)} | state.dropped
+    due = tuple(Due(seat, phase, round, Access.RUN) for seat in seats if seat not in done)
+    return Ask(due) if due else None
+
+
+def _round(
+    state: State, phase: str, number: int, asked: Asked | None, dispute: Disputed | None = None
+) -> Round:
+    turns = [said for said in state.turns if said.phase == phase and number in (0, said.round)]
+    turns.sort(key=lambda said: state.opened.debaters.index(said.seat))
+    return Round(number, tuple(turns), asked, dispute)

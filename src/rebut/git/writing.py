@@ -1,0 +1,171 @@
+"""Changing the user's files: through a journal, and keeping whatever else has changed in them.
+
+All new content is stored beside the journal before any file is touched. So after a crash or a full disk, the
+next command that edits files finishes the write.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from rebut.files import STATE_FOLDER, write_atomically, writing
+from rebut.git import disk, submodules
+from rebut.git.disk import File
+from rebut.git.frozen import Trees
+from rebut.git.git import GitError, git
+from rebut.git.objects import LINK, SUBMODULE
+
+
+@dataclass(frozen=True)
+class Write:
+    """A write that has begun. Whoever makes or finishes one holds the project's lock on writing."""
+
+    trees: Trees
+    entries: list[tuple[str, str | None, str]]
+    """Each path, with its new mode (None to delete it) and the digest of the file that it replaces."""
+    debate: str
+    events: int
+    """It counts only once `debate` has more than this many events, since the next one records it."""
+
+    @classmethod
+    def begin(cls, plan: "Revert", debate: str, events: int) -> None:
+        folder, entries = _journal(plan.trees).parent, []
+        for number, path in enumerate(plan.paths):
+            if file := plan.wanted[path]:
+                write_atomically(folder / str(number), file[1])
+            entries.append((path, file and file[0], _digest(plan.found[path])))
+        write_atomically(_journal(plan.trees), json.dumps([entries, debate, events]))
+
+    @classmethod
+    def pending(cls, trees: Trees) -> "Write | None":
+        if not _journal(trees).exists():
+            return None
+        trees.refuse_tracked_state()
+        return cls(trees, *json.loads(_journal(trees).read_bytes()))
+
+    def finish(self) -> list[str]:
+        """Gives the paths that now hold their new content. One that a person has changed since is left."""
+        rules = [path for path, _, _ in self.entries if PurePosixPath(path).name == ".gitignore"]
+        written = self._write(set(rules))
+        # A file is also new to a tree when an edit stopped it being ignored, and that one is the user's.
+        ignored = self.trees.ignored([path for path, mode, _ in self.entries if not mode])
+        written += self._write({path for path, _, _ in self.entries} - {*rules, *ignored})
+        self.discard()
+        return sorted(written)
+
+    def discard(self) -> None:
+        _journal(self.trees).unlink()
+        shutil.rmtree(_journal(self.trees).parent)
+
+    def _write(self, paths: set[str]) -> list[str]:
+        root, written = self.trees.root, []
+        # Deletions go first, since a file may stand where a folder must come.
+        for number, (path, mode, digest) in sorted(enumerate(self.entries), key=lambda one: bool(one[1][1])):
+            if path not in paths:
+                continue
+            wanted = (mode, _journal(self.trees).with_name(str(number)).read_bytes()) if mode else None
+            found = disk.reader(root)(path)
+            with writing(root / path):
+                if found != wanted and _digest(found) == digest:
+                    disk.put(root, path, *wanted) if wanted else disk.remove(root, [path])
+                elif found != wanted:
+                    continue
+            written.append(path)
+        return written
+
+
+def _journal(trees: Trees) -> Path:
+    return trees.root / STATE_FOLDER / "writing" / "journal.json"
+
+
+def _digest(file: File | None) -> str:
+    return sha256(file[1]).hexdigest() if file else ""
+
+
+@dataclass
+class Revert:
+    """A plan for taking edits back."""
+
+    trees: Trees
+    found: dict[str, File | None] = field(default_factory=dict)
+    wanted: dict[str, File | None] = field(default_factory=dict)
+    conflicts: set[str] = field(default_factory=set)
+    """Files whose later changes cannot be kept. The plan overwrites those."""
+
+    @classmethod
+    def of(cls, trees: Trees, spans: Sequence[tuple[str, str]]) -> "Revert":
+        """Each span is the trees before and after an edit, oldest first."""
+        plan = cls(trees)
+        for before, after in reversed(spans):
+            for path, old, new in _differences(trees, before, after):
+                plan._take_back(path, old, new)
+        for path in [path for path in plan.paths if plan.wanted[path]]:
+            # A file that now stands where a folder must come back.
+            for parent in map(str, PurePosixPath(path).parents[:-1]):
+                if plan._present(parent):
+                    plan.wanted[parent] = None
+                    plan.conflicts.add(parent)
+        return plan
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted(path for path, file in self.wanted.items() if file != self.found[path])
+
+    def save(self) -> tuple[str, str]:
+        """The span of this very revert, by which it can be reverted in its turn."""
+        before, after = (
+            self.trees.save({path: file for path in self.paths if (file := side[path])})
+            for side in (self.found, self.wanted)
+        )
+        return before, after
+
+    def _present(self, path: str) -> File | None:
+        if path not in self.wanted:
+            self.wanted[path] = self.found[path] = disk.reader(self.trees.root)(path)
+        return self.wanted[path]
+
+    def _take_back(self, path: str, old: File | None, new: File | None) -> None:
+        now = self._present(path)
+        if now in (old, new):
+            self.wanted[path] = old
+        elif now and old and new and (data := _merged(now, new, old)) is not None:
+            self.wanted[path] = (old[0] if now[0] == new[0] else now[0], data)
+        else:
+            self.wanted[path] = old
+            self.conflicts.add(path)
+
+
+def _differences(trees: Trees, before: str, after: str) -> Iterator[tuple[str, File | None, File | None]]:
+    paths = sorted({path for path, _ in trees.nodes(before).items() ^ trees.nodes(after).items()})
+    old, new = (
+        {path: (trees.nodes(tree)[path].mode, data) for path, data in trees.read_many(tree, paths).items()}
+        for tree in (before, after)
+    )
+    was, now = trees.nodes(before), trees.nodes(after)
+    inner = [path for path in paths if path in was and was[path].mode == SUBMODULE]
+    # The files of a submodule that has lost its `.git` seem new, and are not.
+    folders = tuple(f"{path}/" for path in inner)
+    for path in paths:
+        if (path in old or path in new) and not path.startswith(folders):
+            yield path, old.get(path), new.get(path)
+    for path in inner:
+        later = now[path].digest if path in now and now[path].mode == SUBMODULE else ""
+        found = submodules.differences(trees.objects, trees.root / path, was[path].digest, later)
+        yield from ((f"{path}/{name}", first, second) for name, first, second in found)
+
+
+def _merged(ours: File, base: File, theirs: File) -> bytes | None:
+    if LINK in (ours[0], base[0], theirs[0]):
+        return None
+    with TemporaryDirectory() as folder:
+        sides = {"ours": ours, "base": base, "theirs": theirs}
+        for name, (_, data) in sides.items():
+            Path(folder, name).write_bytes(data)
+        try:
+            return git(Path(folder), "merge-file", "--stdout", *sides)
+        except GitError:
+            return None

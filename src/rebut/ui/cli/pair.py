@@ -1,0 +1,81 @@
+"""The commands that edit your files: `rebut pair`, `rebut fix` and `rebut undo`."""
+
+from typing import Any
+
+import click
+
+from rebut.commands import requests
+from rebut.text.quoting import one_line
+from rebut.ui.cli.options import can_ask, given_or_picked, id_argument, optional_id_argument, options_of
+from rebut.ui.cli.output import finish, print_json, print_text, watched
+
+
+@click.command()
+@click.argument("task", required=False)
+@options_of(requests.PairRequest)
+def pair(as_json: bool, **options: Any) -> int:
+    """Have one agent make or defend a change, and another attack it.
+
+    With no TASK, the debate is over the change that is already there. The generative seat edits your
+    files: `rebut show ID --diff` shows how, and `rebut undo ID` takes it back.
+    """
+    from rebut import api
+    from rebut.commands.pair import NoPairFits
+
+    try:
+        result = watched(api.pair, **options)
+    except NoPairFits as error:
+        if not can_ask(as_json):
+            raise
+        from rebut.ui.cli.menus import pick_pair
+
+        name = pick_pair(error)
+        return click.get_current_context().forward(pair, name=name) if name else 0
+    return finish(result, as_json=as_json, detached=options["detach"])
+
+
+@click.command()
+@id_argument
+@click.argument("findings", metavar="[FINDING]...", nargs=-1)
+@options_of(requests.FixRequest)
+def fix(id: str, findings: tuple[str, ...], keep_tests: bool | None, as_json: bool, **options: Any) -> int:
+    """Fix what a verify found: every critical or major finding that stands, or those named.
+
+    Verified fixes are applied with no model call, and a pair takes the other findings. It ends with a
+    recheck, whose exit status it gives. `rebut undo ID` takes it all back.
+    """
+    from rebut import api
+    from rebut.commands.fix import targets
+    from rebut.commands.following import verify_named
+    from rebut.team import open_project
+
+    if keep_tests is None and can_ask(as_json):
+        from rebut.ui.cli.menus import ask_keeping
+
+        with open_project(options["root"]) as project:
+            ids = [
+                target.id for target in targets(verify_named(project, id), findings) if target.reproduction
+            ]
+        if ids and (keep_tests := ask_keeping(id, ids)) is None:
+            return 0
+    result = watched(api.fix, id, findings, keep_tests=keep_tests, **options)
+    return finish(result, as_json=as_json, detached=options["detach"])
+
+
+@click.command()
+@optional_id_argument
+@options_of(requests.UndoRequest)
+def undo(id: str | None, as_json: bool, **options: Any) -> None:
+    """Take back what a pair debate or a fix did to your files, and keep what you changed since."""
+    from rebut import api
+
+    if not (id := given_or_picked(id, options["root"], as_json)):
+        return
+    done = api.undo(id, **options)
+    if as_json:
+        print_json(vars(done))
+    elif not done.files:
+        print_text("There was nothing to take back: no file was changed.")
+    else:
+        back = [] if options["redo"] else [f"To take this back, run `rebut undo {done.id} --redo`."]
+        print_text("\n".join(["Put back:", *(f"  {one_line(path)}" for path in done.files), *back]))

@@ -1,0 +1,178 @@
+"""The commands that set rebut up: in a project, on a machine, in an agent and in a shell."""
+
+import shlex
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+from typing import TYPE_CHECKING
+
+import click
+from click.shell_completion import get_completion_class
+
+from rebut.commands.requests import Checking
+from rebut.errors import RebutError
+from rebut.text.quoting import one_line
+from rebut.ui.cli.options import common_options, options_of
+from rebut.ui.cli.output import print_json, print_text
+
+if TYPE_CHECKING:
+    from rebut.engine.doctor import Check, Diagnosis
+    from rebut.engine.setup.comparison import Comparison, Outcome
+    from rebut.engine.setup.init import Setup
+
+
+@click.command()
+@click.option("--no-run", is_flag=True, help="Only write rebut.toml, and run none of the project's code.")
+@options_of(Checking, without=("no_sandbox", "detach"))
+def init(no_run: bool, allow: tuple[str, ...], as_json: bool, root: str | None) -> int:
+    """Write this project's rebut.toml, and try its guards.
+
+    Each guard runs outside the sandbox, as you would run it, and then inside, so use this only on code that
+    you trust. The exit status is 1 if the results differ. Run it again after you edit rebut.toml.
+    """
+    from rebut.engine.setup import init as api
+
+    setup = api.init(
+        root=root, allow=allow, run=not no_run, note=lambda text: click.echo(one_line(text), err=True)
+    )
+    if as_json:
+        print_json(setup.to_json())
+    else:
+        print_text("\n\n".join(_init_report(setup, has_run=not no_run)))
+    return 0 if setup.same else 1
+
+
+def _init_report(setup: "Setup", *, has_run: bool) -> Iterator[str]:
+    if setup.written:
+        yield f"Found: {', '.join(setup.kinds)}. Wrote to rebut.toml:"
+        yield indent(setup.written.strip(), "    ")
+    elif has_run and not setup.guards:
+        yield 'Found no tests to run. Name their command in rebut.toml, as in: guards = ["make test"]'
+    else:
+        yield "rebut.toml is unchanged."
+    yield from map(_compared, setup.guards)
+    if not setup.same:
+        yield "Change rebut.toml as shown, and run `rebut init` again."
+    elif not all(guard.inside.ok for guard in setup.guards):
+        yield "A guard fails outside the sandbox too. Fix it, or its command, and run `rebut init` again."
+    elif setup.guards:
+        yield "The guards work in the sandbox. Commit rebut.toml: `verify --base` reads the base's copy."
+
+
+def _compared(guard: "Comparison") -> str:
+    outside, inside = _summary(guard.outside), _summary(guard.inside)
+    results = f"{inside}, outside and inside" if guard.same else f"outside, {outside}; inside, {inside}"
+    lines = [one_line(f"`{guard.guard}`: {results}."), *filter(None, [guard.why])]
+    if new := [name for name in guard.inside.failures if name not in guard.outside.failures]:
+        lines.append(one_line(f"Failing only inside: {', '.join(new[:10])}"))
+    if failed := next((outcome for outcome in (guard.inside, guard.outside) if not outcome.ok), None):
+        lines += ["", indent(failed.output, "    ")]
+    return "\n".join(lines)
+
+
+def _summary(outcome: "Outcome") -> str:
+    if outcome.failed_step:
+        return f"`{outcome.failed_step}` failed"
+    counts = {"passed": outcome.passed, "failed": len(outcome.failures), "skipped": outcome.skipped}
+    told = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    return ("passes" if outcome.ok else "fails") + (f" ({told})" if told else "")
+
+
+@click.command()
+@click.option("--agent", "agents", metavar="A", multiple=True, help="Try only this agent. May be repeated.")
+@click.option("--timeout", type=float, default=90, metavar="S", help="Seconds for each agent (default 90).")
+@common_options
+def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | None) -> int:
+    """Find out which agents and which sandbox work here.
+
+    Each agent is asked to run one shell command. The exit status is 4 if one that a debate would use
+    does not answer.
+    """
+    from rebut.engine import doctor as api
+
+    click.echo("Trying the agents and the sandboxes...", err=True)
+    diagnosis = api.doctor(agents=agents, timeout=timeout, root=root)
+    if as_json:
+        print_json(diagnosis.to_json())
+    else:
+        print_text("\n".join(_doctor_report(diagnosis)))
+    return 0 if diagnosis.ready else RebutError.exit_status
+
+
+def _doctor_report(diagnosis: "Diagnosis") -> Iterator[str]:
+    yield from _section("Agents", diagnosis.agents)
+    yield from _section("Sandboxes", diagnosis.sandboxes)
+    yield from _section("In the sandbox", diagnosis.abilities)
+    yield one_line(f"A debate would use {', '.join(diagnosis.chosen)} ({diagnosis.why}).")
+    if not diagnosis.ready:
+        working = [shlex.quote(check.name) for check in diagnosis.agents if check.status == "works"]
+        instead = f", or pass --agent {working[0]}" if working else ""
+        yield one_line(f"Not ready: {', '.join(diagnosis.failing)} would fail. Fix that as shown{instead}.")
+    if diagnosis.sandbox:
+        yield f"Seats and commands run under {diagnosis.sandbox}."
+    else:
+        yield "There is no sandbox, so seats get no shell and no command is run."
+        yield "Fix one as shown or, in a container that you can throw away, pass --no-sandbox."
+
+
+def _section(title: str, checks: Sequence["Check"]) -> Iterator[str]:
+    if checks:
+        yield title
+        yield from (one_line(f"- {check.name}: {check.status}. {check.detail}") for check in checks)
+        yield ""
+
+
+@click.command()
+@click.argument("client", type=click.Choice(["claude", "codex"], case_sensitive=False))
+@click.option("--name", default="rebut", metavar="NAME", help="The server's name there (default rebut).")
+@click.option("--dry-run", is_flag=True, help="Only show what would change.")
+@click.option("--undo", is_flag=True, help="Take the server and the skills out again.")
+@common_options
+def install(client: str, name: str, dry_run: bool, undo: bool, as_json: bool, root: str | None) -> None:
+    """Register the MCP server and the skills with Claude Code or Codex."""
+    from rebut.ui.install.plan import plan
+
+    planned = plan(client, name, undo=undo)
+    if not as_json and (preview := planned.preview()):
+        print_text(preview)
+    if not dry_run:
+        planned.apply()
+    if as_json:
+        print_json(planned.to_json() | {"applied": not dry_run})
+    else:
+        print_text(planned.ending(applied=not dry_run))
+
+
+@click.command()
+@common_options
+def mcp(as_json: bool, root: str | None) -> None:
+    """Serve this project's debates to an agent, over MCP on stdio.
+
+    Your agent starts this itself, once `rebut install` has registered it.
+    """
+    if sys.stdin.isatty():
+        click.echo("This waits for an agent to speak MCP to it. See `rebut install --help`.", err=True)
+    # Claude Code ends a server this way. There is nothing to save: all that was accepted is on disk.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from rebut.ui.mcp.server import serve
+
+    serve(root)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.pass_context
+def completion(context: click.Context, shell: str, as_json: bool) -> None:
+    """Print a script that completes commands, flags and ids.
+
+    Add `eval "$(rebut completion bash)"` to your shell's start-up file.
+    """
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(context.find_root().command, {}, "rebut", "_REBUT_COMPLETE").source()
+    if as_json:
+        print_json({"script": script})
+    else:
+        click.echo(script)

@@ -1,0 +1,155 @@
+"""`rebut verify`, and the commands that act on its findings."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rebut.commands import requests
+from rebut.errors import InputError
+from rebut.files import write_atomically
+from rebut.text.templates import render
+from rebut.ui.cli.options import id_argument, optional_id_argument, options_of
+from rebut.ui.cli.output import finish, print_json, print_text, watched
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument(
+    "words", nargs=-1, metavar="[QUESTION | A..B | URL] [PATH]...", type=click.Path(readable=False)
+)
+@click.option("--estimate", is_flag=True, help="Only say what it would cost.")
+@click.option("--sarif", type=_FILE, help="Also save the findings here as SARIF.")
+@click.option("--rdjson", type=_FILE, help="Also save them here for reviewdog.")
+@options_of(requests.VerifyRequest)
+def verify(
+    words: tuple[str, ...],
+    estimate: bool,
+    sarif: Path | None,
+    rdjson: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Review a change or a question about the code, to a verdict that rests on checked evidence.
+
+    With no arguments, it judges the branch against where it left the main one. With a QUESTION alone, an
+    explorer finds the files. --agent fills the debaters, then the explorer and the synthesizer.
+    """
+    from rebut import api
+    from rebut.formats.verify import comments, report
+    from rebut.git.frozen import Trees
+
+    if (sarif or rdjson) and options["detach"]:
+        raise InputError(
+            "--sarif and --rdjson cannot wait for a detached debate. "
+            f"Its archive will have {report.SARIF_FILE}."
+        )
+    options |= _subject(words, options)
+    if estimate:
+        size = api.estimate(**options)
+        print_json(size.to_json()) if as_json else print_text(f"At {size.effort} effort: {size}")
+        return 0
+    result = watched(api.verify, **options)
+    if sarif and result.outcome:
+        write_atomically(sarif, Path(result.record, report.SARIF_FILE).read_text(encoding="utf-8"))
+    if rdjson and result.outcome:
+        repository = Trees(Path(result.root)).repository
+        folder = "/".join(repository.root.relative_to(repository.top).parts) if repository else ""
+        write_atomically(rdjson, json.dumps(comments.rdjson(result.to_json(), folder), indent=2) + "\n")
+    return finish(result, as_json=as_json, detached=options["detach"])
+
+
+def _subject(words: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """The first word may be a pull request, a range, a path or the question."""
+    from rebut.commands.project import find_root
+    from rebut.git.frozen import Trees
+    from rebut.git.revisions import is_range
+
+    if not words:
+        return {}
+    first, *rest = words
+    if re.fullmatch(r"https?://\S+", first.strip()):
+        name = "pr"
+    elif ".." in first and is_range(first, Trees(find_root(options["root"]))):
+        name = "head"
+    elif _is_path(first, options["root"]):
+        return {"paths": words}
+    else:
+        name = "question"
+    if options.get(name) is not None:
+        raise InputError(f"{first} and --{name} both name the code to judge. Give one of them.")
+    return {name: first, "paths": rest}
+
+
+def _is_path(word: str, root: str | None) -> bool:
+    """Whether the command's first word is a PATH and not the QUESTION. A mistyped path is still one."""
+    looks_like_one = re.fullmatch(r"[\w.~-]*(/[\w.-]*)+|[\w.-]+\.[A-Za-z]\w{0,5}", word, re.ASCII)
+    return bool(looks_like_one) or any(
+        os.path.lexists(Path(folder, word)) for folder in (".", root or ".") if word
+    )
+
+
+@click.command()
+@optional_id_argument
+@options_of(requests.RecheckRequest)
+def recheck(as_json: bool, **options: Any) -> int:
+    """Rerun a verify's proofs and guards on the code as it is now. No model is called.
+
+    With no ID, it takes this branch's last verify. The exit status is 0 only when nothing counted is open
+    or stale.
+    """
+    from rebut import api
+
+    return finish(watched(api.recheck, **options), as_json=as_json, detached=options["detach"])
+
+
+@click.command()
+@id_argument
+@click.argument("finding")
+@click.option("--false-alarm", is_flag=True, help="Ask no seat: mark it as wrong, and tell later debates.")
+@options_of(requests.DisputeRequest)
+def dispute(id: str, finding: str, false_alarm: bool, as_json: bool, **options: Any) -> int:
+    """Argue against a finding of a verify, and have the seats answer."""
+    from rebut import api
+    from rebut.commands.findings import FILE_NAME
+
+    if false_alarm:
+        result = api.waive(id, finding, reason=options["reason"], false_alarm=True, root=options["root"])
+        click.echo(f"Marked {finding.upper()} as a false alarm. Commit {FILE_NAME}.", err=True)
+    else:
+        result = watched(api.dispute, id, finding, **options)
+    return finish(result, as_json=as_json, detached=options["detach"])
+
+
+@click.command()
+@id_argument
+@click.argument("finding")
+@options_of(requests.WaiveRequest)
+def waive(id: str, finding: str, as_json: bool, **options: Any) -> None:
+    """Accept a finding of a verify, until its code changes."""
+    from rebut import api
+    from rebut.commands.findings import FILE_NAME
+
+    result = api.waive(id, finding, **options)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_text(f"Waived {finding.upper()}, and {result.id} is now {result.outcome}. Commit {FILE_NAME}.")
+
+
+@click.command()
+@id_argument
+@options_of(requests.PostRequest)
+def post(as_json: bool, **options: Any) -> None:
+    """Write a verify on its GitHub pull request, as a review.
+
+    The token is GH_TOKEN or GITHUB_TOKEN, or else that of `gh auth login`. Posting twice adds nothing.
+    """
+    from rebut import api
+
+    posted = api.post(**options)
+    print_json(posted.to_json()) if as_json else print_text(render("verify/post-done.txt", posted=posted))
