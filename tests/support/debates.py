@@ -40,7 +40,7 @@ def begin(format, root, agent=None, **options):
         case "duel":
             return rebut.duel(root / "plan.md", **options)
         case "verify":
-            return rebut.verify("Is a total ever wrong?", **{"rounds": 2} | options)
+            return rebut.verify("Is a total ever wrong?", **{"effort": "thorough"} | options)
         case "pair":
             return rebut.pair("Take three steps.", **options)
     return rebut.roundtable("Tabs or spaces?", ["ann", "bob", "cy"], **options)

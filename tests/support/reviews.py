@@ -67,9 +67,7 @@ def seats(pro=(), con=(), advocate=(), explorer=(), synthesizer=(), **facts):
 
 
 def review(agents=None, paths=("shop.py",), question=None, **options):
-    """With no effort, the course in which every seat answers, as the scripts of `seats` expect."""
-    course = {} if "effort" in options else {"rounds": 2}
-    return rebut.verify(question, paths, agents=agents or seats(), **course | options)
+    return rebut.verify(question, paths, agents=agents or seats(), **options)
 
 
 def by_phase(evaluate=NOTHING, challenge=SIGN_OFF, synthesize=None, **facts):

@@ -109,16 +109,15 @@ def test_quick_has_one_finder_and_a_second_seat_only_for_a_counted_finding():
     assert (result.outcome, made) == ("RISKY", [("challenge", "pro"), ("evaluate", "con")])
 
 
-def test_thorough_has_every_seat_answer_and_rounds_alone_keeps_the_explorer_too():
+@pytest.mark.parametrize("asked", [{"effort": "thorough"}, {"rounds": 2}], ids=["by name", "rounds alone"])
+def test_thorough_has_every_seat_answer(asked):
     everyone = [("challenge", seat) for _, seat in FINDERS] + FINDERS
-    assert verified(CLEAN, effort="thorough")[1] == everyone
-    assert verified(CLEAN, rounds=2)[1] == [*everyone, ("scope", "explorer")]
+    assert verified(CLEAN, **asked)[1] == everyone
 
 
-def test_an_open_seat_with_no_effort_keeps_the_released_course():
+def test_open_seats_get_the_default_effort():
     id = rebut.verify(paths=["shop.py"], agents=["open"], detach=True).id
-    assert rebut.wait(id, "explorer").status == "your_turn"
-    rebut.cancel(id)
+    assert rebut.cancel(id).details["effort"] == "standard"
 
 
 def test_the_config_sets_the_effort_and_the_guards(shop):

@@ -33,7 +33,7 @@ def waived(**options):
 
 def test_a_waived_finding_stops_blocking_here_and_when_it_comes_back_in_other_words():
     assert waived().outcome == "SAFE"
-    again = accused(finding(REPRODUCTION, claim="It can return less than nothing."))
+    again = accused(finding(REPRODUCTION, claim="It can return less than nothing."), again=True)
     assert (standings(again), again.outcome) == ({"F1": "waived"}, "SAFE")
     assert "Already waived: Refunds are negative totals." in again.conclusion
 
@@ -144,7 +144,8 @@ def test_a_rerun_honours_a_persons_verdict_until_the_code_changes(shop):
     assert accused(finding()).id == id
     assert accused(finding(), again=True).outcome == "NEEDS_HUMAN"
     write(shop, {"shop.py": BUGGY + "\n"})
-    assert accused(finding()).outcome == "NEEDS_HUMAN"
+    rerun = accused(finding())
+    assert (rerun.details["decided_by"], rerun.exit_status != 0) == ("engine", True)
 
 
 def test_a_proven_fault_cannot_be_overruled_only_waived():

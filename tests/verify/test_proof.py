@@ -34,11 +34,11 @@ AGREES, REFUTES = to_all("agree"), to_all("refute")
 each_effort = pytest.mark.parametrize("effort", ["standard", "thorough"])
 
 
-def judged(*claims, answer=AGREES, effort="standard", **options):
+def judged(*claims, answer=AGREES, **options):
     """The first seat raises the claims, and the others answer them all alike."""
     others = by_phase(challenge=answer)
     agents = [by_phase(raises(*claims)), others, others]
-    return review(agents, effort=effort, **({"paths": ()} if "base" in options else {}) | options)
+    return review(agents, **({"paths": ()} if "base" in options else {}) | options)
 
 
 def change(shop, before, after):
@@ -88,9 +88,7 @@ def test_a_fix_that_does_not_fix_the_code_is_no_control(fix, why):
 def test_a_fix_that_breaks_a_guard_hints_that_the_behaviour_is_intended():
     guard = f"{PYTHON} -c 'from shop import total; assert total([1], 3) == -2'"
     other = by_phase(challenge=REFUTES)
-    result = review(
-        [by_phase(raises(finding(REPRODUCTION, fix=CLAMP))), other], effort="standard", guards=[guard]
-    )
+    result = review([by_phase(raises(finding(REPRODUCTION, fix=CLAMP))), other], guards=[guard])
     [fault] = result.details["findings"]
     assert (fault["standing"], fault["fix"]["result"]) == ("unresolved", "breaks_guards")
     assert "the behaviour may be intended" in other.briefs[1].prompt
@@ -183,7 +181,6 @@ def test_a_fault_takes_its_gravest_rating_and_the_report_shows_the_others():
     ratings = ("major", "critical", "critical")
     result = review(
         [by_phase(raises(finding(REPRODUCTION, severity=word)), AGREES) for word in ratings],
-        effort="standard",
     )
     assert found(result, "severity") == [("critical",)]
     assert "major by pro" in result.conclusion
@@ -204,7 +201,8 @@ def test_a_seat_can_agree_at_another_severity_and_it_takes_two_to_lower_one(rais
         raises(finding(REPRODUCTION, severity=raised)), responds("agree", claim="Reworded.", **author)
     )
     other = by_phase(challenge=responds("agree", **others))
-    assert found(review([own, other, other]), "severity", "claim") == [(severity, "Reworded.")]
+    result = review([own, other, other], effort="thorough")
+    assert found(result, "severity", "claim") == [(severity, "Reworded.")]
 
 
 @each_effort
@@ -262,7 +260,7 @@ def test_a_seat_that_lacked_a_tool_says_so_and_the_verdict_is_not_high():
 
 def test_conflict_markers_allow_no_pass(shop):
     write(shop, {"shop.py": f"<<<<<<< HEAD\n{BUGGY}=======\n{CORRECT}>>>>>>> theirs\n"})
-    result = review([by_phase({}, {})], paths=(), base="main", effort="standard")
+    result = review([by_phase({}, {})], paths=(), base="main")
     assert (result.outcome, "conflict markers: shop.py" in result.reason) == ("NEEDS_HUMAN", True)
 
 

@@ -69,7 +69,7 @@ class AnyDebate(RuleBasedStateMachine):
             tree="t",
             debaters=self.debaters,
             rounds=pick([1, 2, 3]),
-            effort=pick([None, "quick", "standard", "thorough"]),
+            effort=pick(["quick", "standard", "thorough"]),
             room=99,
             record="r",
             turn_timeout=1,

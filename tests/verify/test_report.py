@@ -64,7 +64,7 @@ def test_the_archive_has_its_four_files():
     folder = Path(proven().record)
     assert json.loads((folder / "result.json").read_text())["outcome"] == "RISKY"
     speakers = [json.loads(line)["speaker"] for line in (folder / "events.jsonl").read_text().splitlines()]
-    assert speakers.count("con") == 2
+    assert sorted(speakers) == ["con", "devils-advocate", "pro", "pro"]
     assert "pro" in json.loads((folder / "probe.json").read_text())["agents"]
     assert (folder / "board.jsonl").exists()
 

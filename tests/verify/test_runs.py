@@ -72,7 +72,6 @@ def test_a_seat_cannot_write_its_own_result():
 
 def test_an_open_seat_can_try_its_runs_without_using_its_turn():
     id = review(["open"], detach=True).id
-    rebut("say", id, "--as", "explorer", stdin='{"question": "Is it right?"}')
     turn = raises(finding(REPRODUCTION, run("import shops\n", "got -4")))
     tried = rebut("say", id, "--as", "con", "--dry-run", stdin=json.dumps(turn))
     assert all(
@@ -81,7 +80,7 @@ def test_an_open_seat_can_try_its_runs_without_using_its_turn():
     refused = rebut("say", id, "--as", "con", "--dry-run", "--json", stdin="Fine.")
     assert (refused.status, refused.json["valid"]) == (2, False)
     assert "rejected" not in rebut("wait", id, "--as", "con", "--json").json
-    assert cancel(id).turns == 1
+    assert cancel(id).turns == 0
 
 
 @pytest.mark.parametrize("failures", [1, 12])
@@ -150,7 +149,8 @@ def test_a_run_may_only_add_new_files_inside_the_project(path):
 
 def test_a_passing_check_gives_high_confidence_only_if_it_needs_the_code():
     assert verdict(review(seats(pro=[{"checks": [CHECK]}, SIGN_OFF]))) == ("SAFE", "HIGH", 0)
-    assert verdict(review(seats(pro=[{"checks": [shell("true", "")]}, SIGN_OFF]))) == ("SAFE", "MEDIUM", 0)
+    idle = seats(pro=[{"checks": [shell("true", "")]}, SIGN_OFF])
+    assert verdict(review(idle, again=True)) == ("SAFE", "MEDIUM", 0)
 
 
 def test_without_a_sandbox_nothing_is_run_and_the_report_says_how_to_get_one(monkeypatch):
@@ -162,7 +162,7 @@ def test_without_a_sandbox_nothing_is_run_and_the_report_says_how_to_get_one(mon
 
 def test_a_safe_for_which_no_code_was_run_says_so_and_fails_where_runs_are_required():
     assert "No code was run" in review().conclusion
-    assert verdict(review(require_runs=True)) == ("SAFE", "MEDIUM", 4)
+    assert verdict(review(require_runs=True, again=True)) == ("SAFE", "MEDIUM", 4)
 
 
 def test_a_guard_is_shown_to_the_seats_and_counts_only_if_it_needs_the_code():
@@ -171,7 +171,7 @@ def test_a_guard_is_shown_to_the_seats_and_counts_only_if_it_needs_the_code():
     assert verdict(review(agents, guards=[guard], require_runs=True)) == ("SAFE", "HIGH", 0)
     assert "total([4], 1))': passed." in agents[0].briefs[0].prompt
     assert "sum: 3" not in agents[0].briefs[0].prompt
-    assert verdict(review(guards=["true"])) == ("SAFE", "MEDIUM", 0)
+    assert verdict(review(guards=["true"], again=True)) == ("SAFE", "MEDIUM", 0)
 
 
 def test_a_failing_guard_is_never_safe():

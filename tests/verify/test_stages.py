@@ -43,14 +43,15 @@ def test_the_debaters_of_a_round_work_at_the_same_time():
         await everyone.wait()
         return NOTHING if brief.phase == "evaluate" else SIGN_OFF
 
-    assert review(seats([together], [together], [together]), turn_timeout=60).outcome == "SAFE"
+    agents = seats([together], [together], [together])
+    assert review(agents, effort="thorough", turn_timeout=60).outcome == "SAFE"
 
 
 def test_an_evaluation_is_hidden_from_other_seats_and_onlookers_until_all_are_in():
     seen = []
 
     async def late(brief):
-        while (now := await asyncio.to_thread(rebut.show, brief.debate)).turns < 3:
+        while (now := await asyncio.to_thread(rebut.show, brief.debate)).turns < 2:
             await asyncio.sleep(0.01)
         files = [path.read_text() for path in Path(now.record).iterdir()]
         seen.extend([now.text, str(now.to_json(transcript=True)), *files])
@@ -75,7 +76,7 @@ def test_the_first_ruling_is_sealed_until_the_second_is_in():
 
 def test_briefs_name_seats_and_never_models_and_only_append():
     agents = seats(con=[raises(finding()), {}], model="famous-model")
-    result = review(agents)
+    result = review(agents, effort="thorough")
     evaluation, first, second = agents[0].briefs
     assert (first.parts[:-1], second.parts[:-1]) == (evaluation.parts, first.parts)
     assert not any("famous-model" in brief.prompt for agent in agents for brief in agent.briefs)
@@ -84,14 +85,14 @@ def test_briefs_name_seats_and_never_models_and_only_append():
 
 def test_nothing_found_is_attacked_and_a_unanimous_sign_off_ends_the_debate():
     agents = seats()
-    review(agents)
+    review(agents, effort="thorough")
     assert phases(agents[2]) == [("evaluate", 1), ("challenge", 1)]
     assert "that is the claim to attack now" in agents[2].briefs[1].prompt
 
 
 def test_nobody_signs_off_on_a_finding_that_they_have_not_seen():
     agents = seats(con=[NOTHING, raises(finding(REPRODUCTION)) | SIGN_OFF, SIGN_OFF])
-    assert standings(review(agents)) == {"F1": "proven"}
+    assert standings(review(agents, effort="thorough")) == {"F1": "proven"}
     assert phases(agents[0])[-1] == ("challenge", 2)
 
 
@@ -99,15 +100,15 @@ def test_endless_nits_block_nothing_and_the_debate_ends():
     def nit(brief):
         return raises(finding(severity="minor", claim=f"Nit {brief.phase} {brief.round}."))
 
-    result = review(seats(con=[nit]), rounds=3)
+    result = review(seats(con=[nit]), effort="thorough", rounds=3)
     assert (result.outcome, len(result.details["findings"])) == ("SAFE", 4)
 
 
 @pytest.mark.parametrize(("debaters", "last"), [(2, "con"), (9, "devils-advocate-3")])
 def test_the_number_of_debaters_can_be_chosen(debaters, last):
-    turns = {"scope": {"question": "Is it right?"}, "evaluate": NOTHING, "challenge": SIGN_OFF}
-    result = review([Scripted(lambda brief: turns[brief.phase])], debaters=debaters)
-    assert (result.seats[debaters - 1]["name"], result.turns) == (last, 1 + 2 * debaters)
+    turns = {"evaluate": NOTHING, "challenge": SIGN_OFF}
+    result = review([Scripted(lambda brief: turns[brief.phase])], debaters=debaters, effort="thorough")
+    assert (result.seats[debaters - 1]["name"], result.turns) == (last, 2 * debaters)
 
 
 @pytest.mark.parametrize(
@@ -128,8 +129,7 @@ def test_a_challenge_that_breaks_a_rule_comes_back_with_the_reason(bad, reason):
 
 
 def test_a_turn_that_is_sent_twice_does_not_pass_for_the_next_rounds():
-    id = review(["open"], debaters=2, detach=True).id
-    rebut.say(id, "explorer", {"question": "Is it right?"})
+    id = review(["open"], debaters=2, effort="thorough", detach=True).id
     for turn in (NOTHING, {"signoff": False}):
         rebut.say(id, "pro", turn)
         printed = command.rebut("wait", id, "--as", "con").out
@@ -170,7 +170,7 @@ def test_an_interrupted_verify_resumes_without_repeating_a_finished_call(failure
         return failure
 
     agents = seats(con=[NOTHING, once_all_are_asked])
-    stopped = review(agents, turn_timeout=2)
+    stopped = review(agents, effort="thorough", turn_timeout=2)
     assert (stopped.status, stopped.outcome, stopped.exit_status) == ("interrupted", None, 4)
     fresh = seats(con=[SIGN_OFF])
     assert rebut.resume(stopped.id, agents=fresh, turn_timeout=60).outcome == "SAFE"

@@ -32,7 +32,7 @@ def argued(claim, *, pro=AGREE, advocate=AGREE, author=SIGN_OFF, rulings=(), **f
         synthesizer=rulings,
         **facts,
     )
-    return review(agents), agents[-1]
+    return review(agents, effort="thorough"), agents[-1]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_minor_finding_blocks_nothing_even_when_proven():
 
 def test_a_reproduction_that_nobody_had_a_turn_to_answer_goes_to_the_synthesizer():
     agents = seats(con=[NOTHING, raises(SHOWN)])
-    assert standings(review(agents, rounds=1)) == {"F1": "unresolved"}
+    assert standings(review(agents, effort="thorough", rounds=1)) == {"F1": "unresolved"}
     assert "Nobody has answered it" in agents[-1].briefs[0].prompt
 
 
