@@ -1,49 +1,64 @@
-"""A team's repositories, as the server and the workers open them."""
+"""A team's repositories as the server and the workers open them, and a client's command on the server."""
 
-import asyncio
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from hashlib import sha256
+from itertools import dropwhile
 from pathlib import Path
-from typing import Any
 
-from rebut import config
+from rebut.agents.base import Agent
+from rebut.commands import steering
+from rebut.commands.duel import DuelOrder
+from rebut.commands.estimate import Estimate
+from rebut.commands.launcher import Launcher
 from rebut.commands.project import Project
+from rebut.commands.requests import Checking, Request, Running
+from rebut.commands.verify import RecheckOrder, VerifyOrder
+from rebut.config import Config, RunSettings
 from rebut.core.debate import Debate
-from rebut.engine.journal import Journal, use_clock
+from rebut.core.events import Event, Interrupted, Joined, Seat
+from rebut.engine.journal import D, Journal, use_clock
 from rebut.engine.mailbox import Mailbox
-from rebut.engine.result import Listing
-from rebut.errors import InputError
-from rebut.formats import FORMATS
-from rebut.sandbox import Sandbox, find_sandbox
+from rebut.engine.result import Listing, Result, result_of
+from rebut.engine.watcher import Watcher
+from rebut.errors import InputError, RebutError
+from rebut.formats import format_named
+from rebut.formats.verify.debate import Verify
 from rebut.sandbox.scratch import Scratch
+from rebut.store.codec import summarize
 from rebut.store.protocols import Summary
-from rebut.team.postgres.backend import postgres_backend
-from rebut.team.postgres.database import Database
-from rebut.team.postgres.log import PostgresLog
-from rebut.team.postgres.queue import Job
+from rebut.team import status
+from rebut.team.database import Database
+from rebut.team.orders import COMMANDS, Order, Outcome, Post, Settings, request_of
+from rebut.team.queue import Job
+from rebut.team.store import CommandNote, PostgresLog, Repeated
+from rebut.team.tokens import SUBMIT, Token
 
 _IDS_OFFERED = 9
+_OPEN_PROJECTS = 64
+_RECENT = 20
 
 
-class _TeamMailbox(Mailbox):
-    async def _find_sandbox(self, debate: Debate) -> Sandbox:
-        """With no checkout here, `[run]` comes from the frozen code even in a debate that has no base."""
-        settings = (await asyncio.to_thread(config.load, self.root, debate.config_tree or debate.tree)).run
-        return await find_sandbox(self.root, settings=settings)
-
-
-class TeamProject(Project):
+class SharedProject(Project):
     """It writes no records, and its root holds only copies of frozen trees."""
 
-    def __init__(self, database: Database, repository: str, root: Path, log: PostgresLog) -> None:
-        super().__init__(root, backend=postgres_backend(database, repository, root, log))
-        self.database, self.repository, self.postgres = database, repository, log
-        self.shared_records = {}
+    is_shared = True
+
+    def __init__(self, root: Path, repository: str, log: PostgresLog) -> None:
+        super().__init__(root, backend=log.backend(root))
+        self.repository, self.postgres = repository, log
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(None, self.backend, lambda name: format_named(name).rules())
 
     @cached_property
     def mailbox(self) -> Mailbox:
-        return _TeamMailbox(self.root, Journal(None, self.backend))
+        # With no checkout here, `[run]` comes from the frozen code even in a debate that has no base.
+        mailbox = Mailbox(self.trees, self.journal, lambda d: self.config(d.config_tree or d.tree).run)
+        self.closing.callback(mailbox.close)
+        return mailbox
 
     def locate(self, id: str) -> Summary:
         if id and id.isprintable():
@@ -56,6 +71,10 @@ class TeamProject(Project):
 
     def look(self, id: str) -> Debate:
         return self.mailbox.look(self.locate(id).id)
+
+    def result(self, id: str) -> Result:
+        debate = self.look(id)
+        return result_of(debate, summarize(debate).status(self.locks), self.root)
 
     def search(
         self,
@@ -76,21 +95,182 @@ class Projects:
         self.database = database
         self.scratch = Scratch()
         self._folder = self.scratch.new()
+        self.cached = lru_cache(_OPEN_PROJECTS)(self.open)
+        """As `open`, but kept open, so that a debate which many follow is replayed once."""
         use_clock(database.now)
 
-    def open(
-        self,
-        repository: str,
-        *,
-        root: Path | None = None,
-        job: Job | None = None,
-        orders: Mapping[str, Any] | None = None,
-    ) -> TeamProject:
+    def open(self, repository: str, *, root: Path | None = None, job: Job | None = None) -> SharedProject:
         root = root or self._folder / sha256(repository.encode()).hexdigest()[:16]
         root.mkdir(parents=True, exist_ok=True)
-        log = PostgresLog(self.database, repository, awaits_decision=_awaits_decision, job=job, orders=orders)
-        return TeamProject(self.database, repository, root, log)
+        return SharedProject(root, repository, PostgresLog(self.database, repository, job))
+
+    def perform(self, token: Token, repository: str, name: str, post: Post) -> Outcome:
+        """Run a client's command as a local run does, up to where the workers take over."""
+        if not (command := COMMANDS.get(name)):
+            raise InputError(f"The command {name[:100]!r} runs only on your own machine.")
+        token.require(command.scope)
+        order, reader, watcher = post.order(command), self.cached(repository), _Relay(post)
+        request = request_of(order)
+        if isinstance(request, Running) and request.agents:
+            token.require(SUBMIT)
+        if command.function is steering.remove and not reader.is_logged(post.request["id"]):
+            return Outcome()  # A retry finds the debate gone.
+        try:
+            if reader.postgres.changed_by(post.key):
+                raise Repeated
+            with _CommandProject(self.database, reader, token, post, order) as project:
+                answer = command.function(project, _watched(order, watcher))
+            id, runs = answer.id if isinstance(answer, Result) else "", project.runs
+        except _Question as question:
+            return Outcome(question=str(question))
+        except Repeated:
+            id, answer = reader.postgres.changed_by(post.key) or "", None
+            seat = reader.look(id).seats.get(order.name or "") if isinstance(order, DuelOrder) else None
+            runs = isinstance(request, Checking) and not (seat and seat.is_open)
+        if runs and isinstance(order, VerifyOrder):
+            _cancel_replaced(reader, id)
+        estimate = answer if isinstance(answer, Estimate) else None
+        return Outcome(id=id, notes=tuple(watcher.notes), runs=runs, estimate=estimate)
 
 
-def _awaits_decision(summary: Summary) -> bool:
-    return FORMATS[summary.format].awaits_decision(summary.outcome, summary.headline)
+class _Question(Exception):
+    """The command goes no further until the client's user has answered."""
+
+
+class _Relay(Watcher):
+    """Collects what a command tells its user, for the reply."""
+
+    def __init__(self, post: Post) -> None:
+        self.can_ask, self._confirmed = post.can_ask, post.confirmed
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def confirm(self, question: str) -> bool:
+        if self._confirmed is None:
+            raise _Question(question)
+        return self._confirmed
+
+
+class _CommandProject(SharedProject):
+    """For one command of a client. It builds no agent and runs no code."""
+
+    def __init__(self, database: Database, reader: SharedProject, token: Token, post: Post, order: Order) -> None:
+        request = request_of(order)
+        limits = {name: getattr(request, name, None) for name in ("max_cost", "max_tokens")}
+        note = CommandNote(post.key, limits if isinstance(request, Checking) else None, post.files)
+        super().__init__(reader.root, reader.repository, PostgresLog(database, reader.repository, command=note))
+        self.database, self.reader, self.token, self.settings = database, reader, token, post.settings
+        self.runs = False
+        if post.files:
+            self.backend.trees.put(post.files)
+        if isinstance(order, VerifyOrder | RecheckOrder):
+            for tree in filter(None, (order.found.code.tree, order.found.code.base)):
+                self.backend.trees.get(tree)
+
+    def config(self, tree: str | None = None) -> Config:
+        return Config(
+            agents=self.settings.agents,
+            turn_timeout=self.settings.turn_timeout,
+            ask_above_tokens=self.settings.ask_above_tokens,
+            run=RunSettings(timeout=self.settings.run_seconds),
+        )
+
+    def launcher(self, request: Checking, config_tree: str | None = None) -> Launcher:
+        return _SlotLauncher(self, request)
+
+    @cached_property
+    def mailbox(self) -> Mailbox:
+        self.closing.callback(self.journal.close)
+        return _SigningMailbox(self)
+
+
+class _SigningMailbox(Mailbox):
+    """Signs a command's events with its token, and holds new work to the daily budget."""
+
+    def __init__(self, project: _CommandProject) -> None:
+        super().__init__(project.trees, project.journal, lambda _: project.config().run)
+        self._project = project
+
+    def look(self, id: str) -> Debate:
+        # A deadline that this applies is nobody's act.
+        return self._project.reader.mailbox.look(id)
+
+    def open(self, empty: D, *events: Event) -> D:
+        return super().open(empty, *self._signed(empty, events))
+
+    def change(self, id: str, decide: Callable[[Debate], Sequence[Event]]) -> Debate:
+        return super().change(id, lambda debate: self._signed(debate, decide(debate)))
+
+    def _signed(self, debate: Debate, events: Sequence[Event]) -> list[Event]:
+        """The name goes on the first event that says what was done."""
+        needs_worker = events and summarize(debate.after(*events)).needs_runner
+        if needs_worker and (why := status.budget_exhausted(self._project.database)):
+            raise status.OverBudget(why)
+        act = next((event for event in events if not isinstance(event, Joined)), None)
+        name = self._project.token.name
+        return [event.model_copy(update={"by": name if event is act else ""}) for event in events]
+
+
+class _SlotLauncher(Launcher):
+    """Gives each seat the name of a slot that the workers offer."""
+
+    def __init__(self, project: _CommandProject, request: Checking) -> None:
+        super().__init__(project.mailbox, project.locks, project.loop, project.config(), request)
+        self._project, self._offer = project, status.offer(project.database)
+
+    def default_agents(self, names: Sequence[str]) -> Sequence[str]:
+        why = "from rebut.toml" if self.config.agents else "the workers' choice"
+        if not (chosen := self.config.agents or self._offer.defaults):
+            raise RebutError("No worker has ever joined this team. Start one: `rebut worker`.")
+        self.watcher.note(f"Agents: {', '.join(chosen[: len(names)])} ({why}). --agent chooses others.")
+        return chosen
+
+    def fill(self, seat: Seat, value: str | Agent) -> None:
+        slot, instructions = str(value), ""
+        # Only whoever may choose the agents may send aliases.
+        if not self._offer.has(slot) and self._project.token.has(SUBMIT):
+            slot, instructions = self._project.settings.aliases.get(slot, (slot, ""))
+        if not self._offer.has(slot):
+            raise self._offer.refusal(slot)
+        facts = self._offer.slots.get(slot, {})
+        instructions = seat.instructions or instructions or facts.get("instructions", "")
+        self.seats[seat.name] = seat.model_copy(
+            update=facts | {"agent": slot, "fallbacks": (), "instructions": instructions}
+        )
+
+    def run(self, id: str) -> None:
+        self._project.runs = True
+
+
+def _watched(order: Order, watcher: Watcher) -> Order:
+    if not isinstance(request := request_of(order), Checking):
+        return order
+    request = replace(request, watcher=watcher)
+    return request if isinstance(order, Request) else replace(order, request=request)  # type: ignore[arg-type]
+
+
+def _cancel_replaced(project: SharedProject, id: str) -> None:
+    """Stop the running verifies that a newer push has made pointless."""
+    new = project.look(id)
+    stop = Interrupted(reason=f"It was replaced by {id}, which has newer code.", at_once=True)
+
+    def if_replaced(old: Debate) -> Sequence[Event]:
+        return [stop] if not (old.closed or old.interruption) and _replaces(new, old) else ()
+
+    recent = project.log.find(format=new.format, lineage=new.lineage, limit=_RECENT) if new.lineage else []
+    # Only those before the new one: of two that are opened at once, one must survive.
+    for earlier in list(dropwhile(lambda summary: summary.id != id, recent))[1:]:
+        if not earlier.outcome:
+            project.mailbox.change(earlier.id, if_replaced)
+
+
+def _replaces(new: Debate, old: Debate) -> bool:
+    """Only a commit replaces a commit: two people's uncommitted work on one branch is not a newer push."""
+    assert isinstance(new, Verify) and isinstance(old, Verify)
+    now, then = new.opened.revision, old.opened.revision
+    is_push = new.base and now.head_commit and then.head_commit and (now.branch or now.pull_request)
+    # A job that is run again brings an older commit.
+    is_newer = (now.committed_at or 0) >= (then.committed_at or 0)
+    return bool(is_push) and is_newer and new.opened.goal == old.opened.goal and new.tree != old.tree

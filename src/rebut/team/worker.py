@@ -1,30 +1,55 @@
-"""A worker: it takes jobs, says that it lives, and hands on the jobs of workers that have fallen silent."""
+"""A worker: it runs debates and checks open seats' turns, and takes over from workers that fall silent."""
 
 import asyncio
 import threading
-import time
-from collections.abc import Callable
-from contextlib import closing
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from rebut.errors import InputError
+from procrastinate import App, JobContext
+from procrastinate.jobs import Status
+from psycopg.errors import ForeignKeyViolation
+
+from rebut.agents import choosing
+from rebut.agents.base import FACTS, Agent, Reply
+from rebut.config import load, user_file
+from rebut.core.answers import Refusal, digest
+from rebut.core.debate import Debate
+from rebut.core.events import OPEN, Event, Interrupted, Resumed, Spent, TurnAccepted, TurnRefused, Usage
+from rebut.core.steps import Due
+from rebut.engine.runner import Budget, Runner
+from rebut.engine.watcher import Watcher
+from rebut.errors import InputError, RebutError
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
-from rebut.team.jobs import Work
-from rebut.team.postgres.database import Database
-from rebut.team.postgres.listener import NEW_JOB
-from rebut.team.postgres.queue import DEBATES, TURNS, Queue
-from rebut.team.projects import Projects
-from rebut.team.slots import Slots
+from rebut.sandbox.scratch import erase
+from rebut.store.codec import summarize
+from rebut.team import status
+from rebut.team.database import Database
+from rebut.team.orders import Checked, Offer
+from rebut.team.projects import Projects, SharedProject
+from rebut.team.queue import DEBATES, MOST_TRIES, TURNS, Connector, Intake, Job, PendingTurns, TakenOver, hand_over, release
+from rebut.team.transfer import check_out
 
 _LONGEST_BEAT = 2.0
+_POLL_SECONDS = 0.2
+_LOOK_SECONDS = 0.5
+_DAY = 86_400
 
 
 class Worker:
-    """It runs up to `concurrency` debates, and checks as many open seats' turns, each in a thread."""
+    """It runs up to `concurrency` debates, and checks as many open seats' turns."""
 
     def __init__(
         self, database: Database, concurrency: int, takeover: float, say: Callable[[str], None]
     ) -> None:
         self._database, self._concurrency, self._takeover, self._say = database, concurrency, takeover, say
+        self._beat = min(_LONGEST_BEAT, takeover / 5)
         self._projects = Projects(database)
         with closing(asyncio.run(find_sandbox(empty := self._projects.scratch.new()))) as sandbox:
             if not sandbox.can_run:
@@ -32,54 +57,348 @@ class Worker:
                     "A worker runs other people's code, so it needs a sandbox, and none works here. "
                     "Run `rebut doctor` to see why."
                 )
-        self._slots = Slots(empty)
-        names = self._slots.announce(database, say)
-        self._queue = Queue(database)
-        self._running: dict[int, Work] = {}
-        self._news, self._draining = threading.Event(), threading.Event()
-        say(f"Ready for {concurrency} debates at a time, in {sandbox.name}. Slots: {', '.join(names)}.")
+        self._slots = _Slots(empty)
+        names = ", ".join(self._slots.announce(database, say))
+        self._ready = f"Ready for {concurrency} debates at a time, in {sandbox.name}. Slots: {names}."
+        self._app = App(connector=(connector := Connector(database)))
+        self._app.job_manager = self._intake = Intake(connector, concurrency)
+        for name in (DEBATES, TURNS):
+            self._app.task(name=name, queue=name, pass_context=True)(self._task)
+        self._threads = ThreadPoolExecutor(2 * concurrency)
+        self._running: dict[int, _Work] = {}
+        self._draining = threading.Event()
 
     def drain(self) -> None:
         """Let the turns under way finish, leave their debates to other workers, and end `run`."""
+        self._intake.limit = 0
         self._draining.set()
 
-    def run(self) -> None:
-        next_beat = 0.0
-        with self._database.listener.calling(NEW_JOB, self._news.set):
-            while self._running or not self._draining.is_set():
-                self._news.clear()
-                if time.monotonic() >= next_beat:
-                    self._beat()
-                    next_beat = time.monotonic() + min(_LONGEST_BEAT, self._takeover / 5)
-                if not self._take_job():
-                    self._news.wait(next_beat - time.monotonic())
-        self._queue.leave()
+    async def run(self) -> None:
+        # procrastinate's heartbeat ends once its worker is cancelled, so that waits until no job is left.
+        working = asyncio.create_task(self._work())
+        while not (self._intake.worker_id or working.done()):
+            await asyncio.sleep(0.01)
+        self._say(self._ready)
+        while not working.done() and (self._intake.taken or not self._draining.is_set()):
+            await self._recover()
+            await asyncio.wait([working], timeout=self._beat)
+        working.cancel()
+        with suppress(asyncio.CancelledError):
+            await working
 
-    def _beat(self) -> None:
-        running = dict(self._running)
-        own = {job.id: job for job in self._queue.beat()}
-        for id in running.keys() - own:
-            running[id].lost.set()
-        # Its thread has crashed, or the answer to fetching it was lost on the way.
-        for id in own.keys() - running:
-            self._queue.hand_on(own[id], is_lost=True)
-        for job in self._queue.stalled(self._takeover):
-            self._say(f"{job.repository} {job.debate}: its worker has fallen silent, so it is queued again")
-            self._queue.hand_on(job, is_lost=True)
+    async def _work(self) -> None:
+        while True:
+            # A worker that was silent for a day has been pruned, and must register again.
+            with suppress(ForeignKeyViolation):
+                await self._app.run_worker_async(
+                    concurrency=2 * self._concurrency,
+                    delete_jobs="always",
+                    listen_notify=False,
+                    fetch_job_polling_interval=_POLL_SECONDS,
+                    update_heartbeat_interval=self._beat,
+                    stalled_worker_timeout=_DAY,
+                    install_signal_handlers=False,
+                )
 
-    def _take_job(self) -> bool:
-        busy = [work.job.queue for work in list(self._running.values())]
-        free = [queue for queue in (DEBATES, TURNS) if busy.count(queue) < self._concurrency]
-        if self._draining.is_set() or not free or not (job := self._queue.fetch(free)):
-            return False
-        work = Work(job, self._projects, self._queue, self._slots, self._draining, self._say)
-        self._running[job.id] = work
-        threading.Thread(target=self._do, args=[work], name=job.debate, daemon=True).start()
-        return True
-
-    def _do(self, work: Work) -> None:
+    async def _task(self, context: JobContext, **_: object) -> None:
+        job = Job.of(context.job)
+        work = self._running[job.id] = _Work(job, self._projects, self._slots, self._draining, self._say)
         try:
-            work.do()
+            await asyncio.wrap_future(self._threads.submit(work.do))
+        except Exception:
+            self._say(traceback.format_exc())
+            await asyncio.to_thread(hand_over, self._database, job, is_lost=True)
         finally:
-            del self._running[work.job.id]
-            self._news.set()
+            del self._running[job.id]
+
+    async def _recover(self) -> None:
+        """Stop the jobs that this worker has lost, and queue again those that no worker runs."""
+        intake = self._intake
+        async with intake.fetching:
+            taken = set(intake.taken)
+            own = list(await intake.list_jobs_async(status="doing", worker_id=intake.worker_id))
+        for id in (taken - {job.id for job in own}) & self._running.keys():
+            self._running[id].lost.set()
+        # The answer to fetching such a job was lost on the way.
+        orphans = [job for job in own if job.id not in taken]
+        # After a restart of Postgres, every worker gets time to send a heartbeat.
+        settled = "SELECT 1 WHERE pg_postmaster_start_time() < now() - make_interval(secs => %s)"
+        stalled = await intake.get_stalled_jobs(seconds_since_heartbeat=self._takeover)
+        stalled = [job for job in stalled if job.worker_id != intake.worker_id]
+        if stalled and await asyncio.to_thread(self._database.rows, settled, self._takeover / 2):
+            orphans += stalled
+        for orphan in orphans:
+            job = Job.of(orphan)
+            self._say(f"{job.repository} {job.debate}: its worker has fallen silent, so it is queued again")
+            await asyncio.to_thread(hand_over, self._database, job, is_lost=True)
+            await intake.finish_job(orphan, Status.FAILED, delete_job=True)
+
+
+class _Slots:
+    """From the worker's own `rebut.toml` and machine, and never from the code under review."""
+
+    def __init__(self, empty_folder: Path) -> None:
+        self._config = load(Trees(empty_folder))
+        chosen = [value for value in choosing.choose(self._config)[0] if value != OPEN]
+        # A command line may hold paths and keys, so it is not its own name.
+        self._defaults = [
+            f"agent-{place}" if value.partition(":")[0].strip().lower() == "cmd" else value
+            for place, value in enumerate(chosen, 1)
+        ]
+        self._values = dict(zip(self._defaults, chosen, strict=True)) | {
+            name: name for name in self._config.slots
+        }
+
+    def build(self, name: str) -> Agent:
+        value = self._values.get(name)
+        if not (agent := value and choosing.build(choosing.bind(value, self._config), self._config)):
+            raise InputError(
+                f"A worker has no agent in the slot {name!r}. Give all workers the same {user_file().name}."
+            )
+        return agent
+
+    def announce(self, database: Database, say: Callable[[str], None]) -> list[str]:
+        """Get each agent ready, and tell clients what it is. The last worker to start speaks for all."""
+        slots: dict[str, dict[str, Any]] = {}
+        for name, value in self._values.items():
+            with closing(self.build(name)) as agent:
+                asyncio.run(agent.prepare(say))
+                slots[name] = {fact: getattr(agent, fact) for fact in FACTS}
+                slots[name]["instructions"] = choosing.bind(value, self._config).instructions
+        status.set_offer(database, Offer(slots=slots, defaults=tuple(self._defaults)))
+        return list(slots)
+
+
+@dataclass
+class _TeamBudget(Budget):
+    """The team's daily budget, beside the limits of the command that started the debate."""
+
+    database: Database = field(kw_only=True)
+
+    @property
+    def exhausted(self) -> str | None:
+        return super().exhausted or status.budget_exhausted(self.database)
+
+
+class _Paused(Exception):
+    """No turn is under way, and this worker is to start none."""
+
+
+@dataclass
+class _Work:
+    """One job, in a thread of its own."""
+
+    job: Job
+    projects: Projects
+    slots: _Slots
+    draining: threading.Event
+    say: Callable[[str], None]
+    lost: threading.Event = field(default_factory=threading.Event)
+    """Set once the job is another worker's."""
+
+    def do(self) -> None:
+        with suppress(TakenOver):
+            if self.job.submission:
+                self.pending.answer(self.job, self._check_turn().model_dump())
+            else:
+                self._run_debate()
+
+    @property
+    def pending(self) -> PendingTurns:
+        return PendingTurns(self.projects.database, self.job.repository, self.job.debate)
+
+    def _run_debate(self) -> None:
+        job, failure = self.job, _given_up(self.job)
+        with self.projects.open(job.repository, job=job) as project:
+            while project.is_logged(job.debate):
+                debate = (
+                    project.mailbox.change(job.debate, _stopping(failure))
+                    if failure
+                    else project.look(job.debate)
+                )
+                failure = None
+                if not summarize(debate).needs_runner:
+                    if release(self.projects.database, job, len(debate.events)):
+                        self.say(f"{job.repository} {job.debate}: {_standing(debate)}")
+                        return
+                elif self.draining.is_set():
+                    hand_over(self.projects.database, job, is_lost=False)
+                    return
+                else:
+                    failure = self._failure_of(partial(self._run_turns, debate))
+
+    def _run_turns(self, debate: Debate) -> None:
+        with (
+            self._prepared(debate) as project,
+            ExitStack() as stack,
+            asyncio.Runner() as loop,
+        ):
+            seated = {name: seat.agent for name, seat in debate.seats.items() if not seat.is_open}
+            agents = {
+                name: stack.enter_context(closing(self.slots.build(slot))) for name, slot in seated.items()
+            }
+            for agent in agents.values():
+                loop.run(agent.prepare(self.say))
+            orders = project.postgres.orders(debate.id)
+            spent = (
+                event.usage for event in debate.events[orders.get("since", 0) :] if isinstance(event, Spent)
+            )
+            limits = orders.get("max_cost"), orders.get("max_tokens")
+            budget = _TeamBudget(*limits, sum(spent, Usage()), database=self.projects.database)
+            runner = _JobRunner(
+                project.mailbox, debate.id, agents, budget, Watcher(), work=self, began=debate
+            )
+            with suppress(_Paused):
+                loop.run(self._unless_lost(runner))
+
+    async def _unless_lost(self, runner: Runner) -> None:
+        running = asyncio.create_task(runner.run())
+        while not (await asyncio.wait([running], timeout=_LOOK_SECONDS))[0]:
+            if self.lost.is_set():
+                # The runner ends its agents in order. Closing the loop would cancel every task at once.
+                running.cancel()
+                await asyncio.gather(running, return_exceptions=True)
+                raise TakenOver
+        running.result()
+
+    def _check_turn(self) -> Checked:
+        checked: list[Checked] = []
+
+        def check() -> None:
+            with self.projects.open(self.job.repository) as project:
+                debate = project.mailbox.look(self.job.debate)
+            request = self.pending.request(self.job.submission) or {}
+            if self.job.tries and (logged := _logged(debate, request)):
+                checked.append(logged)
+                return
+            with self._prepared(debate) as project:
+                checked.append(asyncio.run(_checked(project, debate, request)))
+
+        failure = _given_up(self.job) or self._failure_of(check)
+        return Checked(error=failure) if failure else checked[0]
+
+    def _failure_of(self, work: Callable[[], None]) -> str | None:
+        """An error in one debate must stop that debate, with its cause, and not the worker."""
+        try:
+            work()
+        except TakenOver:
+            raise
+        except RebutError as error:
+            return str(error)
+        except Exception as error:
+            self.say(traceback.format_exc())
+            return f"A worker failed with {type(error).__name__}: {error}. Its output has the details."
+        return None
+
+    @contextmanager
+    def _prepared(self, debate: Debate) -> Iterator[SharedProject]:
+        """A project with all the files that the debate needs."""
+        with ExitStack() as stack:
+            project = stack.enter_context(self.projects.open(self.job.repository, job=self.job))
+            for tree in filter(None, (debate.tree, debate.base)):
+                project.backend.trees.get(tree)
+            if not debate.tree:
+                stack.callback(erase, root := self.projects.scratch.new())
+                if files := project.postgres.orders(debate.id).get("files"):
+                    check_out(project.backend.trees.get(files), files, root)
+                project = stack.enter_context(
+                    self.projects.open(self.job.repository, root=root, job=self.job)
+                )
+            yield project
+
+
+@dataclass
+class _JobRunner(Runner):
+    work: _Work = field(kw_only=True)
+    began: Debate = field(kw_only=True)
+
+    def start(self, debate: Debate, jobs: dict[str | None, asyncio.Task[None]]) -> None:
+        # A debate that waits for people holds no worker. One that was resumed has new seats and limits.
+        is_changed = _seating(debate) != _seating(self.began)
+        if not (self.work.draining.is_set() or is_changed or not summarize(debate).needs_runner):
+            super().start(debate, jobs)
+        elif not jobs:
+            raise _Paused
+
+    async def take_turn(self, debate: Debate, due: Due) -> None:
+        """A call that a lost worker had finished is paid for, so no budget holds it back."""
+        kept = await asyncio.to_thread(self.work.pending.reply, due.seat)
+        if not kept or kept["attempt"] != _attempt(debate, due):
+            await super().take_turn(debate, due)
+            return
+        if kept["charges"] == _charges(debate, due):
+            self.charge(Spent(seat=due.seat, usage=kept["usage"], model=kept["model"]))
+        await self.mailbox.submit(self.id, due.seat, kept["answer"], answering=due)
+
+    async def hear(self, debate: Debate, due: Due) -> Reply:
+        """Checking an answer's runs can take minutes, so it is kept first, for whoever may take over."""
+        reply = await super().hear(debate, due)
+        kept = {
+            "answer": reply.answer if isinstance(reply.answer, str) else dict(reply.answer),
+            "usage": reply.usage.model_dump(),
+            "model": reply.model,
+            "attempt": _attempt(debate, due),
+            "charges": _charges(debate, due),
+        }
+        await asyncio.to_thread(self.work.pending.keep_reply, self.work.job, due.seat, kept)
+        return reply
+
+
+def _attempt(debate: Debate, due: Due) -> list[object]:
+    own = [e for e in debate.events if isinstance(e, TurnAccepted | TurnRefused) and e.seat == due.seat]
+    return [due.phase, due.round, len(own), len(debate.every(Resumed))]
+
+
+def _charges(debate: Debate, due: Due) -> int:
+    return sum(spent.seat == due.seat for spent in debate.every(Spent))
+
+
+async def _checked(project: SharedProject, debate: Debate, request: Mapping[str, Any]) -> Checked:
+    seat, answer = request["seat"], request["answer"]
+    due = debate.due_from(seat)
+    if request["dry_run"]:
+        try:
+            turn = await project.mailbox.rehearse(debate.id, seat, answer)
+        except Refusal as refusal:
+            return Checked(rejected=refusal.reasons)
+        return Checked(phase=request["phase"], turn=turn.model_dump(mode="json"))
+    answering = replace(due or Due(seat, "", 0), phase=request["phase"], round=request["round"])
+    receipt = await project.mailbox.submit(debate.id, seat, answer, answering=answering)
+    number = receipt.turn.number if receipt.turn else None
+    return Checked(
+        number=number, rejected=receipt.rejected, out_of_turn=receipt.out_of_turn, repeated=receipt.repeated
+    )
+
+
+def _logged(debate: Debate, request: Mapping[str, Any]) -> Checked | None:
+    """The receipt of a turn that a lost worker had already accepted or refused."""
+    seat, sent = request["seat"], digest(request["answer"])
+    for event in () if request["dry_run"] else debate.events[request["after"] :]:
+        if isinstance(event, TurnAccepted) and (event.seat, event.digest) == (seat, sent):
+            return Checked(number=event.number)
+        if isinstance(event, TurnRefused) and event.seat == seat:
+            return Checked(rejected=event.reasons)
+    return None
+
+
+def _stopping(reason: str) -> Callable[[Debate], list[Event]]:
+    return lambda debate: [] if debate.closed else [Interrupted(reason=reason)]
+
+
+def _seating(debate: Debate) -> object:
+    return len(debate.every(Resumed)), [(name, seat.agent) for name, seat in debate.seats.items()]
+
+
+def _given_up(job: Job) -> str | None:
+    if job.tries < MOST_TRIES:
+        return None
+    return (
+        f"It was given up: {job.tries} workers in a row died or fell silent while they ran it, and it made "
+        "no progress. It may use up a worker's memory or disk; see the workers' output."
+    )
+
+
+def _standing(debate: Debate) -> str:
+    if debate.closed:
+        return debate.closed.outcome
+    return f"interrupted: {debate.interruption.reason}" if debate.interruption else "waiting for an open seat"

@@ -11,7 +11,7 @@ from rebut.errors import InputError
 from rebut.text.quoting import printable
 
 if TYPE_CHECKING:
-    from rebut.team.postgres.database import Database
+    from rebut.team.database import Database
 
 _DATABASE = "REBUT_DATABASE"
 
@@ -46,7 +46,7 @@ def serve(
             raise InputError(f"{flag} is {limit}. Give a number above 0.")
     with _connected(url) as database:
         from rebut.team import server
-        from rebut.team.budgets import set_daily
+        from rebut.team.status import set_daily_limits
 
         try:
             listener = socket.create_server(
@@ -54,7 +54,7 @@ def serve(
             )
         except OSError as error:
             raise InputError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another.") from None
-        set_daily(database, daily_budget, daily_tokens, lift=lift)
+        set_daily_limits(database, daily_budget, daily_tokens, lift=lift)
         click.echo(f"Serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.serve(database, listener)
 
@@ -80,6 +80,7 @@ def worker(url: str, concurrency: int, takeover: int) -> None:
 
     SIGTERM or Ctrl-C lets the turns under way finish. A second one stops at once.
     """
+    import asyncio
     import signal
 
     # A project's `[run] install` is how a worker gets its dependencies.
@@ -96,7 +97,7 @@ def worker(url: str, concurrency: int, takeover: int) -> None:
 
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, drain)
-        running.run()
+        asyncio.run(running.run())
 
 
 @click.group()
@@ -127,7 +128,7 @@ def create(
 ) -> None:
     """Make a token, and print it this once. The log calls its holder NAME."""
     with _connected(url) as database:
-        from rebut.team.postgres.tokens import ANY_SEAT, DECIDE, READ, SUBMIT, Tokens
+        from rebut.team.tokens import ANY_SEAT, DECIDE, READ, SUBMIT, Tokens
 
         covered, granted = list(repositories or ["*"]), list(scopes or [READ, SUBMIT, DECIDE, ANY_SEAT])
         secret = Tokens(database).create(name, covered, granted)
@@ -140,7 +141,7 @@ def create(
 def list_(url: str, as_json: bool) -> None:
     """List the tokens, without their secrets."""
     with _connected(url) as database:
-        from rebut.team.postgres.tokens import Tokens
+        from rebut.team.tokens import Tokens
 
         tokens = Tokens(database).all()
     lines = (
@@ -157,7 +158,7 @@ def list_(url: str, as_json: bool) -> None:
 def revoke(name: str, url: str, as_json: bool) -> None:
     """End a token and its logins, at once."""
     with _connected(url) as database:
-        from rebut.team.postgres.tokens import Tokens
+        from rebut.team.tokens import Tokens
 
         Tokens(database).revoke(name)
     _print({"name": name, "revoked": True} if as_json else f"Revoked {name}.")
@@ -167,12 +168,14 @@ def _connected(url: str, **options: Any) -> "Database":
     import logging
 
     try:
-        from rebut.team.postgres.database import Database
+        from rebut.team.database import Database
     except ModuleNotFoundError as missing:
         raise InputError(f"Team mode needs {missing.name}. Install it: pip install 'rebut[team]'") from None
     # Agents inherit the environment, and must reach neither the database nor the server.
     for name in (_DATABASE, "REBUT_SERVER", "REBUT_TOKEN"):
         os.environ.pop(name, None)
+    # Each client writes the records, so they must lie within its project.
+    os.environ.pop("MOAMCP_LOGS_DIR", None)
     logging.getLogger("psycopg").setLevel(logging.ERROR)
     return Database(url, **options)
 

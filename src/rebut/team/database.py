@@ -1,17 +1,20 @@
-"""Connections to Postgres, and what to do when one is lost."""
+"""Connections to Postgres: retries when one is lost, migrations, and LISTEN/NOTIFY."""
 
+import asyncio
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import psycopg
+from procrastinate.schema import SchemaManager
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool
 
 from rebut.errors import InputError, RebutError
-from rebut.team.postgres import schema
-from rebut.team.postgres.listener import Listener
 
 T = TypeVar("T")
 Connection = psycopg.Connection[Any]
@@ -28,6 +31,8 @@ _DEFAULTS = {
 _POOL_SECONDS = 2.0
 _PAUSE = 0.25
 _CLOCK_SECONDS = 10.0
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_CHANNEL = "rebut"
 
 
 class DatabaseDown(RebutError):
@@ -38,7 +43,7 @@ class DatabaseDown(RebutError):
 
 
 class Database:
-    """`patience` is how many seconds a call goes on trying while the database is away."""
+    """`patience` is how many seconds a call retries while the database is down."""
 
     def __init__(self, url: str, *, connections: int = 10, patience: float = 1.0) -> None:
         try:
@@ -49,7 +54,7 @@ class Database:
         self._patience = patience
         try:
             with self.connect() as db:
-                schema.make_current(db)
+                _migrate(db)
                 self._set_clock(db)
         except psycopg.OperationalError as error:
             raise DatabaseDown(error) from None
@@ -79,7 +84,7 @@ class Database:
         return psycopg.connect(**self._settings)
 
     def rows(self, query: str, *values: object) -> list[Any]:
-        """One statement, which must bear being run twice."""
+        """One statement, which must be idempotent."""
 
         def attempt(db: Connection) -> list[Any]:
             cursor = db.execute(query, values)
@@ -128,3 +133,80 @@ class Database:
 def _configure(db: Connection) -> None:
     # A frozen process must not keep a debate's row locked against the worker that takes over.
     db.execute("SET idle_in_transaction_session_timeout = '10s'")
+
+
+def _migrate(db: Connection) -> None:
+    """Applies rebut's and procrastinate's migrations, under one lock: many processes may start at once."""
+    own = {f"rebut/{file.name}": file for file in sorted(_MIGRATIONS.glob("*.sql"))}
+    queue_files = sorted(Path(SchemaManager.get_migrations_path()).glob("*.sql"))
+    queue = {f"procrastinate/{file.name}": file for file in queue_files}
+    with db.transaction():
+        db.execute("SELECT pg_advisory_xact_lock(hashtextextended('rebut schema', 0))")
+        db.execute("CREATE TABLE IF NOT EXISTS rebut_migrations (name text PRIMARY KEY)")
+        applied = {name for (name,) in db.execute("SELECT name FROM rebut_migrations")}
+        if later := [name for name in applied if name.startswith("rebut/") and name not in own]:
+            raise InputError(f"A newer rebut has migrated this database ({max(later)}). Upgrade rebut.")
+        if not applied:
+            db.execute(SchemaManager.get_schema())
+        for name, file in (queue | own).items():
+            if name not in applied:
+                # A new database has just got procrastinate's latest schema whole.
+                if applied or name in own:
+                    db.execute(file.read_bytes())
+                db.execute("INSERT INTO rebut_migrations VALUES (%s)", (name,))
+
+
+class Listener:
+    """One connection tells a whole process which debates have changed."""
+
+    def __init__(self, connect: Callable[[], Connection]) -> None:
+        self._connect = connect
+        self._watches: dict[asyncio.Event, tuple[str, asyncio.AbstractEventLoop]] = {}
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._listen, name="listener", daemon=True)
+
+    @contextmanager
+    def watching(self, topic: str) -> Iterator[asyncio.Event]:
+        """An event of the running loop, which is set whenever there may be news of the topic."""
+        news = asyncio.Event()
+        with self._lock:
+            self._watches[news] = topic, asyncio.get_running_loop()
+            if self._thread.ident is None:
+                self._thread.start()
+        try:
+            yield news
+        finally:
+            with self._lock:
+                del self._watches[news]
+
+    def wake(self, topic: str | None) -> None:
+        """Wake this process's watchers of a topic, or with None of every topic."""
+        with self._lock:
+            watches = list(self._watches.items())
+        for news, (watched, loop) in watches:
+            if topic in (None, watched):
+                with suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(news.set)
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def _listen(self) -> None:
+        while not self._closing.is_set():
+            with suppress(psycopg.OperationalError), self._connect() as db:
+                db.execute(f"LISTEN {_CHANNEL}")
+                self.wake(None)  # Notices were missed until now.
+                while not self._closing.is_set():
+                    for notice in db.notifies(timeout=_PAUSE):
+                        self.wake(notice.payload)
+            self._closing.wait(_PAUSE)
+
+
+def topic_of(repository: str, debate: str) -> str:
+    return f"{repository} {debate}"
+
+
+def notify(db: Connection, repository: str, debate: str) -> None:
+    """Tell every process of a change, once the transaction commits."""
+    db.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, topic_of(repository, debate)))

@@ -1,4 +1,7 @@
-"""Tokens, and the page's sessions. Only digests are stored, and 256 random bits need no salt."""
+"""Tokens, what each may do and see, and the page's sessions.
+
+Only digests are stored, and 256 random bits need no salt.
+"""
 
 import re
 import secrets
@@ -7,13 +10,18 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from hashlib import sha256
 
+from rebut.core.debate import Debate
 from rebut.errors import InputError
-from rebut.team.postgres.database import Database
+from rebut.team.database import Database
 
 READ, SUBMIT, DECIDE, ANY_SEAT = "read", "submit", "decide", "seat:*"
 SESSION_DAYS = 7
 
 _COLUMNS = "name, repositories, scopes, created, revoked"
+
+
+class Forbidden(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,34 @@ class Token:
         """Whoever may submit or decide may also read."""
         implied = {READ: (SUBMIT, DECIDE)}.get(scope, (ANY_SEAT,) if scope.startswith("seat:") else ())
         return not {scope, *implied}.isdisjoint(self.scopes)
+
+    def require(self, scope: str) -> None:
+        if not self.has(scope):
+            raise Forbidden(f"The token {self.name!r} lacks the scope {scope!r}. Ask for one that has it.")
+
+    def require_repository(self, repository: str) -> None:
+        if not self.covers(repository):
+            raise Forbidden(
+                f"The token {self.name!r} is not for the repository {repository}. "
+                "Ask for one that is, or set REBUT_REPOSITORY."
+            )
+
+    def may_read(self, debate: Debate) -> bool:
+        """A token for a seat reads the debates in which that seat is open."""
+        is_seated = (seat.is_open and self.has(f"seat:{name}") for name, seat in debate.seats.items())
+        return self.has(READ) or any(is_seated)
+
+    def require_reader(self, debate: Debate) -> None:
+        if not self.may_read(debate):
+            self.require(READ)
+
+    def require_seat(self, debate: Debate, seat: str) -> None:
+        self.require(f"seat:{seat}")
+        self.require_reader(debate)
+        if seat not in debate.seats:
+            raise InputError(f"{debate.id} has no seat {seat!r}. Use one of: {', '.join(debate.seats)}.")
+        if not debate.seats[seat].is_open and not debate.closed:
+            raise Forbidden(f"An agent fills the seat {seat!r}. Take an open one.")
 
 
 class Tokens:

@@ -1,0 +1,290 @@
+"""One repository's debates and code in Postgres. An append also queues the work that it makes due."""
+
+import asyncio
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+from typing import Any, Unpack
+
+import psycopg
+from psycopg.types.json import Jsonb
+
+from rebut.errors import RebutError
+from rebut.formats import FORMATS
+from rebut.store.protocols import RELEASE, Backend, Conflict, Query, Row, Summary
+from rebut.team.database import Connection, Database, DatabaseDown, notify, topic_of
+from rebut.team.queue import DEBATES, Job, TakenOver, defer, held_debate
+from rebut.team.status import add_spend
+from rebut.team.transfer import GitObject, SharedTrees
+
+MAX_LISTED = 500
+
+_INDEXED = ("format", "key", "lineage", "record", "stage")
+_STATES = {"decision": "awaits_decision", "unfinished": "NOT ended", "ended": "ended"}
+_THE_DEBATE = "repository = %s AND id = %s"
+
+
+class Repeated(Exception):
+    """A command with the same idempotency key came first."""
+
+
+@dataclass(frozen=True)
+class CommandNote:
+    """What is stored with a command's events, in the same transaction."""
+
+    key: str
+    limits: Mapping[str, float | None] | None = None
+    """The budget of a command that sets workers going."""
+    files: str | None = None
+
+    def orders(self, after: int) -> dict[str, object]:
+        """For the worker. The limits count what is spent `since` so many events."""
+        limits = {} if self.limits is None else {**self.limits, "since": after}
+        return {**limits} if after else {**limits, "files": self.files}
+
+
+class PostgresLog:
+    """With a `job`, it appends only until that job is taken over."""
+
+    writable = True
+
+    def __init__(
+        self, database: Database, repository: str, job: Job | None = None, command: CommandNote | None = None
+    ) -> None:
+        self._database, self._repository, self._job, self._command = database, repository, job, command
+
+    def backend(self, root: Path) -> Backend:
+        """`root` is a folder of this machine for the trees that are read here."""
+        database, repository = self._database, self._repository
+        trees = SharedTrees(root, PostgresObjects(database, repository))
+        return Backend(self, _Leases(database, repository, self), _Notifier(database, repository), trees)
+
+    def append(self, summary: Summary, after: int, rows: Sequence[Row]) -> None:
+        attempts = count()
+
+        def work(db: Connection) -> None:
+            is_retry = next(attempts) > 0
+            if self._job and not held_debate(db, self._job):
+                raise TakenOver
+            if claimed := self._claim(db, summary, after, after + len(rows)):
+                self._store(db, summary, *claimed, after, rows)
+            # A commit can arrive although its answer is lost.
+            elif not (is_retry and self._read(db, summary.id, after)[: len(rows)] == list(rows)):
+                raise Conflict
+
+        self._database.transact(work)
+
+    def read(self, debate: str, after: int = 0) -> list[Row]:
+        return self._database.run(lambda db: self._read(db, debate, after))
+
+    def summary(self, debate: str) -> Summary | None:
+        return next(iter(self._summaries("AND id = %s", debate)), None)
+
+    def summaries(self, prefix: str = "", limit: int | None = None) -> list[Summary]:
+        """With a `limit`, the newest so many."""
+        starts = "AND id >= %s AND id < %s" if prefix else ""
+        bounds = (prefix, f"{prefix}\U0010ffff") if prefix else ()
+        # `+ 0` keeps the planner from reading the whole repository in order, in search of a rare prefix.
+        order = "number + 0" if prefix else "number"
+        return self._summaries(f"{starts} ORDER BY {order} DESC LIMIT %s", *bounds, limit)[::-1]
+
+    def find(self, *, limit: int | None = None, **query: Unpack[Query]) -> list[Summary]:
+        tests: dict[str, object] = {
+            f"AND {name} = %s": _digest(query.get(name)) for name in _INDEXED if name in query
+        }
+        if "flag" in query:
+            tests["AND flags @> %s::text[]"] = [query["flag"]]
+        clauses = f"{' '.join(tests)} ORDER BY number DESC LIMIT %s"
+        return self._summaries(clauses, *tests.values(), MAX_LISTED if limit is None else limit)
+
+    def search(
+        self, text: str, format: str | None, state: str | None, limit: int, offset: int
+    ) -> list[Summary]:
+        """As `Project.search`."""
+        tests: list[tuple[str, object]] = [
+            ("AND strpos(words, %s) > 0", word) for word in _words(text).split()
+        ]
+        tests += [("AND format = %s", _digest(format))] if format else []
+        clauses = " ".join(test for test, _ in tests) + (f" AND {_STATES[state]}" if state else "")
+        order = "ORDER BY awaits_decision DESC, number DESC LIMIT %s OFFSET %s"
+        return self._summaries(f"{clauses} {order}", *(value for _, value in tests), limit, offset)
+
+    def orders(self, debate: str) -> dict[str, Any]:
+        query = f"SELECT orders FROM rebut_debates WHERE {_THE_DEBATE}"
+        return next((orders for (orders,) in self._database.rows(query, self._repository, debate)), {})
+
+    def changed_by(self, key: str) -> str | None:
+        """The debate that the command with this idempotency key has changed."""
+        query = "SELECT id FROM rebut_debates WHERE number = (SELECT debate FROM rebut_requests WHERE {})"
+        rows = self._database.rows(query.format("repository = %s AND key = %s"), self._repository, key)
+        return rows[0][0] if rows else None
+
+    def keep_result(self, debate: str, length: int, result: dict[str, Any]) -> None:
+        update = (
+            f"UPDATE rebut_debates SET result = %s, result_release = %s WHERE {_THE_DEBATE} AND length = %s"
+        )
+        self._database.rows(update, json.dumps(result), RELEASE, self._repository, debate, length)
+
+    def kept_result(self, debate: str) -> dict[str, Any] | None:
+        query = f"SELECT result FROM rebut_debates WHERE {_THE_DEBATE} AND result_release = %s"
+        rows = self._database.rows(query, self._repository, debate, RELEASE)
+        return json.loads(rows[0][0]) if rows else None
+
+    def stored_result(self, debate: str) -> dict[str, Any] | None:
+        query = f"SELECT result FROM rebut_debates WHERE {_THE_DEBATE} AND result IS NOT NULL"
+        rows = self._database.rows(query, self._repository, debate)
+        return json.loads(rows[0][0]) if rows else None
+
+    def delete(self, debate: str) -> None:
+        self._database.rows(f"DELETE FROM rebut_debates WHERE {_THE_DEBATE}", self._repository, debate)
+
+    def damaged(self, cause: str) -> RebutError:
+        return RebutError(f"The team's log is damaged ({cause}). Restore the database from a backup.")
+
+    def close(self) -> None:
+        """The connections are the whole process's."""
+
+    def _claim(
+        self, db: Connection, summary: Summary, after: int, length: int
+    ) -> tuple[int, int | None] | None:
+        """Write the debate's own row, and give its number and job; None if it is not at `after` events."""
+        format = FORMATS.get(summary.format)
+        columns: dict[str, object] = {name: _digest(getattr(summary, name)) for name in _INDEXED} | {
+            "length": length,
+            "summary": json.dumps(vars(summary)),
+            "flags": [name for name, value in summary.headline.items() if value],
+            "words": _words(f"{summary.id} {summary.title} {summary.outcome or ''}"),
+            "ended": summary.outcome is not None,
+            "awaits_decision": bool(format and format.awaits_decision(summary.outcome, summary.headline)),
+            "result_release": None,
+        }
+        names, places = ", ".join(columns), ", ".join(["%s"] * len(columns))
+        values = (*columns.values(), self._repository, summary.id)
+        if after:
+            update = f"UPDATE rebut_debates SET ({names}) = ({places}) WHERE {_THE_DEBATE} AND length = %s"
+            return db.execute(f"{update} RETURNING number, job", (*values, after)).fetchone()
+        db.execute("INSERT INTO rebut_repositories VALUES (%s) ON CONFLICT DO NOTHING", (self._repository,))
+        insert = f"INSERT INTO rebut_debates ({names}, repository, id) VALUES ({places}, %s, %s)"
+        return db.execute(f"{insert} ON CONFLICT DO NOTHING RETURNING number, job", values).fetchone()
+
+    def _store(
+        self, db: Connection, summary: Summary, number: int, job: int | None, after: int, rows: Sequence[Row]
+    ) -> None:
+        if self._command:
+            insert = "INSERT INTO rebut_requests VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+            if not db.execute(insert, (number, self._repository, self._command.key)).rowcount:
+                raise Repeated
+            update = "UPDATE rebut_debates SET orders = orders || %s WHERE number = %s"
+            db.execute(update, (Jsonb(self._command.orders(after)), number))
+        db.execute(
+            "INSERT INTO rebut_events SELECT %s, %s + place, kind, body"
+            " FROM unnest(%s::text[], %s::text[]) WITH ORDINALITY AS added (kind, body, place)",
+            (number, after, [row.kind for row in rows], [row.body for row in rows]),
+        )
+        if job is None and summary.needs_runner:
+            defer(db, Job(DEBATES, self._repository, summary.id), number)
+        notify(db, self._repository, summary.id)
+        add_spend(db, self._repository, rows)
+
+    def _read(self, db: Connection, debate: str, after: int) -> list[Row]:
+        query = (
+            "SELECT kind, body FROM rebut_events JOIN rebut_debates ON debate = number"
+            f" WHERE {_THE_DEBATE} AND sequence > %s ORDER BY sequence"
+        )
+        return [Row(*row) for row in db.execute(query, (self._repository, debate, after))]
+
+    def _summaries(self, clauses: str, *values: object) -> list[Summary]:
+        query = f"SELECT summary FROM rebut_debates WHERE repository = %s {clauses}"
+        return [
+            Summary.of(json.loads(text)) for (text,) in self._database.rows(query, self._repository, *values)
+        ]
+
+
+class _Leases:
+    """No process holds a lease: the append that makes work due also defers the job that does it."""
+
+    def __init__(self, database: Database, repository: str, log: PostgresLog) -> None:
+        self._database, self._repository, self._log = database, repository, log
+
+    def lease(self, debate: str, seat: str) -> AbstractContextManager[object] | None:
+        return nullcontext()
+
+    def is_leased(self, debate: str, seat: str) -> bool:
+        return bool((summary := self._log.summary(debate)) and summary.needs_runner)
+
+    def has_runner(self, debate: str, needs: Sequence[str]) -> bool:
+        return True
+
+    def let_runner_leave(self, debate: str) -> None:
+        """There is no need to wait: a worker that is still leaving goes on with a debate that is resumed."""
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        """An advisory lock, which ends with its connection."""
+        try:
+            with self._database.connect() as db:
+                db.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", (f"{self._repository} {name}",))
+                yield
+        except psycopg.OperationalError as error:
+            raise DatabaseDown(error) from None
+
+
+class _Notifier:
+    """For one event loop."""
+
+    def __init__(self, database: Database, repository: str) -> None:
+        self._listener, self._repository = database.listener, repository
+        self._news: dict[str, asyncio.Event] = {}
+        self._watches = ExitStack()
+
+    def notify(self, debate: str) -> None:
+        self._listener.wake(topic_of(self._repository, debate))
+
+    async def wait(self, debate: str, timeout: float | None) -> None:
+        if not (news := self._news.get(debate)):
+            # The caller looks again, since the debate may have changed before the watch began.
+            watch = self._listener.watching(topic_of(self._repository, debate))
+            self._news[debate] = self._watches.enter_context(watch)
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await news.wait()
+        news.clear()
+
+    def close(self) -> None:
+        self._news.clear()
+        self._watches.close()
+
+
+class PostgresObjects:
+    def __init__(self, database: Database, repository: str) -> None:
+        self._database, self._repository = database, repository
+
+    def sizes(self, ids: Sequence[str]) -> dict[str, int]:
+        return dict(self._select("id, octet_length(data)", ids))
+
+    def add(self, objects: Sequence[GitObject]) -> None:
+        insert = "INSERT INTO rebut_objects VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
+        # In one order, so that two who upload the same tree cannot deadlock.
+        rows = [(self._repository, *one) for one in sorted(objects)]
+        self._database.transact(lambda db: db.cursor().executemany(insert, rows))
+
+    def fetch(self, ids: Sequence[str]) -> list[GitObject]:
+        return [GitObject(*row) for row in self._select("id, kind, data", ids)]
+
+    def _select(self, columns: str, ids: Sequence[str]) -> list[Any]:
+        query = f"SELECT {columns} FROM rebut_objects WHERE repository = %s AND id = ANY(%s::text[])"
+        values = (self._repository, list(ids))
+        return self._database.run(lambda db: db.execute(query, values, binary=True).fetchall())
+
+
+def _digest(value: object) -> bytes | None:
+    return None if value is None else sha256(json.dumps(value).encode()).digest()[:16]
+
+
+def _words(text: str) -> str:
+    return text.casefold().replace("\0", " ").encode(errors="replace").decode()
