@@ -8,7 +8,7 @@ from support import command, pairs, reviews
 from support.checkouts import git, repository, write
 
 import rebut
-from rebut.commands import pruning, steering
+from rebut.commands import pruning
 from rebut.commands.project import Project
 from rebut.git.frozen import Trees
 from rebut.git.pruning import size
@@ -69,7 +69,7 @@ def test_freezing_and_pruning_at_once_lose_nothing(shop):
         return len(trees.files(trees.freeze()))
 
     with ThreadPoolExecutor(3) as pool:
-        pruned = [pool.submit(lambda: [steering.prune(root=shop) for _ in range(6)])]
+        pruned = [pool.submit(lambda: [rebut.prune(root=shop) for _ in range(6)])]
         assert set(pool.map(freeze_and_read, range(12))) == {121}
         pruned[0].result()
 
@@ -79,16 +79,16 @@ def test_pruning_during_and_after_a_pair_keeps_its_undo_and_redo(shop, monkeypat
     inner = write(repository(shop / "inner", {"a.py": "a\n"}), {"logo.png": image(1)})
 
     def prunes_and_accepts(brief, workspace):
-        steering.prune(root=shop)
+        rebut.prune(root=shop)
         return pairs.ACCEPT
 
     build = pairs.writes({"shop.py": reviews.CORRECT, "inner/logo.png": None})
     id = pairs.debate([build], [prunes_and_accepts]).id
     review(shop, 2)
-    steering.prune()
+    rebut.prune()
     command.rebut("undo", id)
     assert (inner / "logo.png").read_bytes() == image(1)
-    steering.prune()
+    rebut.prune()
     command.rebut("undo", id, "--redo")
     assert (shop / "shop.py").read_text() == reviews.CORRECT
 

@@ -11,7 +11,7 @@ from support.checkouts import repository, write
 from support.mcp import ToolError, launched, served
 
 import rebut
-from rebut.commands.steering import cancel
+from rebut import cancel
 
 
 @pytest.fixture(autouse=True)

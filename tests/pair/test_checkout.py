@@ -10,8 +10,7 @@ from support.command import eventually, rebut, start
 from support.pairs import ACCEPT, BEFORE, BUILD, FIX, REJECT, TASK, debate, decides, ending, go_on, writes
 from support.reviews import BUGGY, CORRECT, PYTHON
 
-from rebut import InputError, RebutError, debates
-from rebut.commands.undo import undo
+from rebut import InputError, RebutError, debates, undo
 
 CLAMPS = f"{PYTHON} -c 'from shop import total; assert total([1], 5) == 0'"
 NOT_OF_THE_DISK = "The verdict is not of the files on disk"

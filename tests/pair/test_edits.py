@@ -11,8 +11,7 @@ from support.command import rebut
 from support.pairs import ACCEPT, BEFORE, BUILD, DONE, FIX, REJECT, TASK, debate, go_on, writes
 from support.reviews import BUGGY, CORRECT
 
-from rebut import AgentError, InputError
-from rebut.commands.undo import diffs, redo, undo
+from rebut import AgentError, InputError, diffs, undo
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
@@ -91,7 +90,7 @@ def test_an_undo_keeps_later_changes_and_overwrites_none_unless_forced(project):
     undo(result.id, force=True)
     assert (project / "long.txt").read_text() == LINES.replace("line 18", "mine")
     assert [(project / name).read_text() for name in ("shop.py", "later.py")] == [BEFORE, "mine\n"]
-    redo(result.id)
+    undo(result.id, redo=True)
     assert files(project) == mine
 
 

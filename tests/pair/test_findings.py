@@ -18,8 +18,7 @@ from support.pairs import (
 )
 from support.reviews import PYTHON, REPRODUCTION, finding, quote, run
 
-from rebut import show
-from rebut.commands.undo import undo
+from rebut import show, undo
 
 CLAMP = [{"path": "shop.py", "old": "sum(prices) - discount", "new": "max(0, sum(prices) - discount)"}]
 WITH_FIX = says("REJECT", finding(REPRODUCTION, fix=CLAMP))

@@ -15,7 +15,7 @@ from support.pairs import ACCEPT, DONE, FIX, UNITTEST, says, seats, unit_tests, 
 from support.reviews import BUGGY, CORRECT, PYTHON, REPRODUCTION, finding, quote, run
 
 import rebut
-from rebut.commands.undo import undo
+from rebut import undo
 
 CLAMP = [{"path": "shop.py", "old": "sum(prices) - discount", "new": "max(0, sum(prices) - discount)"}]
 NEGATIVE = finding(REPRODUCTION, fix=CLAMP)

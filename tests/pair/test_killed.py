@@ -11,7 +11,7 @@ from support.agents import Scripted
 from support.pairs import BUILD, FIX, REJECT, TASK, provided, writes
 
 import rebut
-from rebut.commands.undo import diffs
+from rebut import diffs
 
 TURNS = {
     "generative": [BUILD, FIX, writes({"notes.md": "Totals are clamped.\n"})],

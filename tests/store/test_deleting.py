@@ -1,7 +1,7 @@
 from support import debates
 
 import rebut
-from rebut.commands.steering import delete
+from rebut import delete
 
 
 def test_a_deleted_debate_leaves_no_text_in_the_log_and_the_others_keep_their_order(project):

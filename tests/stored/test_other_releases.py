@@ -11,7 +11,7 @@ from support.duels import quote, turn
 import rebut
 from rebut.commands.project import Project
 from rebut.core.events import Event
-from rebut.formats import formats
+from rebut.formats import FORMATS
 from rebut.store.codec import decode, encode, kinds
 from rebut.store.protocols import RELEASE, Row
 
@@ -57,7 +57,7 @@ def test_unknown_fields_and_events_are_kept_and_the_debate_goes_on(id):
     with Project() as project:
         assert project.log.read(id)[: len(rows)] == rows
     for row in rows:
-        again = encode(decode(row, formats()["duel"].rules()))
+        again = encode(decode(row, FORMATS["duel"].rules()))
         assert (again.kind, json.loads(again.body)) == (row.kind, json.loads(row.body))
 
 
@@ -74,7 +74,7 @@ def test_a_debate_that_needs_a_later_release_is_listed_but_not_judged(id):
 
 @pytest.mark.parametrize("format", RELEASED_EVENTS)
 def test_released_events_keep_their_stored_names(format):
-    assert kinds(formats()[format].rules()).keys() >= set(
+    assert kinds(FORMATS[format].rules()).keys() >= set(
         f"{COMMON} {ENDINGS} {RELEASED_EVENTS[format]}".split()
     )
 

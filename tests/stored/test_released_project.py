@@ -14,8 +14,8 @@ import pytest
 from support import command, debates, pairs
 
 import rebut
+from rebut import undo
 from rebut.commands.project import Project
-from rebut.commands.undo import redo, undo
 from rebut.store.log import FORMAT_VERSION
 
 # Dies as by `kill -9` when SQLite is about to run its Nth statement.
@@ -112,7 +112,7 @@ def test_a_pairs_edits_are_undone_and_redone_from_its_frozen_trees(shown, projec
     undo(shown[name]["id"])
     assert not (project / made).exists()
     assert (project / "notes.txt").read_text() == "Not committed.\n"
-    redo(shown[name]["id"])
+    undo(shown[name]["id"], redo=True)
     assert (project / made).read_text() == text
 
 

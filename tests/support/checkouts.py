@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+from rebut.git.writing import Revert, Write
+
 
 def git(folder, *args):
     settings = ("user.name=Test", "user.email=test@example.com", "protocol.file.allow=always", "gc.auto=0")
@@ -44,3 +46,8 @@ def contents(folder, *, times=False):
         for path in folder.rglob("*")
         if ".rebut" not in path.relative_to(folder).parts
     }
+
+
+def revert(trees, spans):
+    Write.begin(Revert.of(trees, spans), "", 0)
+    Write.pending(trees).finish()

@@ -11,7 +11,7 @@ from support.mcp import launched
 from support.team import Gate, usual_answer
 
 import rebut
-from rebut.commands.steering import cancel, delete
+from rebut import cancel, delete
 from rebut.git.frozen import Trees
 from rebut.team.transfer import LocalObjects
 

@@ -11,7 +11,7 @@ from support.reviews import BUGGY, CORRECT, NOTHING, SIGN_OFF, standings
 from support.team import Gate, proves_the_bug, use
 
 import rebut
-from rebut.commands.steering import cancel
+from rebut import cancel
 
 SECRET = "sk-do-not-upload"
 

@@ -6,14 +6,13 @@ import os
 import random
 
 import pytest
-from support.checkouts import commit, contents, git, repository, write
+from support.checkouts import commit, contents, git, repository, revert, write
 
 from rebut.checks.scope import read_scope
 from rebut.core.scope import ReadScope
 from rebut.git.frozen import Trees
 from rebut.git.revisions import resolve
 from rebut.git.secrets import hidden_in
-from rebut.git.writing import Revert
 from rebut.text.kinds import kind_of
 
 CODE = "".join(f"value_{number} = compute({number})\n" for number in range(30))
@@ -231,7 +230,7 @@ def test_edits_inside_a_submodule_can_be_taken_back(root, library):
     (library / "notes.txt").unlink()
     (library / "b.py").unlink()
     write(library, {"a.py": "edited\n", "new.py": "new\n"})
-    Revert.of(trees, [(before, trees.freeze())]).apply()
+    revert(trees, [(before, trees.freeze())])
     assert contents(library) == files
 
 

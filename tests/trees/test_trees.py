@@ -4,12 +4,11 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.checkouts import commit, contents, git, repository, write
+from support.checkouts import commit, contents, git, repository, revert, write
 
 from rebut.errors import InputError, RebutError
 from rebut.git.frozen import Change, Trees
 from rebut.git.secrets import is_hidden, is_secret
-from rebut.git.writing import Revert
 
 
 @pytest.fixture
@@ -55,7 +54,7 @@ def test_the_users_repository_is_not_touched(root):
     before = contents(root / ".git", times=True)
     trees = Trees(root)
     trees.diff(trees.base(None).tree, trees.freeze())
-    Revert.of(trees, [(trees.head(), trees.freeze())]).apply()
+    revert(trees, [(trees.head(), trees.freeze())])
     assert contents(root / ".git", times=True) == before
     assert ".rebut" not in git(root, "status", "--short")
 
@@ -69,7 +68,7 @@ def test_no_program_of_the_repository_runs(root, tmp_path):
     trees = Trees(root)
     tree = trees.freeze()
     trees.diff(trees.head(), tree)
-    Revert.of(trees, [(trees.head(), trees.freeze())]).apply()
+    revert(trees, [(trees.head(), trees.freeze())])
     assert trees.read(tree, "a.py") == b"crlf\r\n"
     assert not (tmp_path / "ran").exists()
 

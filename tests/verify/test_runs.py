@@ -22,8 +22,8 @@ from support.reviews import (
     verdict,
 )
 
+from rebut import cancel
 from rebut.checks import runs
-from rebut.commands.steering import cancel
 
 # Read on import, before the suite lowers it for speed.
 MOST_REPEATS = runs._MOST_REPEATS

@@ -5,7 +5,7 @@ from support import reviews
 from support.pages import aside, say
 
 import rebut
-from rebut.commands.steering import cancel
+from rebut import cancel
 from rebut.web.server import Page
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
