@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rebut.core.scope import LEFT_OUT_LINE, Omission, ReadScope
-from rebut.git import patterns, submodules
+from rebut.git import frozen, submodules
 from rebut.git.frozen import Entry, Trees
 from rebut.git.objects import SUBMODULE
 from rebut.git.secrets import hidden_in, is_hidden
@@ -109,9 +109,9 @@ class Rules:
     def __init__(self, trees: Trees, task: ReadScope, paths: Sequence[str]) -> None:
         self._trees, self._task = trees, task
         self.is_hidden = hidden_in(trees.root)
-        self._excluded = patterns.matching(trees, task.exclude, paths)
+        self._excluded = frozen.matching(trees, task.exclude, paths)
         # With a base, only its marks count: a change must not hide a file by calling it generated.
-        self._generated = patterns.marked(trees, task.base or task.tree, "linguist-generated", paths)
+        self._generated = frozen.marked(trees, task.base or task.tree, "linguist-generated", paths)
 
     def by_path(self, entry: Entry) -> Omission | None:
         path, named = entry.path, entry.path in self._task.paths

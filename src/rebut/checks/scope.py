@@ -17,8 +17,7 @@ from rebut.core.scope import (
     conflict_lines,
 )
 from rebut.errors import InputError
-from rebut.git.frozen import Entry, Trees
-from rebut.git.patches import Side, patches
+from rebut.git.frozen import Entry, Side, Trees, patches
 from rebut.text.decoding import decode
 from rebut.text.diffs import hunks
 

@@ -1,28 +1,53 @@
 """Keeping `.rebut` small. Nothing here removes a debate, or anything that an undo needs."""
 
 import gc
+import os
 import re
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from rebut.engine.format import formats
 from rebut.engine.project import Project
 from rebut.errors import RebutError
-from rebut.files import STATE_FOLDER, write_atomically
+from rebut.files import STATE_FOLDER, lock, write_atomically, writing
 from rebut.git.frozen import Trees
-from rebut.git.pruning import Needed, size, sweep
+from rebut.git.objects import Objects
 from rebut.store.local import local_backend
 from rebut.store.protocols import ENGINE, Summary
+from rebut.text.kinds import is_program
 
 USUAL_BYTES = 100_000_000
 """Frozen code is pruned once it is larger than this, and half as large again as the last pruning left it."""
 KEPT_WHOLE = 10
 """So many of the newest debates keep even their large files."""
+LARGE_DATA_BYTES = 100_000
+LARGE_CODE_BYTES = 1_000_000
 
+_LOCK_TIMEOUT_SECONDS = 20.0
 # A running debate saves a tree, and logs it a moment later.
 _GRACE_SECONDS = 300.0
 _TREE_ID = re.compile(r'"([0-9a-f]{64}|[0-9a-f]{40})"')
+
+
+@dataclass(frozen=True)
+class Needed:
+    """Ids, of which any that name no stored tree are passed over."""
+
+    whole: set[str]
+    without_large_files: set[str]
+
+
+def size(root: Path) -> int:
+    total = 0
+    for objects in _stores(root):
+        for folder, _, names in os.walk(objects.folder / "objects"):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    total += Path(folder, name).stat().st_size
+    return total
 
 
 def free(root: Path, *, old_files: bool = False) -> int:
@@ -33,7 +58,13 @@ def free(root: Path, *, old_files: bool = False) -> int:
     gc.collect()  # An object that saved a tree pins it, even while only a reference cycle holds that object.
     # These trees belong to this machine's log, whichever one the command works on.
     with Project(root, backend=local_backend(root)) as project:
-        sweep(root, lambda: _GRACE_SECONDS * _is_busy(project), lambda: _needed(project, old_files))
+        for objects in _stores(root):
+            with writing(objects.folder), _locked(objects):
+                # Pins before events: a writer lets go of its pin only once its event is stored.
+                pinned = objects.pinned(_GRACE_SECONDS if _is_busy(project) else 0)
+                needed = _needed(project, old_files)
+                needed.whole.update(pinned)
+                objects.keep_only(_reachable(objects, needed))
     return max(0, before - size(root))
 
 
@@ -44,6 +75,46 @@ def keep_small(root: Path) -> None:
         if (now := size(root)) > USUAL_BYTES and now > 1.5 * _number_in(mark):
             free(root, old_files=True)
             write_atomically(mark, str(size(root)))
+
+
+def _stores(root: Path) -> list[Objects]:
+    stores = (Objects(root, algorithm, None) for algorithm in ("sha1", "sha256"))
+    # A checkout can hold links, and rebut must not be led to delete through one.
+    real = os.path.realpath(root / STATE_FOLDER)
+    return [s for s in stores if s.packs.is_dir() and s.packs.resolve().is_relative_to(real)]
+
+
+@contextmanager
+def _locked(objects: Objects) -> Iterator[None]:
+    """Unlike `folder_lock`, this fails on a file system that cannot lock."""
+    handle, end = os.open(objects.folder, os.O_RDONLY), time.monotonic() + _LOCK_TIMEOUT_SECONDS
+    try:
+        while not lock(handle, wait=False):
+            if time.monotonic() > end:
+                raise RebutError("Frozen code is in use, so none was freed. Run `rebut prune` later.")
+            time.sleep(0.02)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _reachable(objects: Objects, needed: Needed) -> set[str]:
+    """git's own walk would stop at a borrowed file, and not enter the tree of a submodule's edits."""
+    rows = objects.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check").decode()
+    stored = {digest: (kind, int(size)) for digest, kind, size in map(str.split, rows.splitlines())}
+
+    def is_small(name: str, digest: str) -> bool:
+        kind, size = stored[digest]
+        return kind == "tree" or size <= (LARGE_CODE_BYTES if is_program(name) else LARGE_DATA_BYTES)
+
+    kept: set[str] = set()
+    for roots, is_kept in ((needed.whole, lambda *_: True), (needed.without_large_files, is_small)):
+        found = roots & stored.keys()
+        while found := found - kept:
+            kept |= found
+            children = objects.children([digest for digest in found if stored[digest][0] == "tree"])
+            found = {digest for name, digest in children if digest in stored and is_kept(name, digest)}
+    return kept
 
 
 def _number_in(path: Path) -> int:

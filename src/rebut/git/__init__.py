@@ -1,1 +1,103 @@
-"""What a debate is about: documents and code trees, read as people save them and then frozen."""
+"""The user's repository, and frozen trees of code.
+
+Every git process starts here, with nothing of the user's that could run a program or take a lock.
+"""
+
+import os
+import subprocess
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from rebut.errors import InputError, RebutError
+
+_SETTINGS = (
+    *("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.quotePath=false"),
+    # Files that are laid out like a git folder must not pass for one, with their own config.
+    "safe.bareRepository=explicit",
+    # Large files pass through git in pieces, so that none has to fit in memory.
+    *("core.bigFileThreshold=32m", "core.packedGitWindowSize=32m", "core.packedGitLimit=128m"),
+)
+_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
+_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+# Any other GIT_ variable, as a hook sets them, would aim the call at another repository or index.
+_INHERITED = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
+_TAIL_BYTES = 4096
+
+
+class GitError(RebutError):
+    def __init__(self, command: str, said: str) -> None:
+        super().__init__(f"git {command} failed: {said or 'no reason given'}")
+        self.said = said
+
+
+def git(
+    folder: Path,
+    *args: str,
+    stdin: bytes | IO[bytes] = b"",
+    env: Mapping[str, str] | None = None,
+    allow_exit_1: bool = False,
+) -> bytes:
+    """`allow_exit_1` is for commands such as `diff`, whose exit status is an answer."""
+    source, data = (subprocess.PIPE, stdin) if isinstance(stdin, bytes) else (stdin, None)
+    with _started(folder, args, source, env) as process:
+        try:
+            output, errors = process.communicate(data)
+        finally:
+            process.kill()
+    if process.returncode and not (allow_exit_1 and process.returncode == 1):
+        raise GitError(args[0], os.fsdecode(errors).strip())
+    return output
+
+
+@contextmanager
+def streamed(
+    folder: Path, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> Iterator[IO[bytes]]:
+    """Output that may not fit in memory. The reader may stop early, and must itself notice an early end."""
+    with TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        with _started(folder, args, source, env) as process:
+            assert process.stdout
+            try:
+                yield process.stdout
+            finally:
+                process.kill()
+
+
+def _started(
+    folder: Path, args: Sequence[str], stdin: int | IO[bytes], env: Mapping[str, str] | None
+) -> "subprocess.Popen[bytes]":
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
+    try:
+        return subprocess.Popen(
+            ["git", "-C", folder, *_OPTIONS, *args],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**inherited, **_QUIET, **(env or {})},
+        )
+    except FileNotFoundError:
+        raise InputError("git is not installed, and rebut needs it to freeze code. Install git.") from None
+
+
+def records(output: bytes) -> list[str]:
+    """The items of a `-z` listing."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def stamp(path: Path) -> Hashable:
+    """A cache key that changes whenever the file or folder does."""
+    try:
+        facts = path.stat()
+        if not path.is_file():
+            return facts.st_ino, facts.st_ctime_ns
+        # Two writes within one clock tick get the same time. An index ends in a checksum, which differs.
+        with path.open("rb") as file:
+            file.seek(max(0, facts.st_size - _TAIL_BYTES))
+            return facts.st_ino, facts.st_ctime_ns, facts.st_size, hash(file.read())
+    except OSError:
+        return None

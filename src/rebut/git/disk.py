@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from rebut.errors import InputError
-from rebut.git.objects import FILE, LINK, PROGRAM, Node, Pack
+from rebut.git.objects import FILE, LINK, PROGRAM, Batch, Node
 
 DEPENDENCY_FOLDERS = frozenset(
     {".venv", "node_modules", "bower_components", "__pypackages__", ".tox", ".nox"}
@@ -59,13 +59,13 @@ class Folder:
         return self._take(path, lambda data: data, lambda file: file.read())
 
     def freeze(
-        self, path: str, pack: Pack, committed: Container[str] = (), copy_up_to: int = -1
+        self, path: str, batch: Batch, committed: Container[str] = (), copy_up_to: int = -1
     ) -> Node | None:
-        """As `read`, into a pack. Committed content is borrowed, unless it is small enough to copy."""
+        """As `read`, into a batch. Committed content is borrowed, unless it is small enough to copy."""
         found = self._take(
             path,
-            lambda data: pack.add(data, borrow=committed if len(data) > copy_up_to else ()),
-            lambda file: pack.add_large(file, borrow=committed),
+            lambda data: batch.add(data, borrow=committed if len(data) > copy_up_to else ()),
+            lambda file: batch.add_large(file, borrow=committed),
         )
         return found and Node(*found)
 

@@ -4,24 +4,23 @@ A tree holds the bytes on disk, secret files included, so that an undo loses not
 content to a model checks `hidden_in` first; `diff` does so itself.
 """
 
+import hashlib
+import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Literal
 
 from rebut.errors import InputError, RebutError
-from rebut.files import STATE_FOLDER
-from rebut.git import disk, submodules
-from rebut.git.filters import Conversion, conversions, is_checkout_of, unchanged_for_git
-from rebut.git.git import GitError, git, records
-from rebut.git.index import read_index
-from rebut.git.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects, Pack, lost
-from rebut.git.partial import fetch_missing
-from rebut.git.repository import Repository
+from rebut.files import STATE_FOLDER, writing
+from rebut.git import GitError, disk, git, records, submodules
+from rebut.git.objects import FILE, LINK, PROGRAM, SUBMODULE, Batch, Node, Objects, lost
+from rebut.git.repository import Conversion, Repository
 from rebut.git.secrets import hidden_in
 from rebut.text.decoding import decode
 
@@ -36,6 +35,8 @@ _MOST_RENAMES = 2_000
 
 Kind = Literal["file", "link", "submodule"]
 _KINDS: dict[str, Kind] = {LINK: "link", SUBMODULE: "submodule"}
+_PATCH = re.compile(r"^diff --git [ab]/(\d+) .*\n", re.MULTILINE)
+_NAME_LINE = re.compile(r"^(--- |\+\+\+ )([ab])/\d+$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,17 @@ class Change:
     status: Literal["added", "modified", "deleted"]
 
 
+@dataclass(frozen=True)
+class Side:
+    path: str
+    mode: str
+    text: str
+
+
 class Trees:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self._listed: dict[str, dict[str, Node]] = {}
+        self._commit_trees: dict[tuple[str, frozenset[tuple[str, Node]]], str] = {}
 
     @cached_property
     def repository(self) -> Repository | None:
@@ -80,9 +88,10 @@ class Trees:
 
     def refuse_tracked_state(self, part: str = "") -> None:
         """The author of a change must not choose what `.rebut`, or this part of it, holds."""
-        # The second pattern matches a file or a link in the folder's place, and nothing below it.
-        patterns = (f":(icase){STATE_FOLDER}/{part}", ":(icase,glob).rebu[t]")
-        if self.repository and self.repository.tracks(*patterns):
+        # This also matches a file or a link in the folder's place.
+        below = rf"/{part}(/|\Z)" if part else "/"
+        pattern = re.compile(rf"{re.escape(STATE_FOLDER)}(\Z|{below})", re.IGNORECASE)
+        if self.repository and any(map(pattern.match, self.repository.index())):
             raise InputError(
                 f"git tracks {STATE_FOLDER}, so its verdicts, waivers and code may be anyone's. "
                 f"Remove it with `git rm -r {STATE_FOLDER}`, and run this again."
@@ -91,38 +100,40 @@ class Trees:
     def freeze(self, also: Iterable[str] = ()) -> str:
         """The working tree, with uncommitted and untracked files, and `also` some that git ignores."""
         repository = self.repository
-        tracked = repository.tracked() if repository else {}
+        tracked = repository.index() if repository else {}
         paths = self._working_paths([*tracked, *also])
         committed = self._committed()
         copy_up_to = _LARGEST_COPY if len(paths) <= _SMALL_PROJECT else -1
         trusts_modes = repository is None or repository.trusts_modes()
-        pack, files, nodes = Pack(self.objects), disk.Folder(self.root), {}
+        batch, files, nodes = Batch(self.objects), disk.Folder(self.root), {}
         for path in paths:
-            indexed, sparse = tracked.get(path, (None, False))
-            if node := files.freeze(path, pack, committed, copy_up_to):
+            indexed = tracked[path].node if path in tracked else None
+            if node := files.freeze(path, batch, committed, copy_up_to):
                 keeps_mode = not trusts_modes and indexed and {node.mode, indexed.mode} == {FILE, PROGRAM}
                 nodes[path] = Node(indexed.mode, node.digest) if indexed and keeps_mode else node
-            elif node := (indexed if sparse else submodules.freeze(pack, self.root / path, indexed)):
+            elif indexed and tracked[path].is_sparse:
+                nodes[path] = indexed
+            elif node := submodules.freeze(self.objects, self.root / path, indexed):
                 nodes[path] = node
-        return pack.save(nodes)
+        return batch.save(nodes)
 
     def staged(self) -> str:
         """What a commit would hold now."""
         repository = self.repository or Repository.at(self.root)
-        index = read_index(self.root, repository.index_of_commit())
+        index = repository.index(repository.index_of_commit())
         if unmerged := [path for path, entry in index.items() if entry.is_unmerged]:
             raise InputError(f"{unmerged[0]} has a merge conflict. Resolve it, and stage it with `git add`.")
         nodes = {path: e.node for path, e in index.items() if disk.belongs(path) and not e.is_placeholder}
         # git may drop what was only staged, so that is copied.
         new = {node.digest for node in nodes.values() if node.mode != SUBMODULE} - self._committed()
-        pack = Pack(self.objects)
+        batch = Batch(self.objects)
         for _, pieces in self.objects.stream(sorted(new)):
-            pack.add(b"".join(pieces))
-        return pack.save(nodes)
+            batch.add(b"".join(pieces))
+        return batch.save(nodes)
 
     def working_paths(self) -> list[str]:
         """The paths that `freeze` would look at."""
-        return self._working_paths(self.repository.tracked() if self.repository else ())
+        return self._working_paths(self.repository.index() if self.repository else ())
 
     def ignored(self, paths: list[str]) -> list[str]:
         """Those of `paths` that an ignore rule keeps out of every tree."""
@@ -154,27 +165,30 @@ class Trees:
     def of_commit(self, commit: str, *, as_checked_out: bool = False) -> str:
         """`as_checked_out` is for comparing with working files, which a filter may have rewritten."""
         repository = self.repository or Repository.at(self.root)
-        fetch_missing(repository, commit)
+        repository.fetch_missing(commit)
         nodes = {path: node for path, node in repository.nodes(commit).items() if disk.belongs(path)}
-        pack = Pack(self.objects)
-        files = disk.Folder(self.root)
-        for path in unchanged_for_git(repository, nodes) if as_checked_out else ():
-            if working := files.freeze(path, pack):
-                nodes[path] = Node(nodes[path].mode, working.digest)
-        return pack.save(nodes)
+        batch, files, rewritten = Batch(self.objects), disk.Folder(self.root), {}
+        for path in repository.unchanged_for_git(nodes) if as_checked_out else ():
+            if working := files.freeze(path, batch):
+                rewritten[path] = Node(nodes[path].mode, working.digest)
+        if (key := (commit, frozenset(rewritten.items()))) not in self._commit_trees:
+            self._commit_trees[key] = batch.save(nodes | rewritten)
+        return self._commit_trees[key]
 
     def empty(self) -> str:
         return self.save({})
 
     def save(self, files: Mapping[str, disk.File]) -> str:
         """A tree of just these files."""
-        pack = Pack(self.objects)
-        return pack.save({path: Node(mode, pack.add(data)) for path, (mode, data) in files.items()})
+        batch = Batch(self.objects)
+        return batch.save({path: Node(mode, batch.add(data)) for path, (mode, data) in files.items()})
+
+    def save_nodes(self, nodes: Mapping[str, Node]) -> str:
+        """A tree of files whose content is stored already."""
+        return Batch(self.objects).save(nodes)
 
     def nodes(self, tree: str) -> dict[str, Node]:
-        if tree not in self._listed:
-            self._listed[tree] = self.objects.nodes(tree)
-        return self._listed[tree]
+        return self.objects.nodes(tree)
 
     def files(self, tree: str) -> list[Entry]:
         entries = []
@@ -214,7 +228,7 @@ class Trees:
         was = self.read_many(old, how)
         now = self.objects.stream([after[path].digest for path in was])
         converted = {
-            p for p, (_, pieces) in zip(was, now, strict=True) if is_checkout_of(was[p], pieces, how[p])
+            p for p, (_, pieces) in zip(was, now, strict=True) if _is_checkout_of(was[p], pieces, how[p])
         }
         return [
             Change(path, "added" if path not in before else "deleted" if path not in after else "modified")
@@ -264,7 +278,10 @@ class Trees:
     def _git_on_working_tree(self, *args: str, stdin: bytes = b"") -> bytes:
         if self.repository:
             return git(self.root, *args, stdin=stdin)
-        return self.objects.run(*args, stdin=stdin, env={"GIT_WORK_TREE": str(self.root)})
+        # Not through `objects.run`, since the user's global ignore rules apply.
+        self.objects.create()
+        env = {"GIT_DIR": str(self.objects.folder), "GIT_WORK_TREE": str(self.root)}
+        return git(self.root, *args, stdin=stdin, env=env)
 
     def _working_paths(self, tracked: Iterable[str]) -> list[str]:
         listing = self._git_on_working_tree(*disk.UNTRACKED)
@@ -276,19 +293,19 @@ class Trees:
         return paths
 
     def _conversions(self, paths: list[str]) -> dict[str, Conversion]:
-        return conversions(self.repository, paths) if self.repository and paths else {}
+        return self.repository.conversions(paths) if self.repository and paths else {}
 
     def _committed(self) -> set[str]:
         """The ids of the files in HEAD."""
         if not (self.repository and (head := self.repository.commit("HEAD"))):
             return set()
-        fetch_missing(self.repository, head)
+        self.repository.fetch_missing(head)
         return {node.digest for node in self.repository.nodes(head).values()}
 
     def _cut(self, tree: str, paths: Iterable[str]) -> str:
         """A tree of just these paths. A pathspec would also match whatever lies below one."""
         nodes = self.nodes(tree)
-        return Pack(self.objects).save({path: nodes[path] for path in paths if path in nodes})
+        return self.save_nodes({path: nodes[path] for path in paths if path in nodes})
 
     def _patches(self, old: str, new: str, paths: list[str]) -> Iterable[str]:
         cut = self._cut(old, paths), self._cut(new, paths)
@@ -299,3 +316,85 @@ class Trees:
         for patch in re.split(rb"^(?=diff --git )", output, flags=re.MULTILINE)[1:]:
             title = decode(patch.partition(b"\n")[0]) or "diff --git"
             yield decode(patch) or f"{title}\nBinary files differ\n"
+
+
+def patches(trees: Trees, pairs: Sequence[tuple[Side | None, Side | None]]) -> list[str]:
+    """One diff in git's form for each pair. It has only a header where the two texts are the same."""
+    if not pairs:
+        return []
+    # Numbered, so that the two sides of a rename have one name.
+    files = {
+        f"{folder}/{n}": (side.mode, side.text.encode())
+        for n, pair in enumerate(pairs)
+        for folder, side in zip("ab", pair, strict=True)
+        if side
+    }
+    options = ("--no-index", "--text", "--no-renames", "--no-ext-diff", "--no-color", "--no-prefix")
+    # Both folders must exist, even if every file is new.
+    files |= dict.fromkeys(("a/same", "b/same"), (FILE, b""))
+    output = _run_among(trees, files, "diff", *options, "a", "b")
+    _, *pieces = _PATCH.split(output.decode(errors="replace"))
+    bodies = dict(zip(map(int, pieces[::2]), pieces[1::2], strict=True))
+    return [_named(bodies.get(n, ""), *pair) for n, pair in enumerate(pairs)]
+
+
+def _named(body: str, old: Side | None, new: Side | None) -> str:
+    sides = [side.path for side in (old, new) if side]
+    was, now = sides[0], sides[-1]
+    names = {"a": _quoted(f"a/{was}"), "b": _quoted(f"b/{now}")}
+    moved = f"rename from {_quoted(was)}\nrename to {_quoted(now)}\n" if was != now else ""
+    header, mark, hunks = body.partition("\n@@")
+    header = _NAME_LINE.sub(lambda line: line[1] + names[line[2]], header)
+    return f"diff --git {names['a']} {names['b']}\n{moved}{header}{mark}{hunks}"
+
+
+def _quoted(path: str) -> str:
+    return path if path.isprintable() and '"' not in path else json.dumps(path, ensure_ascii=False)
+
+
+def matching(trees: Trees, globs: Sequence[str], paths: Sequence[str]) -> set[str]:
+    """The paths that patterns in the syntax of `.gitignore` match."""
+    if not globs or not paths:
+        return set()
+    rules = os.fsencode("\n".join(f"/{glob[2:]}" if glob.startswith("./") else glob for glob in globs))
+    with suppress(GitError):  # git refuses some paths. Then nothing is excluded.
+        return set(_check(trees, {".gitignore": rules}, paths, "check-ignore", "--no-index"))
+    return set()
+
+
+def marked(trees: Trees, tree: str, attribute: str, paths: Sequence[str]) -> dict[str, bool]:
+    """The paths for which the `.gitattributes` files of `tree` turn an attribute on, or off."""
+    nodes = trees.nodes(tree)
+    sources = [p for p in nodes if p.rpartition("/")[2] == ".gitattributes" and nodes[p].mode != LINK]
+    files = trees.read_many(tree, sources)
+    if not paths or not any(attribute.encode() in text for text in files.values()):
+        return {}
+    values = _check(trees, files, paths, "check-attr", attribute)[2::3]
+    found = zip(paths, values, strict=True)
+    return {path: value in ("set", "true") for path, value in found if value != "unspecified"}
+
+
+def _check(trees: Trees, rules: Mapping[str, bytes], paths: Sequence[str], *command: str) -> list[str]:
+    files = {path: (FILE, data) for path, data in rules.items()}
+    listing = os.fsencode("".join(f"./{path}\0" for path in paths))
+    output = _run_among(trees, files, *command, "-z", "--stdin", stdin=listing)
+    return [record.removeprefix("./") for record in records(output)]
+
+
+def _run_among(trees: Trees, files: Mapping[str, disk.File], *command: str, stdin: bytes = b"") -> bytes:
+    """Run git in a scratch folder that holds just these files."""
+    no_rules = ("-c", f"core.excludesFile={os.devnull}", "-c", f"core.attributesFile={os.devnull}")
+    with writing(Path(gettempdir())), TemporaryDirectory() as folder:
+        for path, file in files.items():
+            disk.put(Path(folder), path, *file)
+        env = {"GIT_WORK_TREE": folder}
+        return trees.objects.run("-C", folder, *no_rules, *command, stdin=stdin, env=env, allow_exit_1=True)
+
+
+def _is_checkout_of(committed: bytes, working: Iterable[bytes], conversion: Conversion) -> bool:
+    if conversion == "crlf":
+        return committed == b"".join(working).replace(b"\r\n", b"\n")
+    checksum = hashlib.sha256()
+    for piece in working:
+        checksum.update(piece)
+    return f"\noid sha256:{checksum.hexdigest()}\n".encode() in committed[:1024]

@@ -1,8 +1,8 @@
 """rebut's own git object store.
 
-It borrows committed content from the user's repository when reading, and never sees that repository
-when writing: git would otherwise touch the user's copy of an object, or lean on one that `git gc` may
-prune. Objects are named by content and there is no index, so any number of processes may write at once.
+Reading borrows committed content from the user's repository. Writing never sees that repository: git would
+otherwise touch the user's copy of an object, or rely on one that `git gc` may prune. The store has no refs,
+since git cannot walk a tree whose files are borrowed or pruned. The log and the pins say what to keep.
 """
 
 import hashlib
@@ -10,25 +10,34 @@ import os
 import re
 import shutil
 import tempfile
+import time
+import weakref
 from collections import deque
-from collections.abc import Container, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from rebut.errors import InputError, RebutError
-from rebut.files import STATE_FOLDER, state_folder, writing
-from rebut.git import packfile
-from rebut.git.git import GitError, git, records, streamed
-from rebut.git.pins import Pins
+from rebut.files import STATE_FOLDER, folder_lock, lock, state_folder, writing
+from rebut.git import GitError, git, records, stamp, streamed
 
 FILE, PROGRAM, LINK, SUBMODULE, FOLDER = "100644", "100755", "120000", "160000", "40000"
 MAX_NEW_BYTES = 1_000_000_000
 
-# As in git: a few objects are kept loose, so that packs do not pile up.
-_FEW_OBJECTS = 100
-_MOST_IN_MEMORY = 64_000_000
 _PIECE_BYTES = 2**20
+_CACHED_BLOBS, _CACHED_BLOB_BYTES = 256, 100_000
+_PIN_EXPIRY_SECONDS = 600.0
+_NO_USER_CONFIG = {
+    **dict.fromkeys(("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "XDG_CONFIG_HOME"), os.devnull),
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
+# Compression and deltas would be most of the cost of a freeze.
+_IMPORT = ("-c", "pack.compression=0", "fast-import", "--quiet", "--done", "--depth=0")
+_ANY_NAME = ("-c", "core.protectNTFS=false", "-c", "core.protectHFS=false", "-c", "core.ignoreCase=false")
 
 
 class Node(NamedTuple):
@@ -36,8 +45,8 @@ class Node(NamedTuple):
     digest: str
 
 
-def object_id(algorithm: str, data: bytes, kind: bytes = b"blob") -> str:
-    hasher = hashlib.new(algorithm, b"%s %d\0" % (kind, len(data)))
+def object_id(algorithm: str, data: bytes) -> str:
+    hasher = hashlib.new(algorithm, b"blob %d\0" % len(data))
     hasher.update(data)
     return hasher.hexdigest()
 
@@ -53,10 +62,11 @@ class Objects:
         self.algorithm = algorithm
         self.folder = root / STATE_FOLDER / "trees" / algorithm
         self.packs = self.folder / "objects" / "pack"
-        self.pins = Pins(self.folder)
         self._root = root
+        self._env = {"GIT_DIR": str(self.folder), **_NO_USER_CONFIG}
         quoted = str(lender).replace("\\", "\\\\").replace('"', '\\"')
         self._borrowing = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'} if lender else {}
+        self._pin_file: int | None = None
 
     def read(self, *args: str, stdin: bytes = b"") -> bytes:
         """Run a git command that only reads."""
@@ -65,12 +75,22 @@ class Objects:
         except GitError as error:
             raise lost(error.said) from None
 
-    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    def run(
+        self,
+        *args: str,
+        stdin: bytes | IO[bytes] = b"",
+        env: Mapping[str, str] | None = None,
+        allow_exit_1: bool = False,
+    ) -> bytes:
         self.create()
-        return git(self._root, *args, stdin=stdin, env={"GIT_DIR": str(self.folder), **(env or {})})
+        return git(self._root, *args, stdin=stdin, env=self._env | dict(env or {}), allow_exit_1=allow_exit_1)
 
     def nodes(self, tree: str) -> dict[str, Node]:
-        return listed_nodes(self.list_tree(tree))
+        """The result is cached, so do not change it."""
+        nodes = _listing_cache(self._version(), tree)
+        if not nodes:
+            nodes.update(listed_nodes(self.list_tree(tree)))
+        return nodes
 
     def list_tree(self, tree: str, *options: str) -> bytes:
         if not re.fullmatch("[0-9a-f]{40,64}", tree):
@@ -78,16 +98,22 @@ class Objects:
         return self.read("ls-tree", "-r", "-z", "--full-tree", *options, tree)
 
     def blobs(self, digests: Iterable[str]) -> dict[str, bytes]:
-        wanted = list(dict.fromkeys(digests))
-        return {digest: b"".join(pieces) for digest, pieces in self.stream(wanted)}
+        wanted, cache = list(dict.fromkeys(digests)), _blob_cache(self._version())
+        found = {digest: data for digest in wanted if (data := cache.get(digest)) is not None}
+        for digest, pieces in self.stream([digest for digest in wanted if digest not in found]):
+            found[digest] = b"".join(pieces)
+            if len(found[digest]) <= _CACHED_BLOB_BYTES:
+                if len(cache) >= _CACHED_BLOBS:
+                    cache.clear()
+                cache[digest] = found[digest]
+        return found
 
     def stream(self, digests: Sequence[str]) -> Generator[tuple[str, Iterator[bytes]], None, None]:
         """Each object's content in pieces, which are passed over once the next object is taken."""
         if not digests:
             return
         self.create()
-        env = {"GIT_DIR": str(self.folder), **self._borrowing}
-        wanted = "\n".join(digests).encode()
+        wanted, env = "\n".join(digests).encode(), self._env | self._borrowing
         with streamed(self._root, "cat-file", "--batch", "--buffer", stdin=wanted, env=env) as output:
             for digest in digests:
                 size = output.readline().rstrip().rpartition(b" ")[2]
@@ -98,12 +124,11 @@ class Objects:
                 deque(pieces, maxlen=0)
                 output.read(1)
 
-    def store(self, entries: Mapping[str, bytes]) -> None:
-        if len(entries) > _FEW_OBJECTS:
-            with writing(self.folder):
-                packfile.install(entries, self.algorithm, self.packs)
-        elif entries:
-            self.run("unpack-objects", "-q", stdin=b"".join(packfile.pack(entries, self.algorithm)))
+    def children(self, trees: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The name and id of each entry. `git ls-tree` would take one process for each tree."""
+        entry = re.compile(rb"\d+ ([^\0]*)\0(.{%d})" % hashlib.new(self.algorithm).digest_size, re.DOTALL)
+        for _, pieces in self.stream(trees):
+            yield from ((os.fsdecode(name), digest.hex()) for name, digest in entry.findall(b"".join(pieces)))
 
     def create(self) -> None:
         if self.folder.is_dir():
@@ -120,85 +145,140 @@ class Objects:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
+    def pin(self, tree: str) -> None:
+        """Protect a tree from pruning while this object lives. The caller holds the store's lock."""
+        if self._pin_file is None:
+            (self.folder / "pins").mkdir(exist_ok=True)
+            self.pinned(_PIN_EXPIRY_SECONDS)
+            self._pin_file = tempfile.mkstemp(dir=self.folder / "pins")[0]
+            weakref.finalize(self, os.close, self._pin_file)
+            with suppress(OSError):  # Some network file systems cannot lock. Nothing is pruned there.
+                lock(self._pin_file)
+        os.write(self._pin_file, f"{tree}\n".encode())
 
-class Pack:
-    """New objects, gathered in memory and stored together: a file for each would take seconds."""
+    def pinned(self, grace: float) -> set[str]:
+        """The trees of writers that live, or wrote in the last `grace` seconds. Other pins are deleted."""
+        trees: set[str] = set()
+        for path in self.folder.glob("pins/*"):
+            with suppress(FileNotFoundError), path.open() as file:
+                if time.time() - path.stat().st_mtime < grace or _is_locked(file):
+                    trees.update(file.read().split())
+                else:
+                    path.unlink()
+        return trees
+
+    def keep_only(self, digests: Iterable[str]) -> None:
+        """Delete every other object. The caller holds the store's lock."""
+        # The new pack is in place before anything goes, so a reader or a crash finds every object.
+        options = ("--quiet", "--non-empty", "--window=0", str(self.packs / "pack"))
+        listing = "".join(f"{digest}\n" for digest in sorted(digests)).encode()
+        name = self.run("-c", "core.fsync=pack,pack-metadata", "pack-objects", *options, stdin=listing)
+        for file in sorted(self.packs.iterdir()):
+            if file.stem != f"pack-{name.decode().strip()}":
+                file.unlink()
+        self.run("prune", "--expire=now")
+        (self.folder / "config").touch()
+
+    def _version(self) -> Hashable:
+        """Objects never change, so caches hold until the store is pruned or made anew."""
+        return self.folder, stamp(self.folder / "config")
+
+
+@lru_cache(maxsize=16)
+def _listing_cache(version: Hashable, tree: str) -> dict[str, Node]:
+    return {}
+
+
+@lru_cache(maxsize=2)
+def _blob_cache(version: Hashable) -> dict[str, bytes]:
+    return {}
+
+
+class Batch:
+    """New files, spooled as input for `git fast-import` and stored together with their tree."""
 
     def __init__(self, objects: Objects) -> None:
-        self.algorithm = objects.algorithm
-        self._objects = objects
         objects.create()
-        self._lock = objects.pins.writing()
-        stored = objects.run("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
-        self._known = set(stored.decode().split())
-        self._entries: dict[str, bytes] = {}
-        self._size = self._stored_size = 0
+        self.objects = objects
+        with writing(objects.folder):
+            self._spool = tempfile.TemporaryFile(dir=objects.folder)  # noqa: SIM115
+        weakref.finalize(self, _discard, self._spool)
+        self._added: set[str] = set()
+        self._total = 0
 
-    def add(self, data: bytes, kind: bytes = b"blob", *, borrow: Container[str] = ()) -> str:
+    def add(self, data: bytes, *, borrow: Container[str] = ()) -> str:
         """The id of `data`, which is stored unless it can be borrowed."""
-        digest = object_id(self.algorithm, data, kind)
-        if digest not in self._known and digest not in borrow:
-            self._count(digest, len(data))
-            self._entries[digest] = packfile.entry(kind, data)
-            if self._size - self._stored_size > _MOST_IN_MEMORY:
-                self._flush()
+        digest = object_id(self.objects.algorithm, data)
+        if digest not in borrow and digest not in self._added:
+            self._write(digest, len(data), [data])
         return digest
 
     def add_large(self, file: IO[bytes], *, borrow: Container[str] = ()) -> str:
         """As `add`, for a file that need not fit in memory."""
         size = os.fstat(file.fileno()).st_size
-        hasher = hashlib.new(self.algorithm, b"blob %d\0" % size)
-        while piece := file.read(_PIECE_BYTES):
-            hasher.update(piece)
-        digest = hasher.hexdigest()
-        if digest in self._known or digest in borrow:
-            return digest
-        self._count(digest, size)
-        file.seek(0)
-        with writing(self._objects.folder):
-            if not packfile.install_large(file, size, digest, self.algorithm, self._objects.packs):
+        first, second = (hashlib.new(self.objects.algorithm, b"blob %d\0" % size) for _ in range(2))
+        deque(_hashed(file, first.update), maxlen=0)
+        digest = first.hexdigest()
+        if digest not in borrow and digest not in self._added:
+            self._write(digest, size, _hashed(file, second.update))
+            if second.hexdigest() != digest or file.tell() != size:
                 raise InputError(
                     f"{file.name} changed while it was read. Try again, or list it in .gitignore."
                 )
         return digest
 
     def save(self, nodes: Mapping[str, Node]) -> str:
-        """Store the tree of `nodes` and all that was added, and give the tree's id. This ends the pack."""
-        tree = self.add_tree(nodes)
-        self._flush()
-        self._objects.pins.add(tree)
-        self._lock.release()
+        """Store all that was added and the tree of `nodes`, and give the tree's id. This ends the batch."""
+        for path, node in nodes.items():
+            # git would drop such a link without failing.
+            if node.mode == LINK and ".gitmodules" in path.lower().split("/"):
+                raise InputError(f"{path} is a symbolic link, which git forbids for that name. Remove it.")
+        rows = sorted((os.fsencode(path), node) for path, node in nodes.items())
+        listing = b"".join(f"{node.mode} {node.digest}\t".encode() + path + b"\0" for path, node in rows)
+        store = self.objects
+        # One writer at a time: two imports of the same files would collide, and pruning must see the pin.
+        with writing(store.folder), folder_lock(store.folder), tempfile.TemporaryDirectory() as scratch:
+            if self._added:
+                self._spool.write(b"done\n")
+                self._spool.seek(0)
+                store.run(*_IMPORT, "--big-file-threshold=32m", stdin=self._spool)
+            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            store.run(*_ANY_NAME, "update-index", "-z", "--index-info", stdin=listing, env=env)
+            tree = store.run(*_ANY_NAME, "write-tree", "--missing-ok", env=env).decode().strip()
+            store.pin(tree)
         return tree
 
-    def _count(self, digest: str, size: int) -> None:
-        self._known.add(digest)
-        self._size += size
-        if self._size > MAX_NEW_BYTES:
+    def _write(self, digest: str, size: int, pieces: Iterable[bytes]) -> None:
+        self._added.add(digest)
+        self._total += size
+        if self._total > MAX_NEW_BYTES:
             raise InputError(
                 f"The project has over {MAX_NEW_BYTES / 1e9:g} GB of uncommitted files. "
                 "List data and build folders in .gitignore."
             )
+        with writing(self.objects.folder):
+            self._spool.write(b"blob\ndata %d\n" % size)
+            self._spool.writelines(pieces)
+            self._spool.write(b"\n")
 
-    def _flush(self) -> None:
-        self._objects.store(self._entries)
-        self._entries, self._stored_size = {}, self._size
 
-    def add_tree(self, nodes: Mapping[str, Node]) -> str:
-        here: dict[str, Node] = {}
-        below: dict[str, dict[str, Node]] = {}
-        for path, node in nodes.items():
-            name, _, rest = path.partition("/")
-            if rest:
-                below.setdefault(name, {})[rest] = node
-            else:
-                here[name] = node
-        here |= {name: Node(FOLDER, self.add_tree(inner)) for name, inner in below.items()}
-        # git sorts a folder as if its name ended in a slash.
-        rows = sorted((os.fsencode(name + "/" * (node.mode == FOLDER)), node) for name, node in here.items())
-        lines = (
-            b"%s %s\0%s" % (n.mode.encode(), key.rstrip(b"/"), bytes.fromhex(n.digest)) for key, n in rows
-        )
-        return self.add(b"".join(lines), b"tree")
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # A full disk has been reported already.
+        file.close()
+
+
+def _hashed(file: IO[bytes], update: Callable[[bytes], None]) -> Iterator[bytes]:
+    file.seek(0)
+    while piece := file.read(_PIECE_BYTES):
+        update(piece)
+        yield piece
+
+
+def _is_locked(file: IO[str]) -> bool:
+    try:
+        return not lock(file, shared=True, wait=False)
+    except OSError:
+        return True
 
 
 def _pieces(output: IO[bytes], size: int, digest: str) -> Iterator[bytes]:

@@ -1,17 +1,57 @@
-"""The user's git repository. Everything here only reads."""
+"""The user's git repository. Nothing here writes to it, apart from filling in a partial clone.
+
+A cached answer is keyed by an object id, or by the stamps of the files that git read for it. So a process
+that lives long never sees stale settings or a stale index. Refs are never cached.
+"""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from rebut.errors import InputError, did_you_mean
-from rebut.git.git import GitError, git, records
+from rebut.git import GitError, git, records, stamp
 from rebut.git.objects import Node, listed_nodes
 
+MAX_FETCHED = 20_000
+
+Conversion = Literal["crlf", "lfs"]
+
 _USUAL_MAIN_BRANCHES = ("main", "master", "trunk")
+# How the user's git reaches and logs in to a server.
+_CONNECTION = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_HTTP", "GIT_ALLOW_PROTOCOL")
+# `git status` would tell the same, but it runs the repository's filter programs outside any sandbox.
+_INDEX_ROW = re.compile(
+    r"(\d+) (\w+) (\d)\t([^\0]*)\0.*\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+)\tflags: (\w+)\n"
+)
+_ASSUME_UNCHANGED, _INTENT_TO_ADD, _SKIP_WORKTREE = 1 << 15, 1 << 29, 1 << 30
+
+
+class Indexed(NamedTuple):
+    node: Node
+    is_unmerged: bool
+    flags: int
+    stamp: tuple[int, int]
+    """The time and size of the working file when git last read or wrote it."""
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Added with `git add -N`, so a commit would not hold it."""
+        return bool(self.flags & _INTENT_TO_ADD)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.flags & _SKIP_WORKTREE)
+
+    def is_untouched(self, file: str) -> bool:
+        try:
+            facts = os.lstat(file)
+        except OSError:
+            return False
+        return (facts.st_mtime_ns, facts.st_size) == self.stamp
 
 
 @dataclass(frozen=True)
@@ -26,26 +66,36 @@ class Repository:
 
     @classmethod
     def at(cls, root: Path) -> "Repository":
-        questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
-        try:
-            *folders, algorithm = os.fsdecode(git(root, "rev-parse", *questions)).split("\n")[:4]
-        except GitError as error:
-            cause = "" if "not a git repository" in error.said else f" (git says: {error.said})"
-            raise InputError(_no_repository(root, cause)) from None
-        top, git_dir, common_dir = ((root / folder).resolve() for folder in folders)
-        found = cls(root, top, git_dir, common_dir, algorithm)
-        if top != root and found.ask("check-ignore", str(root)) and not found.tracks("."):
-            raise InputError(_no_repository(root, f" (the one at {top} ignores it)"))
+        """The repository that the project belongs to."""
+        found = cls.around(root)
+        if found.top != root and found.ask("check-ignore", str(root)) and not found.index():
+            raise _no_repository(root, f" (the one at {found.top} ignores it)")
         return found
 
     @classmethod
-    def rooted_at(cls, folder: Path) -> "Repository | None":
-        """The repository whose top is this very folder."""
+    def around(cls, root: Path) -> "Repository":
+        """The nearest repository, even if it ignores the folder."""
+        real = root.resolve()
+        marks = [up / ".git" for up in (real, *real.parents) if os.path.lexists(up / ".git")]
+        if not marks:
+            raise _no_repository(root, "")
+        questions = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
+        version = _version([*marks, *(mark / "config" for mark in marks)])
         try:
-            found = cls.at(folder)
-        except InputError:
+            output = _cached(root, ("rev-parse", *questions), version)
+        except GitError as error:
+            cause = "" if "not a git repository" in error.said else f" (git says: {error.said})"
+            raise _no_repository(root, cause) from None
+        *folders, algorithm = os.fsdecode(output).split("\n")[:4]
+        top, git_dir, common_dir = ((root / folder).resolve() for folder in folders)
+        return cls(root, top, git_dir, common_dir, algorithm)
+
+    def ask(self, *args: str) -> str | None:
+        """What git prints; None if it fails."""
+        try:
+            return os.fsdecode(git(self.root, *args)).removesuffix("\n")
+        except GitError:
             return None
-        return found if found.top == folder.resolve() else None
 
     def branch(self, ref: str | None = None) -> str | None:
         """The branch that is checked out, or that `ref` names here or on a remote."""
@@ -79,62 +129,187 @@ class Repository:
 
     def main_branches(self) -> list[str]:
         """The main branch here and on the remote, as either may be behind."""
-        default = self.ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD") or ""
-        known = self._refs()
-        for name in (default.removeprefix("refs/remotes/origin/"), *_USUAL_MAIN_BRANCHES):
+        refs = self._refs()
+        default = refs.get("refs/remotes/origin/HEAD", "").removeprefix("refs/remotes/origin/")
+        known = {_short(ref) for ref in refs}
+        for name in (default, *_USUAL_MAIN_BRANCHES):
             if found := [ref for ref in (name, f"origin/{name}", f"upstream/{name}") if ref in known]:
                 return found
         return []
 
     def remote_copies(self, branch: str) -> list[str]:
         """The branches of this name on any remote, if it names a branch here."""
-        refs = (self.ask("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes") or "").split(
-            "\n"
-        )
-        remote = (ref.removeprefix("refs/remotes/") for ref in refs if ref.startswith("refs/remotes/"))
+        refs = self._refs()
+        remote = (_short(ref) for ref in refs if ref.startswith("refs/remotes/"))
         copies = [ref for ref in remote if ref.partition("/")[2] == branch]
         return copies if f"refs/heads/{branch}" in refs else []
 
-    def nodes(self, commit: str) -> dict[str, Node]:
-        return listed_nodes(git(self.root, "ls-tree", "-r", "-z", commit))
+    def nodes(self, commit: str) -> Mapping[str, Node]:
+        """`commit` is a full id."""
+        return listed_nodes(_cached(self.root, ("ls-tree", "-r", "-z", commit), self.top))
+
+    def index(self, file: Path | None = None) -> Mapping[str, Indexed]:
+        """What is staged, and which working files git has seen as they are now."""
+        # In a sparse checkout, git's answer also depends on which files are on disk.
+        read = _read_index.__wrapped__ if self.is_on("core.sparsecheckout") else _read_index
+        file = file or self.git_dir / "index"
+        return read(self.root, file, stamp(file))
 
     def index_of_commit(self) -> Path | None:
         """In a hook, git names the index that it will commit, which `git commit -a` makes apart."""
         named = (self.top / os.environ.get("GIT_INDEX_FILE", ".")).resolve()
         return named if named.parent == self.git_dir and named.is_file() else None
 
-    def tracked(self) -> dict[str, tuple[Node, bool]]:
-        """What the index holds at each path, and whether a sparse checkout leaves it off the disk."""
-        tracked = {}
-        for row in records(git(self.root, "ls-files", "-z", "-t", "--stage")):
-            facts, path = row.split("\t", 1)
-            tag, mode, digest, _ = facts.split(" ")
-            tracked[path] = (Node(mode, digest), tag == "S")
-        return tracked
+    def settings(self) -> dict[str, str]:
+        """All of git's settings, by the names that `git config --list` gives them."""
+        # The branch decides whether an `includeIf "onbranch:..."` applies.
+        own = ("config.worktree", "HEAD", "reftable/tables.list")
+        files = {self.common_dir / "config", *(self.git_dir / name for name in own)}
+        while True:
+            rows = records(_cached(self.root, ("config", "-z", "--list", "--show-origin"), _version(files)))
+            settings, sources = {}, set()
+            for origin, row in zip(rows[::2], rows[1::2], strict=True):
+                name, has_value, value = row.partition("\n")
+                settings[name] = value if has_value else "true"
+                source = self.top / origin.removeprefix("file:")
+                if origin.startswith("file:"):
+                    sources.add(source)
+                if re.fullmatch(r"include(if\..*)?\.path", name):
+                    sources.add(source.parent / os.path.expanduser(value))  # noqa: PTH111
+            if sources <= files | _user_config():
+                return settings
+            files |= sources
 
-    def tracks(self, *pathspecs: str) -> bool:
-        return bool(git(self.root, "ls-files", "--", *pathspecs))
+    def is_on(self, name: str, *, default: bool = False) -> bool:
+        value = self.settings().get(name, str(default)).lower()
+        return value in ("true", "yes", "on") or bool(re.fullmatch(r"-?0*[1-9]\d*", value))
 
     def trusts_modes(self) -> bool:
-        return self.setting("core.fileMode") != "false"
+        return self.is_on("core.filemode", default=True)
 
-    def setting(self, name: str) -> str | None:
-        return self.ask("config", "--type=bool-or-str", "--get", name)
+    def attributes(self, paths: Sequence[str], *names: str) -> dict[str, list[str]]:
+        """For each path, the value of each attribute: `set`, `unset`, `unspecified` or its own."""
+        listing = os.fsencode("".join(f"{path}\0" for path in paths))
+        # Each answer is three records: path, attribute and value.
+        values = records(git(self.root, "check-attr", "-z", "--stdin", *names, stdin=listing))[2::3]
+        return {path: values[at * len(names) : (at + 1) * len(names)] for at, path in enumerate(paths)}
 
-    def _refs(self) -> list[str]:
-        return (self.ask("for-each-ref", "--format=%(refname:lstrip=2)") or "").split("\n")
+    def conversions(self, paths: Sequence[str]) -> dict[str, Conversion]:
+        """The files that a checkout changes in a way that can be checked without running a filter."""
+        always = self.is_on("core.autocrlf")
+        found: dict[str, Conversion] = {}
+        for path, (driver, eol, text) in self.attributes(paths, "filter", "eol", "text").items():
+            if driver == "lfs":
+                found[path] = "lfs"
+            elif text != "unset" and (eol == "crlf" or (always and eol != "lf")):
+                found[path] = "crlf"
+        return found
+
+    def overlooked(self) -> set[str]:
+        """People tell git to overlook a file in order to keep their own settings, or a password, in it."""
+        if self.is_on("core.ignorestat"):  # This setting marks every file so, and tells nothing.
+            return set()
+        return {path for path, e in self.index().items() if e.flags & (_ASSUME_UNCHANGED | _SKIP_WORKTREE)}
+
+    def unchanged_for_git(self, committed: Mapping[str, Node]) -> list[str]:
+        """The committed files that git takes for unchanged, although their bytes on disk may differ."""
+        found = self.attributes(list(committed), "filter", "ident", "working-tree-encoding")
+        rewritten = {path for path, values in found.items() if set(values) - {"unspecified", "unset", "lfs"}}
+        overlooked = self.overlooked()
+        return [
+            path
+            for path, entry in self.index().items()
+            if entry.node == committed.get(path)
+            if path in overlooked or (path in rewritten and entry.is_untouched(f"{self.root}/{path}"))
+        ]
+
+    def fetch_missing(self, commit: str) -> None:
+        """In a partial clone, fetch the files of a commit, as `git diff` would. No branch moves."""
+        if not any((self.common_dir / "objects" / "pack").glob("*.promisor")):
+            return
+        # Folders first, since only they tell which files there are.
+        for wanted in (("--filter=blob:none", "--no-walk", commit), (f"{commit}:./",)):
+            listing = self.ask("rev-list", "--objects", "--missing=print", "--quiet", *wanted) or ""
+            if missing := [line[1:] for line in listing.split("\n") if line.startswith("?")]:
+                self._fetch(commit, missing)
+
+    def _fetch(self, commit: str, missing: list[str]) -> None:
+        promisors = (re.fullmatch(r"remote\.(.*)\.promisor", name) for name in self.settings())
+        remote = next((found[1] for found in promisors if found), "origin")
+        lack = f"This is a partial clone that lacks files of commit {commit[:12]}"
+        step = f"Run `git fetch --refetch --no-filter {remote}`"
+        if len(missing) > MAX_FETCHED:
+            raise InputError(f"{lack}: over {MAX_FETCHED:,} of them. {step}, or choose a folder with -C.")
+        if os.environ.get("GIT_NO_LAZY_FETCH", "0") not in ("", "0", "false"):
+            raise InputError(f"{lack}, and GIT_NO_LAZY_FETCH is set. {step}.")
+        options = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no", "--stdin")
+        try:
+            git(
+                self.root,
+                *(
+                    "-c",
+                    "fetch.negotiationAlgorithm=noop",
+                    "fetch",
+                    "--filter=blob:none",
+                    *options,
+                    "--",
+                    remote,
+                ),
+                stdin="\n".join(missing).encode(),
+                env={name: value for name, value in os.environ.items() if name.startswith(_CONNECTION)},
+            )
+        except GitError as error:
+            said = error.said.partition("\n")[0]
+            raise InputError(
+                f"{lack}, and {remote} did not send them ({said}). {step} once it can."
+            ) from None
+
+    def _refs(self) -> dict[str, str]:
+        """The full name of each ref, with its target if it is symbolic."""
+        rows = (self.ask("for-each-ref", "--format=%(refname) %(symref)") or " ").split("\n")
+        return {name: target for name, _, target in (row.partition(" ") for row in rows)}
 
     def _refuse(self, ref: str, role: str) -> NoReturn:
-        near = did_you_mean(ref, self._refs()) or f" Fetch it, or name another --{role}."
+        near = (
+            did_you_mean(ref, [_short(name) for name in self._refs()])
+            or f" Fetch it, or name another --{role}."
+        )
         raise InputError(f"The {role} {ref!r} is not a branch, tag or commit of this repository.{near}")
 
-    def ask(self, *args: str) -> str | None:
-        """What git prints; None if it fails."""
-        try:
-            return os.fsdecode(git(self.root, *args)).removesuffix("\n")
-        except GitError:
-            return None
+
+def _short(ref: str) -> str:
+    return ref.split("/", 2)[-1]
 
 
-def _no_repository(root: Path, cause: str) -> str:
-    return f"{root} is not in a git repository{cause}, so it has no base. Run `git init` and commit first."
+def _user_config() -> set[Path]:
+    """Where git looks for settings outside a repository. The files need not exist."""
+    home = os.environ.get("HOME", "")
+    places = (f"{home}/.gitconfig", f"{os.environ.get('XDG_CONFIG_HOME') or home + '/.config'}/git/config")
+    named = (os.environ.get("GIT_CONFIG_GLOBAL"), os.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"))
+    return {Path(place) for place in (*places, *named) if place}
+
+
+def _version(files: Iterable[Path]) -> Hashable:
+    variables = [(name, os.environ[name]) for name in os.environ if name.startswith("GIT_")]
+    return frozenset([*variables, *((file, stamp(file)) for file in (*files, *_user_config()))])
+
+
+@lru_cache(maxsize=32)
+def _cached(folder: Path, args: tuple[str, ...], version: Hashable) -> bytes:
+    return git(folder, *args)
+
+
+@lru_cache(maxsize=4)
+def _read_index(folder: Path, file: Path, version: Hashable) -> dict[str, Indexed]:
+    listing = git(folder, "ls-files", "-z", "--stage", "--debug", env={"GIT_INDEX_FILE": str(file)})
+    rows = _INDEX_ROW.findall(os.fsdecode(listing))
+    return {
+        path: Indexed(Node(mode, digest), stage != "0", int(flags, 16), (int(s) * 10**9 + int(ns), int(size)))
+        for mode, digest, stage, path, s, ns, size, flags in rows
+    }
+
+
+def _no_repository(root: Path, cause: str) -> InputError:
+    return InputError(
+        f"{root} is not in a git repository{cause}, so it has no base. Run `git init` and commit first."
+    )

@@ -6,10 +6,9 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from rebut.errors import RebutError
-from rebut.git import disk, submodules
+from rebut.git import GitError, disk, git, submodules
 from rebut.git.disk import File
 from rebut.git.frozen import Trees
-from rebut.git.git import GitError, git
 from rebut.git.objects import LINK, SUBMODULE
 
 

@@ -2,14 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rebut.errors import InputError, some_of
-from rebut.git import disk
-from rebut.git.filters import overlooked
+from rebut.git import GitError, disk, git, records
 from rebut.git.frozen import Trees
-from rebut.git.git import GitError, git, records
-from rebut.git.index import read_index
 from rebut.git.objects import SUBMODULE, object_id
 from rebut.git.repository import Repository
 from rebut.text.decoding import decode
@@ -61,12 +58,16 @@ def resolve(
     repository = trees.repository or Repository.at(trees.root)
     checked_out = repository.commit("HEAD")
     head_commit = None if head is None else repository.head(head)
-    branch = _branch(repository, head)
+    branch_name = repository.branch(head)
+    branch = branch_name and printable(branch_name)
     if not (head_commit or checked_out) and base is None:
         tree = trees.staged() if staged else trees.freeze()
         return Revision(tree, trees.empty(), "an empty project", branch=branch) if compare else Revision(tree)
     tip = head_commit or checked_out or repository.head()
-    fork = _fork(repository, "HEAD" if staged and base is None else base, head, tip) if compare else None
+    if base is None and not staged:
+        fork = _fork_from_main(repository, head, branch_name, tip) if compare else None
+    else:
+        fork = _fork(repository, "HEAD" if base is None else base, tip) if compare else None
     is_working = not (staged or head_commit)
     tree = trees.of_commit(head_commit) if head_commit else trees.staged() if staged else trees.freeze()
     if not fork:
@@ -85,7 +86,7 @@ def resolve(
         head_commit=head_commit,
         checked_out=checked_out,
         branch=branch,
-        messages=_messages(repository, fork.commit, tip),
+        messages=_messages(repository, fork.commit, tip) if fork.commit != tip else (),
         notes=tuple(map(one_line, filter(None, notes))),
     )
 
@@ -113,9 +114,7 @@ def _split(span: str) -> list[str]:
     return span.split("..." if "..." in span else "..", 1)
 
 
-def _fork(repository: Repository, base: str | None, head: str | None, tip: str) -> _Fork:
-    if base is None:
-        return _fork_from_main(repository, head, tip)
+def _fork(repository: Repository, base: str, tip: str) -> _Fork:
     commit = repository.fork_point([base], tip)
     if copies := repository.remote_copies(base):
         later = repository.fork_point([base, *copies], tip)
@@ -130,11 +129,11 @@ def _fork(repository: Repository, base: str | None, head: str | None, tip: str) 
     return _Fork(base, commit)
 
 
-def _fork_from_main(repository: Repository, head: str | None, tip: str) -> _Fork:
-    mains, branch = repository.main_branches(), repository.branch(head)
+def _fork_from_main(repository: Repository, head: str | None, branch: str | None, tip: str) -> _Fork:
+    mains = repository.main_branches()
     # On the main branch itself, the change is what has not been pushed.
     others = [name for name in mains if name != branch]
-    fork = _fork(repository, others[0], head, tip) if others else _Fork(head or "HEAD", tip)
+    fork = _fork(repository, others[0], tip) if others else _Fork(head or "HEAD", tip)
     if fork.commit == tip and head not in (None, "HEAD") and (parent := repository.commit(f"{tip}^")):
         return _Fork(f"{head}^", parent, f"Only the last commit of {head} is judged. For more, give --base.")
     if not mains:
@@ -142,10 +141,6 @@ def _fork_from_main(repository: Repository, head: str | None, tip: str) -> _Fork
             fork.name, tip, "No main branch was found, so no commit is judged. Give --base for that."
         )
     return _Fork(fork.name, fork.commit)
-
-
-def _branch(repository: Repository, head: str | None) -> str | None:
-    return (name := repository.branch(head)) and printable(name)
 
 
 def _messages(repository: Repository, base: str, tip: str) -> tuple[str, ...]:
@@ -178,7 +173,7 @@ def _left_outside(repository: Repository, base: str, tip: str, *, staged: bool, 
 
 
 def _left_overlooked(trees: Trees, repository: Repository, base: str, base_tree: str) -> str:
-    if not (paths := overlooked(repository)):
+    if not (paths := repository.overlooked()):
         return ""
     committed, taken = repository.nodes(base), trees.nodes(base_tree)
     edited = sorted(path for path in paths if taken.get(path) != committed.get(path))
@@ -188,7 +183,7 @@ def _left_overlooked(trees: Trees, repository: Repository, base: str, base_tree:
 
 def _edited(repository: Repository) -> Iterator[str]:
     top, read = repository.top, disk.reader(repository.top)
-    for path, entry in read_index(top).items():
+    for path, entry in replace(repository, root=top).index().items():
         if entry.is_sparse or entry.node.mode == SUBMODULE or entry.is_untouched(f"{top}/{path}"):
             continue
         try:

@@ -1,11 +1,13 @@
-"""Which of a project's files no model may see. Judged by name, since content cannot be trusted to tell."""
+"""Which of a project's files no model may see. Told by name or by filter, never by looking for keys."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from rebut.errors import RebutError
+from rebut.git import GitError, disk, git, records
 from rebut.git.credentials import credentials
-from rebut.git.filters import encrypted
+from rebut.git.repository import Repository
 
 _SECRET_FILE = re.compile(
     r"""
@@ -28,6 +30,13 @@ _CREDENTIAL_PLACE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _PRIVATE_FOLDER = re.compile(r"(^|/)\.(git|rebut)(/|$)", re.IGNORECASE)
+# In a filter's name or command.
+_KEEPS_SECRETS = re.compile(
+    r"crypt|cipher|secret|password|redact|sops|vault|openssl|strongbox|agenix|gpg|(?<![a-z])r?age(?![a-z])",
+    re.IGNORECASE,
+)
+_SAMPLED_FILES = 5
+_SHARED_CHARS = 8
 
 
 def is_secret(path: str) -> bool:
@@ -51,3 +60,46 @@ def hidden_in(root: Path) -> Callable[[str], bool]:
     inside = tuple(f"{path.relative_to(root)}/" for path in credentials() if root in path.parents)
     decrypted = encrypted(root)
     return lambda path: is_hidden(path) or path in decrypted or f"{path}/".startswith(inside)
+
+
+def encrypted(root: Path) -> frozenset[str]:
+    """The files that a filter keeps unreadable in the repository, and that are readable on disk."""
+    try:
+        repository = Repository.around(root)
+        drivers: dict[str, str] = {}
+        for name, command in repository.settings().items():
+            if found := re.fullmatch(r"filter\.(.*)\.(clean|process)", name):
+                drivers[found[1]] = f"{drivers.get(found[1], found[1])} {command}"
+        if not drivers.keys() - {"lfs"}:
+            return frozenset()
+        paths = [*repository.index(), *records(git(root, *disk.UNTRACKED))]
+        by_driver: dict[str, list[str]] = {}
+        for path, (driver,) in repository.attributes(paths, "filter").items():
+            by_driver.setdefault(driver, []).append(path)
+    except RebutError:  # There is no repository, or no git.
+        return frozenset()
+    return frozenset(
+        path
+        for name, files in by_driver.items()
+        if name in drivers and name != "lfs"
+        if _KEEPS_SECRETS.search(drivers[name]) or _are_scrambled(root, files)
+        for path in files
+    )
+
+
+def _are_scrambled(root: Path, paths: Iterable[str]) -> bool:
+    """Whether nothing that git stores of these files can be found in their working copies."""
+    read, compared = disk.reader(root), 0
+    for path in paths:
+        if disk.is_large(f"{root}/{path}") or not (working := read(path)) or not working[1].strip():
+            continue
+        try:
+            stored = git(root, "cat-file", "blob", f":./{path}")
+        except GitError:  # It is untracked.
+            continue
+        lines = set(stored.split(b"\n")) & set(working[1].split(b"\n"))
+        if stored == working[1] or any(len(line.strip()) >= _SHARED_CHARS for line in lines):
+            return False
+        if (compared := compared + 1) == _SAMPLED_FILES:
+            break
+    return compared > 0

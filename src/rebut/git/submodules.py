@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rebut.git import disk
+from rebut.errors import InputError
+from rebut.git import GitError, disk, git, records
 from rebut.git.disk import File
-from rebut.git.git import GitError, git, records
-from rebut.git.index import read_index
-from rebut.git.objects import FILE, PROGRAM, SUBMODULE, Node, Objects, Pack, object_id
+from rebut.git.objects import FILE, PROGRAM, SUBMODULE, Batch, Node, Objects, object_id
 from rebut.git.repository import Repository
 
 _EDITED = "edited/"
@@ -27,22 +26,23 @@ class State:
     """The files that differ from the commit. None is a deleted one."""
 
 
-def freeze(pack: Pack, folder: Path, indexed: Node | None) -> Node | None:
+def freeze(objects: Objects, folder: Path, indexed: Node | None) -> Node | None:
     """The node for a path that holds no file; None if it is no submodule either."""
     if not (inner := _repository(folder)):
         return indexed if indexed and indexed.mode == SUBMODULE and folder.is_dir() else None
-    commit, width = inner.commit("HEAD"), len(object_id(pack.algorithm, b""))
-    edits = dict(_edits(pack, inner, inner.nodes(commit) if commit else {}))
+    commit, width = inner.commit("HEAD"), len(object_id(objects.algorithm, b""))
+    batch = Batch(objects)
+    edits = dict(_edits(batch, inner, inner.nodes(commit) if commit else {}))
     if not edits:
         # Where it has no commit yet, any id will do to have it listed.
         return Node(SUBMODULE, (commit or "1").ljust(width, "0")[:width])
     deleted = "".join(f"{path}\0" for path, node in sorted(edits.items()) if not node)
     state = {
-        "commit": Node(FILE, pack.add((commit or "").encode())),
-        "deleted": Node(FILE, pack.add(os.fsencode(deleted))),
+        "commit": Node(FILE, batch.add((commit or "").encode())),
+        "deleted": Node(FILE, batch.add(os.fsencode(deleted))),
         **{_EDITED + path: node for path, node in edits.items() if node},
     }
-    return Node(SUBMODULE, pack.add_tree(state))
+    return Node(SUBMODULE, batch.save(state))
 
 
 def holds(root: Path, path: str) -> bool:
@@ -95,11 +95,20 @@ def _files(
 
 
 def _repository(folder: Path) -> Repository | None:
-    return Repository.rooted_at(folder) if (folder / ".git").exists() and not folder.is_symlink() else None
+    """The repository whose top is this very folder."""
+    if not (folder / ".git").exists() or folder.is_symlink():
+        return None
+    try:
+        found = Repository.around(folder)
+    except InputError:
+        return None
+    return found if found.top == folder.resolve() else None
 
 
-def _edits(pack: Pack, inner: Repository, committed: dict[str, Node]) -> Iterator[tuple[str, Node | None]]:
-    folder, index, files = inner.root, read_index(inner.root), disk.Folder(inner.root)
+def _edits(
+    batch: Batch, inner: Repository, committed: Mapping[str, Node]
+) -> Iterator[tuple[str, Node | None]]:
+    folder, index, files = inner.root, inner.index(), disk.Folder(inner.root)
     untracked = (path.removesuffix("/") for path in disk.without_venvs(records(git(folder, *disk.UNTRACKED))))
     trusts_modes = inner.trusts_modes()
     for path in filter(disk.belongs, dict.fromkeys([*committed, *index, *untracked])):
@@ -113,8 +122,8 @@ def _edits(pack: Pack, inner: Repository, committed: dict[str, Node]) -> Iterato
             and (entry.is_sparse or entry.is_untouched(f"{folder}/{path}"))
         ):
             continue
-        now = files.freeze(path, pack, [was.digest] if was else ()) or freeze(
-            pack, folder / path, entry.node if entry else None
+        now = files.freeze(path, batch, [was.digest] if was else ()) or freeze(
+            batch.objects, folder / path, entry.node if entry else None
         )
         if now and was and not trusts_modes and {now.mode, was.mode} == {FILE, PROGRAM}:
             now = Node(was.mode, now.digest)

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rebut.errors import InputError
-from rebut.git.git import GitError, git, records
+from rebut.git import GitError, git, records
 from rebut.git.repository import Repository
 
 _SLUG = r"(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)"

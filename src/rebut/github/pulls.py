@@ -11,7 +11,7 @@ from typing import Any
 from gidgethub import BadRequest
 
 from rebut.errors import InputError, RebutError
-from rebut.git.git import GitError, git
+from rebut.git import GitError, git
 from rebut.git.repository import Repository
 from rebut.github.address import Address, locate
 from rebut.github.client import Client, connect

@@ -13,10 +13,9 @@ from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER
 from rebut.git import disk
 from rebut.git.credentials import credentials, home
-from rebut.git.filters import encrypted
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.objects import FILE, PROGRAM
-from rebut.git.secrets import hidden_in, is_secret
+from rebut.git.secrets import encrypted, hidden_in, is_secret
 from rebut.sandbox import changes, copies, environment
 from rebut.sandbox.checkout import Checkout, check_out
 from rebut.sandbox.policy import Backend, Policy

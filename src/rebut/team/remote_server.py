@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from rebut.errors import InputError, RebutError
-from rebut.git.git import GitError, git
+from rebut.git import GitError, git
 from rebut.store.protocols import RELEASE, Conflict
 
 RELEASE_HEADER = "Rebut-Release"

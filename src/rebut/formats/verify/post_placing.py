@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rebut.formats.verify import comments
 from rebut.formats.verify.comments import Finding
-from rebut.git.git import GitError, git
+from rebut.git import GitError, git
 from rebut.github.conversation import LineComment
 
 _MOST_LINES = 15

@@ -9,7 +9,7 @@ from support.checkouts import commit, contents, git, repository, write
 from rebut.errors import InputError, RebutError
 from rebut.git.frozen import Change, Trees
 from rebut.git.reverting import Revert
-from rebut.git.secrets import is_hidden, is_secret
+from rebut.git.secrets import hidden_in, is_hidden, is_secret
 
 
 @pytest.fixture
@@ -282,6 +282,53 @@ def test_git_finds_the_store_sound(tmp_path, algorithm):
     )
     tree = Trees(root).freeze()
     assert git(root / ".rebut/trees" / algorithm, "fsck", "--strict", "--full") == f"dangling tree {tree}"
+
+
+def test_one_process_sees_each_later_change_of_head_index_and_branch(root):
+    trees = Trees(root)
+    for text in "123":
+        git(root, "switch", "-c", f"topic-{text}")
+        write(root, {"a.py": text})
+        git(root, "add", "a.py")
+        assert trees.read(trees.staged(), "a.py") == text.encode()
+        commit(root, {})
+        assert (trees.branch(), trees.read(trees.head(), "a.py")) == (f"topic-{text}", text.encode())
+
+
+@pytest.mark.parametrize("place", ["repository", "user", "included", "included for a branch"])
+def test_a_filter_hides_its_files_as_soon_as_it_is_set(root, tmp_path, monkeypatch, place):
+    write(root, {".gitattributes": "a.py filter=sops\n"})
+    file = root / ".git/config" if place == "repository" else tmp_path / "settings"
+    if place == "user":
+        monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(file))
+    elif place != "repository":
+        git(root, "config", "include.path" if place == "included" else "includeIf.onbranch:x.path", str(file))
+    assert not hidden_in(root)("a.py")
+    git(root, "config", "--file", str(file), "filter.sops.clean", "cat")
+    if place == "included for a branch":
+        assert not hidden_in(root)("a.py")
+        git(root, "switch", "-c", "x")
+    assert hidden_in(root)("a.py")
+
+
+def test_a_tree_that_was_read_and_then_lost_is_an_error(root):
+    tree = Trees(root).save({"x": ("100644", b"x")})
+    assert Trees(root).read(tree, "x") == b"x"
+    shutil.rmtree(root / ".rebut")
+    with pytest.raises(RebutError, match="cannot be read"):
+        Trees(root).read(tree, "x")
+
+
+def test_a_large_file_and_names_that_windows_forbids_come_back_exactly(root):
+    files = {"large.bin": b"0123456789" * 4_000_000, "git~1/x": b"1", "a\\.git": b"2", "A.py": b"3"}
+    trees = Trees(write(root, files))
+    assert trees.read_many(trees.freeze(), files) == files
+
+
+def test_a_link_that_git_forbids_is_refused_and_not_dropped(root):
+    (root / ".gitmodules").symlink_to("a.py")
+    with pytest.raises(InputError, match=r"\.gitmodules is a symbolic link"):
+        Trees(root).freeze()
 
 
 def test_many_can_freeze_at_once(root):
