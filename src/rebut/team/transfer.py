@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from rebut.errors import InputError
-from rebut.git import packfile
+from rebut.git import git
 from rebut.git.frozen import MAX_FILES, Trees
-from rebut.git.git import git
-from rebut.git.objects import FILE, FOLDER, LINK, PROGRAM, SUBMODULE, Node, Pack
+from rebut.git.objects import FILE, FOLDER, LINK, PROGRAM, SUBMODULE, Batch, Node
 from rebut.git.secrets import hidden_in, is_hidden
 
 MAX_FILE_BYTES = 50_000_000
@@ -92,7 +91,8 @@ class LocalObjects(Trees):
         return {row[0]: int(row[2]) for row in rows if len(row) == 3}
 
     def add(self, objects: Sequence[GitObject]) -> None:
-        self.objects.store({one.id: packfile.entry(one.kind.encode(), one.data) for one in objects})
+        for one in objects:
+            self.objects.run("hash-object", "-w", "--no-filters", "-t", one.kind, "--stdin", stdin=one.data)
 
     def fetch(self, ids: Sequence[str]) -> list[GitObject]:
         return unpack(self.objects.read("cat-file", "--batch", "--buffer", stdin="\n".join(ids).encode()))
@@ -105,10 +105,10 @@ class LocalObjects(Trees):
         changed = {change.path for change in self.changes(base, tree)} if base else set()
         # Against a base that is itself shared, nobody can tell.
         changed -= {path for path, data in self.read_many(base or tree, secrets).items() if data == WITHHELD}
-        pack = Pack(self.objects)
+        batch = Batch(self.objects)
         for path in secrets:
-            nodes[path] = Node(FILE, pack.add(WITHHELD_AND_CHANGED if path in changed else WITHHELD))
-        return pack.save({path: node for path, node in nodes.items() if _may_hold(path)})
+            nodes[path] = Node(FILE, batch.add(WITHHELD_AND_CHANGED if path in changed else WITHHELD))
+        return batch.save({path: node for path, node in nodes.items() if _may_hold(path)})
 
     def check_out(self, tree: str, folder: Path) -> None:
         """Its plain files, apart from the secret ones."""
