@@ -10,8 +10,8 @@ from support.checkouts import git, repository, write
 import rebut
 from rebut.commands import pruning
 from rebut.commands.project import Project
+from rebut.commands.pruning import size
 from rebut.git.frozen import Trees
-from rebut.git.pruning import size
 
 IMAGE_BYTES = 200_000
 

@@ -17,7 +17,7 @@ from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.verify import comments
 from rebut.formats.verify.comments import Finding
-from rebut.git.git import GitError, git
+from rebut.git import GitError, git
 from rebut.git.repository import Repository
 from rebut.github.address import locate, usual_address
 from rebut.github.client import Client, connect
