@@ -10,7 +10,7 @@ from support.checkouts import commit, contents, write
 from rebut.core.steps import Access
 from rebut.errors import RebutError
 from rebut.git import disk
-from rebut.sandbox import Program, commands
+from rebut.sandbox import Program, process
 
 
 @pytest.fixture(autouse=True)
@@ -79,12 +79,12 @@ async def test_a_full_disk_deletes_nothing(sandbox, seat, root, monkeypatch):
 @in_a_copy
 @pytest.mark.parametrize("script", ["echo seat > a.py", "rm a.py"])
 async def test_what_the_user_edits_meanwhile_is_not_overwritten(sandbox, seat, root, script, monkeypatch):
-    async def user_edits_too(*args, execute=commands.execute, **options):
+    async def user_edits_too(*args, execute=process.execute, **options):
         done = await execute(*args, **options)
         write(root, {"a.py": "VALUE = 2\n"})
         return done
 
-    monkeypatch.setattr(commands, "execute", user_edits_too)
+    monkeypatch.setattr(process, "execute", user_edits_too)
     await kept_copy(seat.run(script), sandbox, "a.py is no longer")
     assert (root / "a.py").read_text() == "VALUE = 2\n"
 

@@ -10,9 +10,8 @@ from support.checkouts import write
 
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
-from rebut.sandbox import Program, find_sandbox, survey
-from rebut.sandbox.backends import namespaces
-from rebut.sandbox.backends.seatbelt import Seatbelt
+from rebut.sandbox import Program, backends, find_sandbox, survey
+from rebut.sandbox.backends import Seatbelt
 from rebut.sandbox.policy import Policy
 
 
@@ -102,8 +101,8 @@ async def test_an_old_bubblewrap_gives_a_loopback_over_a_copy(root, fake_bwrap):
     ],
 )
 def test_the_advice_on_user_namespaces_fits_the_system(tmp_path, files, said):
-    assert said in namespaces.advice(write(tmp_path / "system", files))
-    assert said not in namespaces.advice(tmp_path / "another")
+    assert said in backends.namespace_advice(write(tmp_path / "system", files))
+    assert said not in backends.namespace_advice(tmp_path / "another")
 
 
 @pytest.mark.parametrize("allowed", [False, True])

@@ -10,8 +10,8 @@ import pytest
 DENY_SEND = """
 import ctypes, struct, sys
 from rebut import __path__
-sys.path.append(__path__[0] + "/sandbox/backends")
-from restrict import PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, call
+sys.path.append(__path__[0] + "/sandbox")
+from supervisor import PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, call
 rows = [(0x20, 0, 0, 0), (0x15, 0, 1, {sendto}), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in rows))
 call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -11,7 +11,7 @@ import pytest
 from rebut.core.steps import Access
 from rebut.errors import InputError
 from rebut.sandbox import Program, find_sandbox
-from rebut.sandbox.commands import MAX_COMMAND_OUTPUT
+from rebut.sandbox.process import MAX_COMMAND_OUTPUT
 
 LINGER = """
 import fcntl, os, sys, time

@@ -1,12 +1,9 @@
 """Where seats and commands run, and what they may touch there. See docs/safety.md and docs/projects.md."""
 
 from rebut.config import RunSettings
-from rebut.sandbox.choice import Probe, Sandbox, find_sandbox, survey
-from rebut.sandbox.completed import Completed, Limits
-from rebut.sandbox.nested import keep_event_loops_wakeable
-from rebut.sandbox.process import Connection
-from rebut.sandbox.program import Program
-from rebut.sandbox.workspace import Workspace
+from rebut.sandbox.backends import Probe, survey
+from rebut.sandbox.process import Completed, Connection, Limits, keep_event_loops_wakeable
+from rebut.sandbox.workspace import Program, Sandbox, Workspace, find_sandbox
 
 __all__ = [
     "Completed",

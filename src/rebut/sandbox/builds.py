@@ -1,27 +1,78 @@
-"""Making a tree ready to run: written out, with its dependencies, and built. It happens once a tree."""
+"""Making a tree ready to run: written out, with its dependencies installed, and built. Once for each tree.
+
+`install` has the network, and its result is cached for later debates. It is first tried on the dependency
+files alone, and cached under their hash. If it needs more, it gets the whole tree and is cached under the
+tree's hash. Either hash covers all the code that it could run, so no change can poison the runs of another.
+"""
 
 import asyncio
+import json
 import os
+import platform
+import re
+import sys
 import time
+import tomllib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
-from rebut.git.frozen import MAX_FILES
-from rebut.git.objects import FILE, PROGRAM
-from rebut.sandbox import commands, copies, dependencies, environment, toolchains
-from rebut.sandbox.checkout import Checkout, check_out, read_in_batches
-from rebut.sandbox.commands import Command
-from rebut.sandbox.completed import Completed
-from rebut.sandbox.install import Installed, install
-from rebut.sandbox.process import in_thread
-from rebut.sandbox.scan import scan
+from platformdirs import user_cache_path
+
+from rebut.config import RunSettings
+from rebut.errors import some_of
+from rebut.files import lock
+from rebut.git import disk
+from rebut.git.frozen import MAX_FILES, Trees
+from rebut.git.objects import FILE
+from rebut.sandbox import environment, process, stamps, tools
+from rebut.sandbox.checkout import Checkout, Scan, check_out, link_live_folders, scan
+from rebut.sandbox.process import Command, Completed, in_thread
 from rebut.sandbox.scratch import erase
-from rebut.sandbox.snapshot import Copy, Snapshot, Stamp, stamp, wait_for_later_stamps
-from rebut.sandbox.tools import Tools
+from rebut.sandbox.stamps import Mirror
 from rebut.sandbox.views import Views
+
+KEPT_DAYS = 14
+
+# Package managers want these to exist, and do not need their content.
+_EXPECTED = re.compile(r"(^|/)(__init__\.py|README[^/]*|LICEN[CS]E[^/]*|src/(lib|main)\.rs)$")
+
+_PYTHON = (
+    r"pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm|Pipfile)\.lock|Pipfile|pylock.*\.toml"
+    r"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]+\.(txt|in)"
+)
+_NODE = r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?"
+_VENDORED = r"composer\.(json|lock)|Gemfile(\.lock)?"
+# These keep every version apart, so what is installed is never of the wrong one.
+_VERSIONED = (
+    r"go\.(mod|sum|work|work\.sum)|Cargo\.(toml|lock)|pom\.xml|[^/]+\.(gradle(\.kts)?|versions\.toml)"
+)
+_TOOL_SETTINGS = r"\.python-version|uv\.toml|\.yarnrc(\.yml)?|\.pnpmfile\.cjs|patches/[^/]+|[^/]+\.gemspec"
+
+_NODE_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity")
+
+
+@dataclass(frozen=True)
+class Installed:
+    folder: Path
+
+    @property
+    def project(self) -> Path:
+        """What the install added to the project's folder, such as `.venv` or `node_modules`."""
+        return self.folder / "project"
+
+    @property
+    def downloads(self) -> Path:
+        return self.folder / "downloads"
+
+    @property
+    def mark(self) -> Path:
+        """It exists once the install has succeeded, and is dated by the last use."""
+        return self.folder.with_suffix(".done")
 
 
 @dataclass
@@ -29,24 +80,23 @@ class Build:
     checkout: Checkout
     failure: Completed | None = None
     stale_dependencies: tuple[str, ...] = ()
-    made: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
     """The files and folders that `build` added."""
     ended_at: float | None = None
     """When its `build` or warm-up ended; None if it had neither."""
-    snapshot: Snapshot | None = None
-    """Only where views are copies."""
-    idle_copies: list[Copy] = field(default_factory=list)
+    template: Mirror | None = None
+    """Where views are copies: how to make one more."""
+    idle_copies: list[Mirror] = field(default_factory=list)
     in_use: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def let_a_second_pass(self) -> None:
+    async def wait_for_next_second(self) -> None:
         """Some build tools compare whole seconds, and must see a replaced file as newer than their output."""
         await asyncio.sleep(max(int(self.ended_at or 0) + 1.02 - time.time(), 0))
 
 
 class Builds:
-    def __init__(self, views: Views, tools: Tools, *, can_run: bool) -> None:
+    def __init__(self, views: Views, *, can_run: bool) -> None:
         self._views = views
-        self._tools = tools
         self._can_run = can_run
         self._builds: dict[str, Build] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -74,70 +124,68 @@ class Builds:
                 await stack.enter_async_context(build.in_use)
             copy = build.idle_copies.pop() if build.idle_copies else self._new_copy(build)
             stack.callback(build.idle_copies.append, copy)
-            await in_thread(copy.restore)
+            await in_thread(copy.sync)
             yield build.checkout.moved_to(copy.top)
 
-    async def copy_for_seat(self, build: Build) -> Checkout:
-        """A copy to keep."""
-        copy = self._new_copy(build)
-        await in_thread(copy.restore)
+    async def copy_for_seat(self, tree: str) -> Checkout:
+        """A copy that the seat keeps between its turns."""
+        copy = self._new_copy(build := await self.of(tree))
+        await in_thread(copy.sync)
         return build.checkout.moved_to(copy.top)
 
-    def _new_copy(self, build: Build) -> Copy:
-        assert build.snapshot
-        top = self._views.scratch.new() / "tree"
-        top.mkdir()
-        return Copy(build.snapshot, top)
+    def _new_copy(self, build: Build) -> Mirror:
+        assert build.template
+        return replace(build.template, top=self._views.scratch.new() / "tree", stamps={})
 
     async def _make(self, tree: str, top: Path) -> Build:
         views = self._views
-        installed = await install(views, tree) if self._can_run else None
-        failure = installed if isinstance(installed, Completed) else None
-        build = await in_thread(
-            self._write_out, tree, top, installed if isinstance(installed, Installed) else None
+        result = await install(views, tree) if self._can_run else None
+        installed = result if isinstance(result, Installed) else None
+        build = await in_thread(self._write_out, tree, top, installed, await views.scan())
+        build.failure = result if isinstance(result, Completed) else None
+        if views.backend.overlays:
+            await self._compile(build)
+        else:
+            await in_thread(link_live_folders, build.checkout.live_folders, build.checkout.folder)
+            before = await in_thread(stamps.of_folder, top)
+            await in_thread(stamps.wait_for_clock_tick, top)
+            await self._compile(build)
+            await in_thread(self._snapshot, tree, build, before)
+        return build
+
+    def _write_out(self, tree: str, top: Path, installed: Installed | None, found: Scan) -> Build:
+        views = self._views
+        origins = {installed.project: scan(installed.project, MAX_FILES)} if installed else {}
+        checkout = replace(
+            views.check_out(tree, top, origins | {views.root: found}),
+            toolchains=environment.toolchains_of(views.trees.nodes(tree)),
+            downloads=installed.downloads if installed else None,
         )
-        build.failure = failure
-        sources = {} if views.backend.overlays else await in_thread(self._stamps, tree, build.checkout)
-        if self._can_run and not build.failure and views.settings.build:
+        for toolchain in checkout.toolchains:
+            toolchain.seed(checkout.caches, checkout.downloads)
+        if installed:
+            return Build(checkout)
+        folders = [*checkout.live_folders.values(), *views.tools.outside_environments]
+        return Build(checkout, None, _stale_files(views.trees, tree, views.settings.base, folders))
+
+    async def _compile(self, build: Build) -> None:
+        if self._can_run and not build.failure and (line := self._views.settings.build):
             before = await in_thread(_paths_in, build.checkout)
-            done = await self._run_in(build, views.settings.build)
+            done = await self._run_in(build, line)
             added = await in_thread(_paths_in, build.checkout) - before
-            build.made = tuple(path for path in added if path.rpartition("/")[0] not in added)
+            build.outputs = tuple(path for path in added if path.rpartition("/")[0] not in added)
             build.failure = None if done.status == 0 else done.as_failure_of("build")
         # A warm-up only saves time. If it fails, a run will meet the cause for itself.
         if self._can_run and not build.failure and build.checkout.toolchains:
-            await self._run_in(build, toolchains.warm_up(build.checkout.toolchains))
-        if not views.backend.overlays:
-            build.snapshot = await in_thread(self._snapshot, tree, build.checkout, sources)
-            build.idle_copies.append(Copy(build.snapshot, top))
-        return build
-
-    def _write_out(self, tree: str, top: Path, installed: Installed | None) -> Build:
-        views = self._views
-        found = views.scan_now()
-        origins = {installed.project: scan(installed.project, MAX_FILES)} if installed else {}
-        checkout = replace(
-            check_out(views.trees, tree, views.folder_in(top), origins | {views.root: found}),
-            toolchains=toolchains.used_by(views.trees.nodes(tree)),
-            downloads=installed.downloads if installed else None,
-        )
-        checkout.caches.mkdir()
-        for toolchain in checkout.toolchains:
-            toolchain.seed(checkout.caches, checkout.downloads)
-        if not views.backend.overlays:
-            copies.link_live_folders(checkout.live_folders, checkout.folder)
-        if installed:
-            return Build(checkout)
-        folders = [*checkout.live_folders.values(), *self._tools.outside_environments]
-        return Build(checkout, None, dependencies.stale(views.trees, tree, views.settings.base, folders))
+            await self._run_in(build, environment.warm_up(build.checkout.toolchains))
 
     async def _run_in(self, build: Build, line: str) -> Completed:
         """What the command writes stays in the build."""
         views, settings, checkout = self._views, self._views.settings, build.checkout
         async with views.policy(environment.for_command(settings)) as policy:
             await views.for_building(policy, checkout)
-            self._tools.for_command(policy, checkout, checkout.live_folders, line)
-            done = await commands.run(Command(line, settings.guard_seconds), policy, views.backend, settings)
+            views.tools.for_command(policy, checkout, checkout.live_folders, line)
+            done = await process.run(Command(line, settings.guard_seconds), policy, views.backend, settings)
         build.ended_at = time.time()
         if views.backend.overlays:
             # A mount must not follow a link that the build has put in its way.
@@ -146,27 +194,15 @@ class Builds:
                 del checkout.live_folders[path]
         return done
 
-    def _stamps(self, tree: str, checkout: Checkout) -> dict[str, Stamp]:
-        top, prefix = str(checkout.top), f"/{checkout.folder.relative_to(checkout.top)}/"
-        paths = (
-            prefix + path
-            for path, node in self._views.trees.nodes(tree).items()
-            if node.mode in (FILE, PROGRAM)
-        )
-        stamps = {path: found for path in paths if (found := stamp(top + path))}
-        wait_for_later_stamps(checkout.top)
-        return stamps
-
-    def _snapshot(self, tree: str, checkout: Checkout, sources: dict[str, Stamp]) -> Snapshot:
-        prefix = f"/{checkout.folder.relative_to(checkout.top)}/"
-
-        def read(paths: list[str]) -> Iterator[tuple[str, bytes]]:
-            found = read_in_batches(self._views.trees, tree, [path.removeprefix(prefix) for path in paths])
-            return ((prefix + path, data) for path, data in found)
-
-        saved = checkout.top.with_name("saved")
-        saved.mkdir()
-        return Snapshot(checkout.top, saved, sources, read)
+    def _snapshot(self, tree: str, build: Build, before: dict[str, stamps.Stamp]) -> None:
+        """Save the built tree, from which every copy is then made and restored."""
+        top = build.checkout.top
+        saved, after = top.with_name("saved"), stamps.of_folder(top)
+        Mirror(top, saved).sync()
+        tracked = (f"{build.checkout.folder.relative_to(top)}/{p}" for p in self._views.trees.nodes(tree))
+        # Build output can name its folder, so in any other the sources are left newer, to be built again.
+        build.template = Mirror(saved, top, touched={p for p in tracked if before.get(p) == after.get(p)})
+        build.idle_copies.append(Mirror(saved, top, after))
 
 
 def _paths_in(checkout: Checkout) -> set[str]:
@@ -174,3 +210,157 @@ def _paths_in(checkout: Checkout) -> set[str]:
     listings = os.walk(checkout.folder)
     paths = {f".{folder[top:]}/{name}" for folder, folders, files in listings for name in (*folders, *files)}
     return paths | {f"./{path}" for path in checkout.live_folders}
+
+
+async def install(views: Views, tree: str) -> Installed | Completed | None:
+    """The install for a tree, or its failure. None if none is cached and the user allows no new one."""
+    if not views.settings.install:
+        return None
+    inputs = (await in_thread(_dependency_tree, views.trees, tree, views.settings.install), tree)
+    candidates = {source: Installed(_cache() / _cache_key(views, source)) for source in inputs}
+    for installed in candidates.values():
+        if installed.mark.exists():
+            with suppress(OSError):
+                installed.mark.touch()
+            return installed
+    if "install" not in views.settings.allowed:
+        return None
+    await in_thread(_evict_unused)
+    _cache().mkdir(parents=True, exist_ok=True)
+    for source, installed in candidates.items():
+        with installed.folder.with_suffix(".lock").open("w") as file:
+            while not lock(file, wait=False):
+                await asyncio.sleep(0.1)
+            if installed.mark.exists() or (done := await _install(views, source, installed)).status == 0:
+                return installed
+    return done.as_failure_of("install")
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("REBUT_CACHE_DIR") or user_cache_path("rebut")).resolve() / "installs"
+
+
+def _cache_key(views: Views, tree: str) -> str:
+    settings = views.settings
+    facts = (tree, settings.install, sorted(settings.env.items()), sys.platform, platform.machine())
+    return sha256(ascii((*facts, environment.runtimes())).encode()).hexdigest()[:32]
+
+
+def _dependency_tree(trees: Trees, tree: str, command: str) -> str:
+    nodes, named = trees.nodes(tree), {os.path.normpath(word) for word in re.findall(r"[\w./-]+", command)}
+    files = {path: (FILE, b"") for path in nodes if _EXPECTED.search(path)}
+    kinds = (_PYTHON, _NODE, _VENDORED, _VERSIONED, _TOOL_SETTINGS)
+    wanted = trees.read_many(tree, (path for path in nodes if path in named or _matches(path, *kinds)))
+    return trees.save(files | {path: (nodes[path].mode, data) for path, data in wanted.items()})
+
+
+async def _install(views: Views, tree: str, installed: Installed) -> Completed:
+    settings, temp = views.settings, installed.folder / "temp"
+    await in_thread(erase, installed.folder)
+    try:
+        checkout = await in_thread(check_out, views.trees, tree, installed.project, {}, views.hidden_in(tree))
+        link_live_folders(checkout.live_folders, checkout.folder)
+        temp.mkdir()
+        env = environment.for_install(settings, temp, installed.downloads)
+        async with views.policy(env, network=True) as policy:
+            policy.cwd = installed.project
+            policy.hidden.append(views.root)
+            policy.readable += checkout.live_folders.values()
+            policy.writable.append(installed.folder)
+            policy.shown_as[installed.project] = str(views.root)
+            views.tools.add_project_programs(policy, ())
+            command = Command(settings.install, settings.guard_seconds)
+            done = await process.run(command, policy, views.backend, settings)
+        if done.status == 0 and not installed.project.is_symlink():
+            # Without the sources, nothing can import them in place of a view's.
+            await in_thread(_remove_inputs, installed, list(views.trees.nodes(tree)))
+            installed.mark.touch()
+        return done
+    finally:
+        await in_thread(erase, temp if installed.mark.exists() else installed.folder)
+
+
+def _remove_inputs(installed: Installed, paths: list[str]) -> None:
+    erase(installed.project / ".git")
+    disk.remove(installed.project, (path for path in paths if not (installed.project / path).is_dir()))
+
+
+def _evict_unused() -> None:
+    for mark in _cache().glob("*.done"):
+        with suppress(OSError):
+            if time.time() - mark.stat().st_mtime > KEPT_DAYS * 86_400:
+                mark.unlink()
+                erase(mark.with_suffix(""))
+
+
+def _stale_files(trees: Trees, tree: str, base: str | None, installed: Sequence[Path]) -> tuple[str, ...]:
+    """The tree's dependency files that may not match the `installed` folders of the live project.
+
+    A file is stale if it differs from the live one, or changed since the base and after the last install.
+    """
+    pattern = re.compile(f"(^|/)({_PYTHON}|{_NODE}|{_VENDORED})$")
+    paths = [path for path in trees.nodes(tree) if pattern.search(path)]
+    own, read_live = trees.read_many(tree, paths), disk.reader(trees.root)
+    before = trees.read_many(base, paths) if base else {}
+
+    def is_stale(path: str) -> bool:
+        live = read_live(path)
+        if live is None or _requirements(path, live[1]) != _requirements(path, own[path]):
+            return True
+        if base and _requirements(path, before.get(path, b"")) == _requirements(path, own[path]):
+            return False
+        installed_at = _installed_at(path, installed)
+        is_later = (trees.root / path).lstat().st_mtime > installed_at
+        # With no base, only a date tells of a change, and a manifest is edited for many other reasons.
+        return is_later if base else is_later and installed_at > 0 and "lock" in Path(path).name
+
+    return tuple(filter(is_stale, own))
+
+
+def stale_advice(stale_files: Sequence[str], settings: RunSettings) -> str:
+    if not stale_files:
+        return ""
+    names = some_of(stale_files, 5)
+    step = "pass `--allow install`" if settings.install else "set `install` in [run] of rebut.toml"
+    return (
+        f"The installed packages may not match {names}. Install the project's dependencies again, or {step} "
+        "so that each tree gets its own."
+    )
+
+
+def _matches(path: str, *kinds: str) -> bool:
+    return bool(re.search(f"(^|/)({'|'.join(kinds)})$", path))
+
+
+def _requirements(path: str, data: bytes) -> object:
+    """The part of a dependency file that is about dependencies."""
+    try:
+        if path.endswith(("package.json", "composer.json")):
+            return _sections(json.loads(data or "{}"))
+        if path.endswith("pyproject.toml"):
+            return _sections(tomllib.loads(data.decode()))
+    except (ValueError, RecursionError):
+        pass
+    return data.split()
+
+
+def _sections(table: Any) -> dict[str, Any]:
+    found = {}
+    for key, value in table.items() if isinstance(table, dict) else ():
+        if re.search("dependenc|^require|^overrides|^resolutions|^sources", key, re.IGNORECASE):
+            found[key] = value
+        elif inner := _sections(value):
+            found[key] = inner
+    return found
+
+
+def _installed_at(path: str, installed: Iterable[Path]) -> float:
+    if _matches(path, _PYTHON):
+        return max(map(tools.installed_at, installed), default=0)
+    name = "node_modules" if _matches(path, _NODE) else "vendor"
+    folders = [folder for folder in installed if folder.name == name and folder.exists()]
+    # A test runner's cache dates the folder too, so the package manager's own record comes first.
+    records = [
+        folder / record for folder in folders for record in _NODE_RECORDS if (folder / record).exists()
+    ]
+    return max((place.stat().st_mtime for place in records or folders), default=0)

@@ -1,30 +1,109 @@
-"""A frozen tree written out as files, with a list of the live project's folders that it needs."""
+"""A frozen tree written out as files, and the search of the live project for what it borrows or hides."""
 
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rebut.files import STATE_FOLDER
 from rebut.git import disk
+from rebut.git.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
 from rebut.git.frozen import Trees
 from rebut.git.objects import LINK, SUBMODULE
 from rebut.git.repository import Repository
-from rebut.git.secrets import hidden_in
-from rebut.sandbox.generated import generated_files
-from rebut.sandbox.scan import Scan
-from rebut.sandbox.toolchains import Toolchain
+from rebut.git.secrets import holds_credentials, is_secret
+from rebut.sandbox.environment import Toolchain
 
-_FILES_AT_ONCE = 2_000
 _TEST_KEY = re.compile(r"(^|/)_*(tests?|testdata|fixtures|spec)_*/.*\.(pem|key|p12|pfx|jks)$")
 _LONG_AGO = 946_684_800  # The year 2000. A zip file can hold no date before 1980.
+
+MAX_GENERATED_BYTES = 5_000_000
+
+_METADATA = (".egg-info/PKG-INFO", ".egg-info/entry_points.txt")
+_SOURCE = r"\.(pyi?|go|rs|[cm]?[jt]s|rb|php|h)"
+_KNOWN_NAME = re.compile(
+    rf"_*((\w+_)?version|about|build_?info)_*{_SOURCE}|\.pnp\.(cjs|loader\.mjs)|Cargo\.lock|next-env\.d\.ts",
+    re.IGNORECASE,
+)
+_GENERATED_HEADER = re.compile(rb"@generated|generated (by|file|code|from)|auto-?generated", re.IGNORECASE)
+
+# Left for test runners to make anew, since they write there.
+_RUNNERS_CACHES = (".cache", ".vite", ".vite-temp")
+
+
+@dataclass
+class Scan:
+    """Project-relative paths."""
+
+    files: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+    """Secret files, credential folders and logs."""
+    dependencies: list[str] = field(default_factory=list)
+    git_dirs: list[str] = field(default_factory=list)
+
+
+def scan(root: Path, limit: int, decrypted: Container[str] = ()) -> Scan:
+    """Shallow folders first, stopping after `limit` entries: a duel's root may be the home folder."""
+    found, folders = Scan(), deque([""])
+    while folders and limit > 0:
+        folder = folders.popleft()
+        try:
+            entries = list(os.scandir(root / folder))
+        except OSError:
+            continue
+        if folder and any(entry.name in (VENV_MARK, "conda-meta") for entry in entries):
+            found.dependencies.append(folder.removesuffix("/"))
+            continue
+        limit -= len(entries)
+        for entry in entries:
+            path = folder + entry.name
+            if entry.name == ".git":
+                found.git_dirs.append(path)
+            elif _is_dependency(entry):
+                found.dependencies.append(path)
+            elif not entry.is_dir(follow_symlinks=False):
+                is_hidden = entry.name == STATE_FOLDER or is_secret(path) or path in decrypted
+                (found.hidden if is_hidden else found.files).append(path)
+            elif entry.name == STATE_FOLDER or holds_credentials(path):
+                found.hidden.append(path)
+            elif entry.name not in CACHE_FOLDERS:
+                folders.append(f"{path}/")
+    found.hidden += [path for folder in found.dependencies for path in _secrets_in(root, folder, depth=2)]
+    return found
+
+
+def _secrets_in(root: Path, folder: str, depth: int) -> Iterator[str]:
+    """Secrets where a person might leave them in a dependency folder. A whole one takes too long to walk."""
+    with suppress(OSError):
+        for entry in list(os.scandir(root / folder)):
+            path = f"{folder}/{entry.name}"
+            if not entry.is_dir(follow_symlinks=False):
+                # Packages need their bundles of certificates.
+                if is_secret(entry.name) and not entry.name.endswith(".pem") and not entry.is_symlink():
+                    yield path
+            elif holds_credentials(entry.name):
+                yield path
+            elif depth > 1:
+                yield from _secrets_in(root, path, depth if entry.name.startswith("@") else depth - 1)
+
+
+def _is_dependency(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_symlink():
+        return entry.name in DEPENDENCY_FOLDERS
+    if entry.name not in (*DEPENDENCY_FOLDERS, "venv"):
+        return False
+    # A view shows where such a link leads, and the change under review could aim one at anything.
+    target = Path(os.path.realpath(entry))
+    return target.name in DEPENDENCY_FOLDERS or os.access(target / VENV_MARK, os.F_OK)
 
 
 @dataclass(frozen=True)
 class Checkout:
-    """It lies at `top/view/NAME`, and its tools' caches at `top/caches`."""
+    """The files lie at `top/view/NAME`, and the toolchains' caches at `top/caches`."""
 
     folder: Path
     live_folders: dict[str, Path]
@@ -47,10 +126,11 @@ class Checkout:
         return replace(self, folder=top / self.folder.relative_to(self.top))
 
 
-def check_out(trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan]) -> Checkout:
+def check_out(
+    trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan], is_hidden: Callable[[str], bool]
+) -> Checkout:
     """Dependency folders and generated files come from the first of `origins` that has them."""
     root, nodes = trees.root, trees.nodes(tree)
-    is_hidden = hidden_in(root)
     paths = [path for path in nodes if not is_hidden(path) and "__pycache__/" not in path]
     paths += _committed_test_keys(trees, tree, is_hidden)
     for parent in {path.rpartition("/")[0] for path in paths} | {""}:
@@ -62,21 +142,21 @@ def check_out(trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan
         place = folder / path
         return not os.path.lexists(place) and os.path.realpath(place.parent) == str(place.parent)
 
-    def left_out(origin: Path, paths: list[str]) -> list[str]:
+    def borrowable(origin: Path, paths: list[str]) -> list[str]:
         """A live file that is not ignored belongs to another tree."""
         return trees.ignored(paths) if origin == root else paths
 
     live_folders: dict[str, Path] = {}
     for origin, found in origins.items():
         read = disk.reader(origin)
-        for path in left_out(origin, list(filter(is_free, generated_files(origin, found.files, nodes)))):
+        for path in borrowable(origin, list(filter(is_free, _generated_files(origin, found.files, nodes)))):
             if (file := read(path)) and file[0] != LINK and not is_hidden(path):
                 disk.put(folder, path, *file)
                 # Older than its sources, so that a build makes it anew.
                 os.utime(folder / path, (_LONG_AGO, _LONG_AGO))
-        vendored = left_out(origin, ["vendor"] if _is_real_folder(origin / "vendor") else [])
+        vendored = borrowable(origin, ["vendor"] if is_real_folder(origin / "vendor") else [])
         live_folders = {path: origin / path for path in (*found.dependencies, *vendored)} | live_folders
-    submodules = [path for path in paths if nodes[path].mode == SUBMODULE and _is_real_folder(root / path)]
+    submodules = [path for path in paths if nodes[path].mode == SUBMODULE and is_real_folder(root / path)]
     live_folders = {
         path: source
         for path, source in (live_folders | {path: root / path for path in submodules}).items()
@@ -85,11 +165,6 @@ def check_out(trees: Trees, tree: str, folder: Path, origins: Mapping[Path, Scan
     if trees.repository and trees.repository.top == root:
         live_folders |= _copy_git_state(trees.repository, folder / ".git")
     return Checkout(folder, live_folders, origins)
-
-
-def read_in_batches(trees: Trees, tree: str, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-    for start in range(0, len(paths), _FILES_AT_ONCE):
-        yield from trees.read_many(tree, paths[start : start + _FILES_AT_ONCE]).items()
 
 
 def _committed_test_keys(trees: Trees, tree: str, is_hidden: Callable[[str], bool]) -> list[str]:
@@ -102,7 +177,8 @@ def _committed_test_keys(trees: Trees, tree: str, is_hidden: Callable[[str], boo
     return [path for path in keys if committed.get(path) == nodes[path]]
 
 
-def _is_real_folder(place: Path) -> bool:
+def is_real_folder(place: Path) -> bool:
+    """A folder that is reached through no link."""
     return place.is_dir() and os.path.realpath(place) == str(place)
 
 
@@ -111,14 +187,8 @@ def _copy_git_state(repository: Repository, folder: Path) -> dict[str, Path]:
     (folder / "objects" / "info").mkdir(parents=True)
     (folder / "objects" / "info" / "alternates").write_text("../live-objects\n")
     own, common = repository.git_dir, repository.common_dir
-    files = [
-        own / "HEAD",
-        own / "index",
-        *own.glob("sharedindex.*"),
-        common / "packed-refs",
-        common / "shallow",
-    ]
-    for file in files:
+    indexes = (own / "index", *own.glob("sharedindex.*"))
+    for file in (own / "HEAD", *indexes, common / "packed-refs", common / "shallow"):
         with suppress(FileNotFoundError):
             shutil.copy(file, folder)
     config = f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {repository.algorithm}\n"
@@ -128,3 +198,57 @@ def _copy_git_state(repository: Repository, folder: Path) -> dict[str, Path]:
     (folder / "config").write_text(config + "refstorage = reftable\n" * (folder / "reftable").is_dir())
     places = {".git/live-objects": common / "objects", ".git/modules": own / "modules"}
     return {place: source for place, source in places.items() if source.is_dir()}
+
+
+def _generated_files(root: Path, paths: Iterable[str], tree: Collection[str]) -> Iterator[str]:
+    """Those of the `paths` below `root` that look generated, and lie in a folder of the tree.
+
+    Other build output could be of another revision, and other ignored files could hold the user's secrets.
+    """
+    absent = [path for path in paths if path not in tree]
+    folders = {path.rpartition("/")[0] for path in tree} if absent else set()
+    stems = {path.rpartition(".")[0] for path in tree} if absent else set()
+    for path in absent:
+        folder, _, name = path.rpartition("/")
+        if (
+            path.endswith(_METADATA)
+            or (folder in folders and _KNOWN_NAME.fullmatch(name))
+            or (
+                folder in folders
+                and path.rpartition(".")[0] not in stems
+                and _has_generated_header(root / path)
+            )
+        ):
+            yield path
+
+
+def _has_generated_header(file: Path) -> bool:
+    with suppress(OSError):
+        is_source = re.fullmatch(_SOURCE, file.suffix) and file.is_file()
+        if is_source and file.stat().st_size <= MAX_GENERATED_BYTES:
+            with file.open("rb") as stream:
+                return bool(_GENERATED_HEADER.search(stream.read(500)))
+    return False
+
+
+def link_live_folders(live_folders: Mapping[str, Path], view: Path) -> None:
+    """Borrow by links. A linked npm package is aimed at the view, or a run would test the original."""
+    for path, source in live_folders.items():
+        (view / path).parent.mkdir(parents=True, exist_ok=True)
+        if source.name == "node_modules":
+            _mirror(source, view / path, view, origin=source.parents[path.count("/")])
+        else:
+            (view / path).symlink_to(source)
+
+
+def _mirror(source: Path, target: Path, view: Path, origin: Path) -> None:
+    target.mkdir()
+    for entry in source.iterdir():
+        real = Path(os.path.realpath(entry))
+        if (entry.name.startswith("@") or entry.name == ".bin") and entry.is_dir():
+            _mirror(entry, target / entry.name, view, origin)
+        elif real.is_relative_to(origin) and "node_modules" not in real.relative_to(origin).parts:
+            # Relative, so that it holds in a copy of this view too.
+            (target / entry.name).symlink_to(os.path.relpath(view / real.relative_to(origin), target))
+        elif entry.name not in _RUNNERS_CACHES:
+            (target / entry.name).symlink_to(entry)

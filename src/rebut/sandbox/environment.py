@@ -1,8 +1,14 @@
-"""The variables that a process starts with."""
+"""The variables that a process starts with, and the caches of Go, Cargo, Maven and Gradle.
+
+Those toolchains must start warm and offline with a read-only home folder. The user's caches are only read.
+Each tree gets a cache folder of its own, and only the writes of the tree's build are kept there.
+"""
 
 import os
+import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,12 +16,11 @@ from platformdirs import user_cache_path
 
 from rebut.config import RunSettings
 from rebut.git.credentials import home
-from rebut.git.disk import VENV_MARK
 
 SEAT_MARK = "REBUT_SEAT"
-MAX_PROGRAM_FOLDERS = 200
+MAX_LINKED_GO_ENTRIES = 20_000
 
-# A list of what may pass, since a key can have any name.
+# An allowlist, since a key can have any name.
 _HARMLESS = (
     *("HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "LD_LIBRARY_PATH"),
     *("PYENV_VERSION", "PYTHONPATH", "NODE_PATH", "GEM_PATH", "SDKROOT", "DEVELOPER_DIR"),
@@ -44,6 +49,7 @@ _OFFLINE = {
 }
 _CACHES = {"XDG_CACHE_HOME": "cache", "GOCACHE": "go-build", "npm_config_cache": "npm"}
 _INSTALL_CACHES = {"npm_config_store_dir": "pnpm", "YARN_GLOBAL_FOLDER": "yarn", "XDG_DATA_HOME": "data"}
+_DOWNLOADS = {"GOMODCACHE": "go", "CARGO_HOME": "cargo", "GRADLE_USER_HOME": "gradle"}
 
 
 def for_command(settings: RunSettings) -> dict[str, str]:
@@ -70,6 +76,8 @@ def for_install(settings: RunSettings, temp: Path, downloads: Path) -> dict[str,
         "UV_PYTHON_INSTALL_DIR": str(downloads / "python"),
         "COREPACK_HOME": str(downloads / "corepack"),
         **_passed(settings),
+        **{name: str(downloads / folder) for name, folder in _DOWNLOADS.items()},
+        "MAVEN_OPTS": f"-Dmaven.repo.local={downloads / 'maven'}",
     }
 
 
@@ -100,24 +108,6 @@ def runtimes() -> list[str]:
     return [os.path.realpath(found) for name in ("python3", "node") if (found := shutil.which(name))]
 
 
-def project_programs(root: Path, view: Path, dependencies: Iterable[str]) -> list[str]:
-    """The root's own come first, then those of a workspace's packages."""
-    venvs = [name for name in ("venv", "env") if (root / name / VENV_MARK).exists()]
-    packages = sorted((path for path in dependencies if path.endswith("/node_modules")), key=len)
-    folders = [f"{name}/bin" for name in (".venv", *venvs)]
-    folders += [f"{path}/.bin" for path in ("node_modules", *packages[:MAX_PROGRAM_FOLDERS])]
-    return [str(view / folder) for folder in folders]
-
-
-def fallback_programs(folder: Path) -> Path:
-    """A folder for the end of the PATH, with a `python` for systems that have only `python3`."""
-    if not folder.exists():
-        folder.mkdir()
-        (folder / "python").write_text('#!/bin/sh\nexec python3 "$@"\n')
-        (folder / "python").chmod(0o755)
-    return folder
-
-
 def _inherited(names: Iterable[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
@@ -129,3 +119,119 @@ def _passed(settings: RunSettings) -> dict[str, str]:
 def _common() -> dict[str, str]:
     # Without bytecode, an edit in the same second as a run is never missed.
     return {"PATH": os.environ.get("PATH", os.defpath), "PYTHONDONTWRITEBYTECODE": "1", SEAT_MARK: "1"}
+
+
+class Toolchain:
+    program: str
+    markers: tuple[str, ...]
+    """The names of the files that mark a project."""
+    warm_up: str
+    """Compiles the code and its tests, and runs none."""
+
+    def seed(self, caches: Path, downloads: Path | None) -> None:
+        """Fill a tree's cache folder from the user's."""
+
+    def variables(self, caches: Path, downloads: Path | None) -> dict[str, str]:
+        """`downloads` is the folder that `install` filled, if it ran."""
+        return {}
+
+
+class Go(Toolchain):
+    program = "go"
+    markers = ("go.mod", "go.work")
+    warm_up = "go test -exec=true ./..."
+
+    def seed(self, caches: Path, downloads: Path | None) -> None:
+        # Go never changes an entry, so links to read-only ones will do. It dates those that it uses.
+        own = Path(os.environ.get("GOCACHE") or user_cache_path("go-build")).resolve()
+        dated = sorted(_dated(own.glob("??/*-[ad]")), reverse=True)
+        for _, entry in dated[:MAX_LINKED_GO_ENTRIES]:
+            _link(caches / "go-build" / entry.relative_to(own), entry)
+
+    def variables(self, caches: Path, downloads: Path | None) -> dict[str, str]:
+        modules = {"GOMODCACHE": str(folder)} if (folder := _filled(downloads, "go")) else {}
+        return {"GOCACHE": str(caches / "go-build"), **modules}
+
+
+class Cargo(Toolchain):
+    program = "cargo"
+    markers = ("Cargo.toml",)
+    warm_up = "cargo test --no-run"
+
+    def variables(self, caches: Path, downloads: Path | None) -> dict[str, str]:
+        registry = {"CARGO_HOME": str(folder)} if (folder := _filled(downloads, "cargo")) else {}
+        # A wrapper such as sccache needs its server and a cache that it can write.
+        return {"RUSTC_WRAPPER": "", **registry}
+
+
+class Maven(Toolchain):
+    program = "mvn"
+    markers = ("pom.xml",)
+    warm_up = "mvn --offline --quiet test-compile"
+
+    def variables(self, caches: Path, downloads: Path | None) -> dict[str, str]:
+        repository = _filled(downloads, "maven") or home() / ".m2" / "repository"
+        # settings.xml is hidden, and Maven refuses an artifact that came from a mirror it does not know.
+        any_origin = "-Daether.enhancedLocalRepository.trackingFilename=_untracked"
+        return {"MAVEN_OPTS": f"-Dmaven.repo.local={repository} {any_origin}", "MAVEN_ARGS": "--offline"}
+
+
+class Gradle(Toolchain):
+    program = "java"
+    markers = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
+    warm_up = "$([ -x gradlew ] && echo ./gradlew || echo gradle) --quiet testClasses"
+
+    def seed(self, caches: Path, downloads: Path | None) -> None:
+        own, folder = self._home(downloads), caches / "gradle"
+        # The wrapper must be able to write a lock file beside each distribution.
+        for entry in own.glob("wrapper/dists/*/*/*"):
+            if entry.suffix != ".lck":
+                _link(folder / entry.relative_to(own), entry)
+        (folder / "init.d").mkdir(parents=True, exist_ok=True)
+        (folder / "init.d" / "offline.gradle").write_text("startParameter.offline = true\n")
+        (folder / "gradle.properties").write_text("org.gradle.daemon=false\norg.gradle.welcome=never\n")
+
+    def variables(self, caches: Path, downloads: Path | None) -> dict[str, str]:
+        shared = self._home(downloads) / "caches"
+        read_only = {"GRADLE_RO_DEP_CACHE": str(shared)} if (shared / "modules-2").is_dir() else {}
+        return {"GRADLE_USER_HOME": str(caches / "gradle"), **read_only}
+
+    def _home(self, downloads: Path | None) -> Path:
+        return _filled(downloads, "gradle") or Path(os.environ.get("GRADLE_USER_HOME") or home() / ".gradle")
+
+
+_TOOLCHAINS = (Go(), Cargo(), Maven(), Gradle())
+
+
+def toolchains_of(paths: Iterable[str]) -> dict[Toolchain, list[str]]:
+    """The installed toolchains that a tree uses, and where: in its root, or else one level down."""
+    shallow = [path.rpartition("/") for path in paths if path.count("/") < 2]
+    used: dict[Toolchain, list[str]] = {}
+    for toolchain in _TOOLCHAINS:
+        folders = sorted({folder or "." for folder, _, name in shallow if name in toolchain.markers})
+        if folders and shutil.which(toolchain.program):
+            used[toolchain] = ["."] if "." in folders else folders
+    return used
+
+
+def warm_up(used: dict[Toolchain, list[str]]) -> str:
+    return "\n".join(
+        f"(cd ./{shlex.quote(folder)} && {toolchain.warm_up})"
+        for toolchain, folders in used.items()
+        for folder in folders
+    )
+
+
+def _filled(downloads: Path | None, name: str) -> Path | None:
+    return downloads / name if downloads and (downloads / name).is_dir() else None
+
+
+def _dated(entries: Iterable[Path]) -> Iterator[tuple[float, Path]]:
+    for entry in entries:
+        with suppress(OSError):  # Go may be trimming its cache.
+            yield entry.stat().st_mtime, entry
+
+
+def _link(place: Path, target: Path) -> None:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    place.symlink_to(target)

@@ -1,6 +1,5 @@
 """The folder for views and temporary files. A lock marks it as in use, so leftovers can be told apart."""
 
-import fcntl
 import os
 import shutil
 import stat
@@ -11,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rebut.errors import RebutError
+from rebut.files import lock
 
 _LOCKED = "locked"
 
@@ -32,10 +32,10 @@ class Scratch:
     def folder(self) -> Path:
         _erase_abandoned(self.shared)
         folder = Path(tempfile.mkdtemp(prefix="", dir=self.shared))
-        lock = os.open(folder, os.O_RDONLY)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        handle = os.open(folder, os.O_RDONLY)
+        lock(handle)
         (folder / _LOCKED).touch()
-        self._release = weakref.finalize(self, _release, folder, lock)
+        self._release = weakref.finalize(self, _release, folder, handle)
         return folder
 
     def new(self) -> Path:
@@ -51,7 +51,7 @@ class Scratch:
 
 
 def erase(folder: Path) -> None:
-    """Remove a folder, even if a command took away the right to."""
+    """Remove a folder, even if a command made parts of it read-only."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.is_dir() and not folder.is_symlink():
         with suppress(OSError):
@@ -61,18 +61,18 @@ def erase(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _release(folder: Path, lock: int) -> None:
+def _release(folder: Path, handle: int) -> None:
     erase(folder)
-    os.close(lock)
+    os.close(handle)
 
 
 def _erase_abandoned(shared: Path) -> None:
     for folder in shared.iterdir():
         with suppress(OSError):
             if (folder / _LOCKED).exists():
-                lock = os.open(folder, os.O_RDONLY)
+                handle = os.open(folder, os.O_RDONLY)
                 try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    erase(folder)
+                    if lock(handle, wait=False):
+                        erase(folder)
                 finally:
-                    os.close(lock)
+                    os.close(handle)

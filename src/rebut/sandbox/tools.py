@@ -1,22 +1,36 @@
-"""Making a project's own tools work in a view: its PATH, Python environment and toolchain caches."""
+"""Making programs work in a view: their installations, the PATH and the project's Python environment."""
 
 import os
-from collections.abc import Iterable
+import re
+import shutil
+from base64 import urlsafe_b64encode
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 
-from rebut.sandbox import copies, environment, python
+from platformdirs import user_cache_path, user_data_path
+
+from rebut.config import RunSettings
+from rebut.git.credentials import home
+from rebut.git.disk import VENV_MARK
+from rebut.sandbox import environment
 from rebut.sandbox.checkout import Checkout
 from rebut.sandbox.policy import Policy
-from rebut.sandbox.program import installation
-from rebut.sandbox.views import Views
+from rebut.sandbox.scratch import Scratch
 
 BASE_VARIABLE = "REBUT_BASE"
+MAX_PROGRAM_FOLDERS = 200
+
+_MAX_LINKS = 40
+
+_NAMED_PROGRAM = re.compile(r"""(?:~|\$HOME|\$\{HOME\})?/[^\s'":;=]+?(?=/bin\b)""")
 
 
 class Tools:
-    def __init__(self, views: Views) -> None:
-        self._views, self._root = views, views.root
+    def __init__(self, root: Path, settings: RunSettings, scratch: Scratch) -> None:
+        self._root, self._settings, self._scratch = root, settings, scratch
 
     @cached_property
     def outside_environments(self) -> list[Path]:
@@ -28,14 +42,11 @@ class Tools:
         self, policy: Policy, checkout: Checkout | None, dependencies: Iterable[str], line: str
     ) -> None:
         """`checkout` is None in the project itself."""
-        settings = self._views.settings
+        settings = self._settings
         self.add_programs(policy, dependencies)
-        named = python.named_in([line, settings.build, settings.start, *settings.env.values()])
-        needs = [
-            place
-            for folder in (*named, *self.outside_environments)
-            for place in installation(f"{folder}/bin/python", "")
-        ]
+        named = _environments_named_in([line, settings.build, settings.start, *settings.env.values()])
+        prefixes = (*named, *self.outside_environments)
+        needs = [place for prefix in prefixes for place in installation(f"{prefix}/bin/python", "")]
         # A seat or the project chose these paths, so they open nothing that is hidden.
         closed = [self._root, *policy.hidden]
         policy.readable += [path for path in needs if not any(map(path.is_relative_to, closed))]
@@ -50,7 +61,23 @@ class Tools:
         if prefix := self._inactive_environment:
             policy.env["VIRTUAL_ENV"] = str(prefix)
             _put_first(policy, "PATH", [prefix / "bin"])
-        add_project_programs(policy, self._views, dependencies)
+        self.add_project_programs(policy, dependencies)
+
+    def add_project_programs(self, policy: Policy, dependencies: Iterable[str]) -> None:
+        """The root's programs come first on the PATH, then those of a workspace's packages."""
+        venvs = [name for name in ("venv", "env") if (self._root / name / VENV_MARK).exists()]
+        packages = sorted((path for path in dependencies if path.endswith("/node_modules")), key=len)
+        folders = [f"{name}/bin" for name in (".venv", *venvs)]
+        folders += [f"{path}/.bin" for path in ("node_modules", *packages[:MAX_PROGRAM_FOLDERS])]
+        _put_first(policy, "PATH", [policy.cwd / folder for folder in folders])
+        # Some systems have only `python3`.
+        if not (fallback := self._scratch.folder / "bin").exists():
+            fallback.mkdir()
+            (fallback / "python").write_text('#!/bin/sh\nexec python3 "$@"\n')
+            (fallback / "python").chmod(0o755)
+        policy.readable.append(fallback)
+        policy.shown_as[fallback] = "/tmp/bin"
+        policy.env["PATH"] += f"{os.pathsep}{fallback}"
 
     def for_view(self, policy: Policy, checkout: Checkout, named: Iterable[Path] = ()) -> None:
         """What a command and an agent's own shell both need."""
@@ -70,9 +97,7 @@ class Tools:
         if sources := self._sources(policy, base, list(base.origins), (), base.folder):
             folder = policy.temp.with_name("hook")
             folder.mkdir()
-            (folder / "sitecustomize.py").write_bytes(
-                Path(__file__).with_name("base_imports.py").read_bytes()
-            )
+            shutil.copyfile(Path(__file__).with_name("base_imports.py"), folder / "sitecustomize.py")
             policy.readable.append(folder)
             policy.env[f"{BASE_VARIABLE}_SOURCES"] = os.pathsep.join(map(str, sources))
             _put_first(policy, "PYTHONPATH", [folder])
@@ -80,31 +105,143 @@ class Tools:
     def _sources(
         self, policy: Policy, checkout: Checkout, origins: list[Path], named: Iterable[Path], view: Path
     ) -> list[Path]:
-        """Where a view has the folders that Python would import from one of `origins`."""
+        """The view's copies of the folders that Python would import from one of `origins`.
+
+        An editable install names the original, so without these a run on the base would test the change.
+        """
         if not origins:
             return []
         on_path = (Path(entry).parent for entry in policy.env["PATH"].split(os.pathsep))
         prefixes = [*checkout.live_folders.values(), *named, *on_path]
         entries = map(Path, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         inherited = [entry.relative_to(self._root) for entry in entries if entry.is_relative_to(self._root)]
-        return [
-            view / path for path in (*inherited, *copies.sources_of(prefixes, origins, checkout.live_folders))
-        ]
+        editable = [source for prefix in dict.fromkeys(prefixes) for source in editable_sources(prefix)]
+        inside = [s.relative_to(origin) for origin in origins for s in editable if s.is_relative_to(origin)]
+        own = (
+            path for path in dict.fromkeys(inside) if not any(map(path.is_relative_to, checkout.live_folders))
+        )
+        return [view / path for path in (*inherited, *own)]
 
     @cached_property
     def _inactive_environment(self) -> Path | None:
-        inside = any(python.is_environment(self._root / name) for name in (".venv", "venv", "env"))
-        return None if inside or os.environ.get("VIRTUAL_ENV") else python.outside_environment(self._root)
-
-
-def add_project_programs(policy: Policy, views: Views, dependencies: Iterable[str]) -> None:
-    fallback = environment.fallback_programs(views.scratch.folder / "bin")
-    policy.readable.append(fallback)
-    policy.shown_as[fallback] = "/tmp/bin"
-    first = environment.project_programs(views.root, policy.cwd, dependencies)
-    policy.env["PATH"] = os.pathsep.join([*first, policy.env["PATH"], str(fallback)])
+        inside = any(is_environment(self._root / name) for name in (".venv", "venv", "env"))
+        return None if inside or os.environ.get("VIRTUAL_ENV") else _managed_environment_of(self._root)
 
 
 def _put_first(policy: Policy, variable: str, folders: list[Path]) -> None:
     if folders:
         policy.env[variable] = os.pathsep.join(filter(None, [*map(str, folders), policy.env.get(variable)]))
+
+
+def installation(name: str, search_path: str) -> list[Path]:
+    """Where a program and its interpreter are installed."""
+    found = shutil.which(name, path=search_path)
+    if found is None:
+        return []
+    programs = [found]
+    with suppress(OSError), Path(found).open("rb") as file:
+        if (line := file.readline(512)).startswith(b"#!"):
+            words = os.fsdecode(line[2:]).replace("\0", " ").split()
+            programs += filter(None, (shutil.which(word, path=search_path) for word in words))
+    steps = (step for program in programs for step in link_chain(Path(program)))
+    prefixes = list(dict.fromkeys(map(_prefix, steps)))
+    environments = filter(is_environment, prefixes)
+    return [*prefixes, *(source for prefix in environments for source in editable_sources(prefix))]
+
+
+def on_search_path(search_path: str) -> list[Path]:
+    """The installations whose programs are on a PATH."""
+    entries = [Path(entry) for entry in search_path.split(os.pathsep) if entry[:1] == "/"]
+    folders = [step for entry in entries for step in link_chain(entry)]
+    return [*folders, *(_prefix(folder / "any") for folder in folders if folder.name in ("bin", ".bin"))]
+
+
+def link_chain(path: Path) -> Iterator[Path]:
+    """Each place that is passed on the way to a path's real location: links, then the location itself."""
+    path = path.absolute()
+    for _ in range(_MAX_LINKS):
+        # Unlike `Path.is_symlink`, this does not raise at a folder that is closed to us.
+        link = next(filter(os.path.islink, (*reversed(path.parents), path)), None)
+        if link is None:
+            yield Path(os.path.normpath(path))
+            return
+        yield Path(os.path.normpath(link))
+        path = link.parent / link.readlink() / path.relative_to(link)
+
+
+def _prefix(program: Path) -> Path:
+    if "node_modules" in program.parts:
+        return Path(*program.parts[: program.parts.index("node_modules") + 1])
+    if program.parent.name != "bin":
+        return program
+    above = program.parent.parent
+    return above if os.access(above / "lib", os.F_OK) else program.parent
+
+
+def _managed_environment_of(root: Path) -> Path | None:
+    """The environment that Poetry, Pipenv, Hatch, virtualenvwrapper or uv keeps for a project elsewhere."""
+    if Path(chosen := os.environ.get("UV_PROJECT_ENVIRONMENT", "")).is_absolute():
+        return Path(chosen)
+    poetry_id = urlsafe_b64encode(sha256(os.fsencode(root)).digest()).decode()[:8]
+    found = [
+        prefix
+        for prefix in _managed_environments()
+        if f"-{poetry_id}-py" in prefix.name
+        or any(path.is_relative_to(root) for path in _projects_of(prefix))
+    ]
+    return max(found, key=installed_at, default=None)
+
+
+def _environments_named_in(texts: Iterable[str]) -> list[Path]:
+    """The environments whose programs these command lines name by an absolute path."""
+    names = (name for text in texts for name in _NAMED_PROGRAM.findall(text))
+    prefixes = dict.fromkeys(Path(os.path.normpath(re.sub("^[^/]+", str(home()), name))) for name in names)
+    return [prefix for prefix in prefixes if is_environment(prefix)]
+
+
+def is_environment(prefix: Path) -> bool:
+    return any(os.access(prefix / mark, os.F_OK) for mark in (VENV_MARK, "conda-meta"))
+
+
+def installed_at(prefix: Path) -> float:
+    """When a package was last added to an environment, or removed from it."""
+    return max((packages.stat().st_mtime for packages in _site_packages(prefix)), default=0)
+
+
+def editable_sources(prefix: Path) -> Iterator[Path]:
+    """The folders that an environment imports from elsewhere."""
+    for packages in _site_packages(prefix):
+        with suppress(OSError):
+            for file in packages.glob("*.pth"):
+                lines = os.fsdecode(file.read_bytes()).splitlines()
+                yield from ((packages / line).resolve() for line in lines if line.startswith(("/", ".")))
+            # These import hooks map each package to its own folder, or its own file.
+            for file in (*packages.glob("__editable__*.py"), *packages.glob("_editable_impl_*.py")):
+                text = os.fsdecode(file.read_bytes())
+                for match in re.finditer(r"""['"]\w+['"][:,] ['"](/[^'"]+)""", text):
+                    yield Path(match[1].removesuffix("/__init__.py")).parent.resolve()
+
+
+def _site_packages(prefix: Path) -> list[Path]:
+    try:
+        return list(prefix.glob("lib/*/site-packages"))
+    except OSError:
+        return []
+
+
+def _managed_environments() -> Iterator[Path]:
+    places = (
+        (user_cache_path("pypoetry"), "virtualenvs/*"),
+        (home() / ".local" / "share", "virtualenvs/*"),
+        (Path(os.environ.get("WORKON_HOME") or home() / ".virtualenvs"), "*"),
+        (user_data_path("hatch"), "env/virtual/*/*/*"),
+    )
+    for folder, pattern in places:
+        with suppress(OSError):
+            yield from filter(is_environment, folder.glob(pattern))
+
+
+def _projects_of(prefix: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        yield Path(os.fsdecode((prefix / ".project").read_bytes()).strip())
+    yield from editable_sources(prefix)

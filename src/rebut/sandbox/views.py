@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -17,13 +16,13 @@ from rebut.git.filters import encrypted
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.objects import FILE, PROGRAM
 from rebut.git.secrets import hidden_in, is_secret
-from rebut.sandbox import changes, copies, environment
-from rebut.sandbox.checkout import Checkout, check_out
+from rebut.sandbox import environment, stamps
+from rebut.sandbox.checkout import Checkout, Scan, check_out, link_live_folders, scan
+from rebut.sandbox.files import PathTest
 from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import in_thread
-from rebut.sandbox.program import installation, link_chain, on_search_path
-from rebut.sandbox.scan import Scan, scan
 from rebut.sandbox.scratch import Scratch, erase
+from rebut.sandbox.tools import Tools, installation, link_chain, on_search_path
 
 MAX_SCANNED_FOR_READING = 50_000
 MAX_HIDDEN = 2_000
@@ -32,12 +31,13 @@ _PROTECTED = (".git", STATE_FOLDER, ".ratchet")
 
 
 class Views:
-    def __init__(self, root: Path, backend: Backend, settings: RunSettings) -> None:
-        self.trees = Trees(root)
-        self.root = self.trees.root
+    def __init__(self, trees: Trees, backend: Backend, settings: RunSettings) -> None:
+        self.trees, self.root = trees, trees.root
         self.backend = backend
         self.settings = settings
         self.scratch = Scratch()
+        self.tools = Tools(self.root, settings, self.scratch)
+        self._hidden_by_tree: dict[str, PathTest] = {}
         self.shared_ports = asyncio.Lock()
         """Held by a run whose services listen on this machine's own loopback."""
 
@@ -63,13 +63,24 @@ class Views:
         except OSError as error:
             raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
 
-    def folder_in(self, top: Path) -> Path:
-        """Where a checkout goes. It keeps the project's name, which some tools use."""
-        return top / "view" / (self.root.name or "project")
+    def hidden_in(self, tree: str | None) -> PathTest:
+        """Which paths no seat may see. Cached for a frozen tree, which cannot gain an encrypted file."""
+        if tree is None:
+            return hidden_in(self.root)
+        if tree not in self._hidden_by_tree:
+            self._hidden_by_tree[tree] = hidden_in(self.root)
+        return self._hidden_by_tree[tree]
+
+    def check_out(self, tree: str, top: Path, origins: Mapping[Path, Scan]) -> Checkout:
+        # It keeps the project's name, which some tools use.
+        folder = top / "view" / (self.root.name or "project")
+        checkout = check_out(self.trees, tree, folder, origins, self.hidden_in(tree))
+        checkout.caches.mkdir()
+        return checkout
 
     @property
     def can_open_project(self) -> bool:
-        """Whether a seat can write in the project itself. A protected name that is a link can't be kept."""
+        """Whether a seat can write in the project itself. No mount can protect a `.git` that is a link."""
         return self.backend.protects_subfolders and not any((self.root / n).is_symlink() for n in _PROTECTED)
 
     @property
@@ -78,12 +89,9 @@ class Views:
         return self.backend.confines or not self.trees.is_repository
 
     async def scan(self, limit: int = MAX_FILES) -> Scan:
-        return await asyncio.to_thread(self.scan_now, limit)
+        return await asyncio.to_thread(lambda: scan(self.root, limit, encrypted(self.root)))
 
-    def scan_now(self, limit: int = MAX_FILES) -> Scan:
-        return scan(self.root, limit, encrypted(self.root))
-
-    async def live(self, policy: Policy) -> None:
+    async def read_only_project(self, policy: Policy) -> None:
         """The project as it is, where writes are lost or refused."""
         found = await self.scan(MAX_SCANNED_FOR_READING)
         self._allow_reading(policy, found)
@@ -92,7 +100,7 @@ class Views:
         self._hide(policy, found.hidden)
 
     @contextmanager
-    def real(self, policy: Policy, found: Scan) -> Iterator[None]:
+    def writable_project(self, policy: Policy, found: Scan) -> Iterator[None]:
         """The project itself, to be changed."""
         # Only what exists can be mounted over, and a seat that made `.git` could have git run anything.
         made = [self.root / name for name in _PROTECTED if not os.path.lexists(self.root / name)]
@@ -152,7 +160,7 @@ class Views:
         mounted = {path: source for path, source in checkout.live_folders.items() if path.startswith(".git/")}
         links = policy.temp.with_name("links")
         links.mkdir()
-        copies.link_live_folders({p: s for p, s in checkout.live_folders.items() if p not in mounted}, links)
+        link_live_folders({p: s for p, s in checkout.live_folders.items() if p not in mounted}, links)
         policy.overlays[checkout.folder] = [checkout.folder, links]
         policy.overlays |= {checkout.folder / path: [source.resolve()] for path, source in mounted.items()}
 
@@ -179,7 +187,7 @@ class Views:
     @asynccontextmanager
     async def changes_applied(self, policy: Policy, copy: Checkout) -> AsyncIterator[None]:
         """Changes to a copy reach the project afterwards, even when the process is cut short."""
-        before = await in_thread(changes.stamp, copy)
+        before = await in_thread(stamps.of_checkout, copy)
         policy.writable += [
             source for source in copy.live_folders.values() if source.name in disk.DEPENDENCY_FOLDERS
         ]
@@ -187,7 +195,7 @@ class Views:
             yield
         finally:
             try:
-                changes.apply(copy, before, self.root)
+                stamps.apply_changes(copy, before, self.root)
             except (OSError, RebutError) as error:
                 raise RebutError(
                     f"The seat's changes could not all be applied: {str(error).rstrip('.')}. "
@@ -196,28 +204,17 @@ class Views:
                 ) from None
 
     async def unbuilt_copy(self, tree: str, top: Path) -> Checkout:
-        checkout = await in_thread(
-            check_out, self.trees, tree, self.folder_in(top), {self.root: await self.scan()}
-        )
-        checkout.caches.mkdir()
-        copies.link_live_folders(checkout.live_folders, checkout.folder)
+        checkout = await in_thread(self.check_out, tree, top, {self.root: await self.scan()})
+        link_live_folders(checkout.live_folders, checkout.folder)
         return checkout
 
     def lacks(self, policy: Policy, path: Path) -> bool:
         """Whether a mounted view covers a live file that is not secret, and has nothing in its place."""
-        inside = path.relative_to(self.root)
-        layers = policy.overlays.get(self.root)
-        if (
-            not layers
-            or self._is_hidden(str(inside))
-            or any(up in policy.overlays for up in (path, *path.parents)[: len(inside.parts)])
-        ):
+        inside, layers = path.relative_to(self.root), policy.overlays.get(self.root)
+        is_mounted_over = any(up in policy.overlays for up in (path, *path.parents)[: len(inside.parts)])
+        if not layers or is_mounted_over or os.path.lexists(layers[0] / inside):
             return False
-        return not os.path.lexists(layers[0] / inside)
-
-    @cached_property
-    def _is_hidden(self) -> Callable[[str], bool]:
-        return hidden_in(self.root)
+        return not self.hidden_in(None)(str(inside))
 
     def _mount_live_folders(self, policy: Policy, checkout: Checkout) -> None:
         found, folders = checkout.origins[self.root], checkout.live_folders

@@ -1,29 +1,28 @@
-"""One seat's access to the project: its read and write tools, its commands, and its agent's program."""
+"""A project's sandbox, and each seat's access through it: files, commands and the agent's program."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import replace
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
+from rebut.config import RunSettings
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
 from rebut.git.credentials import home
-from rebut.sandbox import commands, dependencies, environment
-from rebut.sandbox.builds import Build, Builds
+from rebut.git.frozen import Trees
+from rebut.sandbox import environment, process
+from rebut.sandbox.backends import Plain, choose_backend
+from rebut.sandbox.builds import Build, Builds, stale_advice
 from rebut.sandbox.checkout import Checkout
-from rebut.sandbox.commands import Command
-from rebut.sandbox.completed import Completed, Limits
 from rebut.sandbox.files import Files, encode
-from rebut.sandbox.home import private_home
-from rebut.sandbox.policy import Policy
-from rebut.sandbox.process import Connection, connect, execute, in_thread
-from rebut.sandbox.program import Program, installation, link_chain
+from rebut.sandbox.policy import Backend, Policy, private_home
+from rebut.sandbox.process import Command, Completed, Connection, Limits, connect, execute, in_thread
 from rebut.sandbox.scratch import erase
-from rebut.sandbox.tools import BASE_VARIABLE, Tools
+from rebut.sandbox.tools import BASE_VARIABLE, installation, link_chain
 from rebut.sandbox.views import Views
 
 MAX_AGENT_OUTPUT = 64_000_000
@@ -33,27 +32,34 @@ _START = r'printf "\0"; exec "$@"'
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
-class Workspace:
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    stdin: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the inherited environment."""
+    state: Sequence[Path] = ()
+    """Its own files and folders, which it may really write. A missing one with no suffix is made a folder."""
+    readable: Sequence[Path] = ()
+    """Paths that stay readable wherever they are."""
+    blanked: Sequence[str] = ()
+    """Globs of the project's files that it would run whatever it is told, and so must not be able to read."""
+
+
+class Workspace(Files):
+    """One seat's access to the project. `Sandbox.workspace` makes it."""
+
     def __init__(
-        self,
-        views: Views,
-        builds: Builds,
-        tools: Tools,
-        access: Access,
-        tree: str | None,
-        base: str | None,
-        *,
-        refusal: str = "",
+        self, views: Views, builds: Builds, access: Access, tree: str | None, base: str | None, advice: str
     ) -> None:
-        self.root = views.root
+        writable = access is Access.WRITE
+        super().__init__(views.trees, None if writable else tree, views.hidden_in, writable=writable)
         self.access = access
         self.run_seconds = views.settings.timeout
-        self._views, self._builds, self._tools = views, builds, tools
-        self._tree = None if access is Access.WRITE else tree
+        self._views, self._builds, self._tools = views, builds, views.tools
         self._base = base
-        self._files = Files(views.trees, self._tree)
-        self._sandbox_advice = refusal
-        self._refusal = refusal or ("This seat may only read." if access is Access.READ else "")
+        self._sandbox_advice = advice
+        self._refusal = advice or ("This seat may only read." if access is Access.READ else "")
         self._seat_copies: dict[str, Checkout] = {}
         self._copying = asyncio.Lock()
         self._seat_lock = asyncio.Lock()
@@ -61,30 +67,6 @@ class Workspace:
     @property
     def can_run(self) -> bool:
         return not self._refusal
-
-    def paths(self) -> list[str]:
-        return self._files.paths()
-
-    def read(self, path: str) -> str:
-        return self._files.read(path)
-
-    def read_many(self, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """The path and text of each file that `read` would not refuse."""
-        return self._files.read_many(paths)
-
-    def write(self, path: str, text: str) -> None:
-        """Create a file, or give it this text. The lines that stay keep their bytes."""
-        self._writable.write(path, text)
-
-    def edit(self, path: str, old: str, new: str) -> None:
-        """Replace a passage that stands in the file exactly once."""
-        self._writable.edit(path, old, new)
-
-    @property
-    def _writable(self) -> Files:
-        if self.access is not Access.WRITE:
-            raise InputError("This seat may not change files.")
-        return self._files
 
     async def run(
         self,
@@ -105,50 +87,43 @@ class Workspace:
         if self._refusal:
             raise RebutError(self._refusal)
         views, settings = self._views, self._views.settings
-        line, seconds = commands.checked(command), self.run_seconds if timeout is None else timeout
-        todo = Command(
+        line, seconds = process.checked(command), self.run_seconds if timeout is None else timeout
+        job = Command(
             line, seconds, start=settings.start, despite_setup=despite_setup, env=env, collect=collect
         )
-        laid = {self._files.locate(path): encode(text, path) for path, text in files.items()}
+        added = {self.locate(path): encode(text, path) for path, text in files.items()}
         async with views.policy(environment.for_command(settings)) as policy, AsyncExitStack() as stack:
             build, failure = None, None
-            if self.access is Access.WRITE and not laid:
+            if self.access is Access.WRITE and not added:
                 checkout, folders = await self._enter_project(policy, stack)
             else:
                 build = await self._builds.of(tree := await self._frozen())
                 failure, folders = build.failure, list(build.checkout.live_folders)
-                replaces = not views.trees.nodes(tree).keys().isdisjoint(laid)
+                replaces = not views.trees.nodes(tree).keys().isdisjoint(added)
                 if settings.build and replaces and not (failure and failure.failed_step == "install"):
-                    await build.let_a_second_pass()
-                    todo, failure = replace(todo, build=settings.build, built=build.made), None
+                    await build.wait_for_next_second()
+                    job, failure = replace(job, build=settings.build, built=build.outputs), None
                 if failure and not despite_setup:
                     return replace(failure, limits=self._limits(policy, build, env))
-                checkout = await self._enter_build(policy, stack, build, laid)
+                checkout = await self._enter_build(policy, stack, build, added)
             self._tools.for_command(policy, checkout, folders, line)
-            if any(
-                BASE_VARIABLE.encode() in data for data in (line.encode(errors="replace"), *laid.values())
-            ):
+            if BASE_VARIABLE in line or any(BASE_VARIABLE.encode() in data for data in added.values()):
                 await self._add_base(policy)
             if settings.start and (policy.network or not views.backend.has_namespaces):
                 await stack.enter_async_context(views.shared_ports)
-            done = await commands.run(todo, policy, views.backend, settings)
-        output = commands.as_note(failure) + done.stdout if failure else done.stdout
+            done = await process.run(job, policy, views.backend, settings)
+        output = process.as_note(failure) + done.stdout if failure else done.stdout
         return replace(done, stdout=output, limits=self._limits(policy, build, env))
 
     async def launch(self, program: Program) -> Completed:
         """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
         async with self._prepared(program) as (argv, policy):
             done = await execute(
-                argv,
-                cwd=policy.cwd,
-                env=policy.env,
-                max_output=MAX_AGENT_OUTPUT,
-                stdin=program.stdin,
-                may_overflow=False,
+                argv, policy, max_output=MAX_AGENT_OUTPUT, stdin=program.stdin, may_overflow=False
             )
         before, mark, after = done.stdout.partition("\0")
         if not mark:
-            raise commands.could_not_start(done)
+            raise process.could_not_start(done.output)
         return replace(done, stdout=before + after)
 
     @asynccontextmanager
@@ -158,10 +133,10 @@ class Workspace:
             raise InputError(f"This agent's shell cannot be turned off. {self._sandbox_advice}")
         async with (
             self._prepared(program) as (argv, policy),
-            connect(argv, cwd=policy.cwd, env=policy.env, max_line=MAX_AGENT_OUTPUT) as connection,
+            connect(argv, policy, max_line=MAX_AGENT_OUTPUT) as connection,
         ):
             if await connection.stdout.read(1) != b"\0":
-                raise commands.could_not_start(Completed(1, "", await connection.stderr()))
+                raise process.could_not_start(await connection.stderr())
             yield connection
 
     @contextmanager
@@ -195,11 +170,11 @@ class Workspace:
     async def _enter_project(
         self, policy: Policy, stack: AsyncExitStack, blanked: Sequence[str] = ()
     ) -> tuple[Checkout | None, list[str]]:
-        """The project, to be changed: the copy that stands for it, if any, and its dependency folders."""
+        """Make the project writable. Returns its stand-in copy, if any, and its dependency folders."""
         views = self._views
         if views.can_open_project:
             await stack.enter_async_context(self._seat_lock)
-            stack.enter_context(views.real(policy, found := await views.scan()))
+            stack.enter_context(views.writable_project(policy, found := await views.scan()))
             views.blank(policy, blanked)
             return None, found.dependencies
         copy = await self._enter_live_copy(policy, stack)
@@ -220,7 +195,7 @@ class Workspace:
     async def _enter_seat_view(self, policy: Policy, stack: AsyncExitStack) -> Checkout | None:
         views = self._views
         if self.access is Access.READ and self._tree is None and views.can_show_project:
-            await views.live(policy)
+            await views.read_only_project(policy)
             return None
         if views.backend.overlays:
             return await self._enter_build(policy, stack, await self._builds.of(await self._frozen()), {})
@@ -231,7 +206,7 @@ class Workspace:
         return copy
 
     async def _enter_live_copy(self, policy: Policy, stack: AsyncExitStack) -> Checkout:
-        """Made anew each time, but always at one path, by which agents find their sessions."""
+        """A fresh copy of the live project, always at one path: agents find their sessions by the path."""
         await stack.enter_async_context(self._seat_lock)
         await in_thread(erase, self._seat_folder)
         copy = await self._views.unbuilt_copy(await self._frozen(), self._seat_folder)
@@ -241,17 +216,15 @@ class Workspace:
     async def _seat_copy(self, tree: str) -> Checkout:
         async with self._copying:
             if tree not in self._seat_copies:
-                self._seat_copies[tree] = await self._builds.copy_for_seat(await self._builds.of(tree))
+                self._seat_copies[tree] = await self._builds.copy_for_seat(tree)
         return self._seat_copies[tree]
 
     async def _add_base(self, policy: Policy) -> None:
         if self._base:
-            overlays = self._views.backend.overlays
-            base = (
-                (await self._builds.of(self._base)).checkout
-                if overlays
-                else await self._seat_copy(self._base)
-            )
+            if self._views.backend.overlays:
+                base = (await self._builds.of(self._base)).checkout
+            else:
+                base = await self._seat_copy(self._base)
             self._views.beside(policy, base)
             self._tools.for_base(policy, base)
 
@@ -268,9 +241,8 @@ class Workspace:
             if not real.exists() and not real.suffix:
                 real.mkdir(mode=0o700, parents=True, exist_ok=True)
             policy.hidden = [other for other in policy.hidden if other != real]
-            (policy.home_files if real.parent == home() and not real.is_dir() else policy.writable).append(
-                real
-            )
+            is_home_file = real.parent == home() and not real.is_dir()
+            (policy.home_files if is_home_file else policy.writable).append(real)
 
     def _limits(self, policy: Policy, build: Build | None, env: Mapping[str, str]) -> Limits:
         backend, settings = self._views.backend, self._views.settings
@@ -281,7 +253,7 @@ class Workspace:
             loopback_advice=no_loopback,
             dropped_variables=frozenset(os.environ).difference(policy.env, settings.env, env),
             stale_dependencies=stale,
-            stale_advice=dependencies.advice(stale, settings),
+            stale_advice=stale_advice(stale, settings),
         )
 
     async def _frozen(self) -> str:
@@ -290,3 +262,49 @@ class Workspace:
     @cached_property
     def _seat_folder(self) -> Path:
         return self._views.scratch.new() / "tree"
+
+
+class Sandbox:
+    def __init__(self, trees: Trees, backend: Backend, settings: RunSettings, advice: str = "") -> None:
+        self.name = backend.name
+        self.advice = advice
+        """Why commands cannot be run, and how to change that; empty when they can."""
+        self.can_run = not advice
+        self.run_seconds = settings.timeout
+        self.guard_seconds = settings.guard_seconds
+        self._views = Views(trees, backend, settings)
+        self._builds = Builds(self._views, can_run=self.can_run)
+
+    def workspace(self, access: Access, tree: str | None = None, base: str | None = None) -> Workspace:
+        """A seat's access to a frozen tree, or to the live one. A WRITE seat always gets the live one.
+
+        With `base`, its commands and its program also find that tree at `$REBUT_BASE`.
+        """
+        return Workspace(self._views, self._builds, access, tree, base, self.advice)
+
+    def close(self) -> None:
+        self._builds.clear()
+        self._views.scratch.close()
+
+
+async def find_sandbox(
+    root: Path, *, unconfined: bool = False, settings: RunSettings | None = None, trees: Trees | None = None
+) -> Sandbox:
+    """The best sandbox that works here. Pass the `trees` of `root` to share what they have read from git."""
+    trees = trees or Trees(root)
+    backend, advice = (Plain("unconfined"), "") if unconfined else await choose_backend(trees.root)
+    return Sandbox(trees, backend, settings or RunSettings(), advice)
+
+
+async def run_outside(
+    trees: Trees, settings: RunSettings, line: str, *, env: Mapping[str, str], collect: Sequence[str]
+) -> Completed:
+    """Run `build`, `start` and a command as the user would: in the project, with no sandbox."""
+    views = Views(trees, Plain("outside"), settings)
+    with closing(views.scratch):
+        temp = views.scratch.new() / "tmp"
+        temp.mkdir()
+        policy = Policy(trees.root, temp, env={"PATH": os.defpath, **os.environ, "TMPDIR": str(temp)})
+        views.tools.add_programs(policy, (await views.scan()).dependencies)
+        job = Command(line, settings.guard_seconds, settings.build, settings.start, env=env, collect=collect)
+        return await process.run(replace(job, limited=False), policy, views.backend, settings)

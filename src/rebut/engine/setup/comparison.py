@@ -19,8 +19,8 @@ from rebut.errors import some_of
 from rebut.files import STATE_FOLDER
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox
-from rebut.sandbox.outside import run_outside
-from rebut.sandbox.scan import scan
+from rebut.sandbox.checkout import scan
+from rebut.sandbox.workspace import run_outside
 
 NARROWING_SECONDS = 120
 
@@ -78,7 +78,7 @@ class Trial:
     async def compare(self) -> Comparison:
         # Outside first: it fetches what a first run needs, which the sandbox can only read.
         there = await run_outside(
-            self.root, self.settings, self.guard, env=_ASK_FOR_REPORT, collect=JUNIT_GLOBS
+            Trees(self.root), self.settings, self.guard, env=_ASK_FOR_REPORT, collect=JUNIT_GLOBS
         )
         here = await self._run(self.sandbox)
         outside, inside = Outcome.of(there), Outcome.of(here)

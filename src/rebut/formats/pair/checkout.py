@@ -15,7 +15,7 @@ from rebut.formats.pair.ratchet.terms import Terms
 from rebut.git import disk
 from rebut.git.frozen import MAX_FILES, Base, Trees
 from rebut.git.secrets import hidden_in
-from rebut.sandbox.scan import scan
+from rebut.sandbox.checkout import scan
 from rebut.text.kinds import kind_of
 from rebut.text.quoting import printable
 

@@ -1,0 +1,157 @@
+"""Finding what a process changed in a copy, so as to undo the changes or apply them to the project.
+
+A change shows in a file's inode and change time, which no process can set.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from rebut.errors import RebutError
+from rebut.git import disk
+from rebut.git.secrets import hidden_in
+from rebut.sandbox.checkout import Checkout, is_real_folder
+from rebut.sandbox.files import is_protected
+from rebut.sandbox.scratch import erase
+
+_GENERATED = disk.CACHE_FOLDERS | disk.DEPENDENCY_FOLDERS
+
+
+class Stamp(NamedTuple):
+    identity: tuple[int, int]
+    """The inode and modification time, which a move keeps."""
+    size: int
+    changed_at: int
+
+    @classmethod
+    def of(cls, file: str | os.PathLike[str]) -> "Stamp":
+        facts = os.lstat(file)
+        return cls((facts.st_ino, facts.st_mtime_ns), facts.st_size, facts.st_ctime_ns)
+
+
+def of_folder(folder: Path, skipped: Container[str] = ()) -> dict[str, Stamp]:
+    return {path: Stamp.of(f"{folder}/{path}") for path in _files(folder, "", skipped)}
+
+
+def of_checkout(checkout: Checkout) -> dict[str, Stamp]:
+    return of_folder(checkout.folder, {".git", *checkout.live_folders})
+
+
+def wait_for_clock_tick(folder: Path) -> None:
+    """A disk's clock moves in ticks. A change within the tick of a stamp would go unnoticed."""
+    marker = folder.with_name(f"{folder.name}.clock")
+    marker.touch()
+    before = marker.stat().st_ctime_ns
+    while marker.stat().st_ctime_ns == before:
+        time.sleep(0.001)
+        marker.touch()
+
+
+@dataclass
+class Mirror:
+    """A folder that `sync` makes equal to `source`, again and again, by replacing only what has changed."""
+
+    source: Path
+    top: Path
+    stamps: dict[str, Stamp] = field(default_factory=dict)
+    """Of the files in `top`, from when they last equalled those in `source`."""
+    touched: Container[str] = ()
+    """Files that get the time of their copying, and not the time that they have in `source`."""
+
+    def sync(self) -> None:
+        self._sync("")
+        wait_for_clock_tick(self.top)
+
+    def _sync(self, folder: str) -> None:
+        place = self.top / folder
+        place.mkdir(exist_ok=True)
+        place.chmod(0o700)
+        wanted = {entry.name: entry for entry in os.scandir(self.source / folder)}
+        subfolders = {name for name, entry in wanted.items() if entry.is_dir(follow_symlinks=False)}
+        # Whatever a command left in the way goes first, so that nothing is written through a link.
+        for entry in list(os.scandir(place)):
+            if entry.is_dir(follow_symlinks=False):
+                if entry.name not in subfolders:
+                    erase(Path(entry))
+            elif entry.name in wanted and Stamp.of(entry) == self.stamps.get(folder + entry.name):
+                del wanted[entry.name]
+            else:
+                Path(entry).unlink()
+        for name, entry in wanted.items():
+            if name in subfolders:
+                self._sync(f"{folder}{name}/")
+            elif entry.is_symlink() or entry.is_file():
+                copy = shutil.copy if folder + name in self.touched else shutil.copy2
+                copy(entry.path, place / name, follow_symlinks=False)
+                self.stamps[folder + name] = Stamp.of(place / name)
+        shutil.copystat(self.source / folder, place)
+
+
+def apply_changes(copy: Checkout, before: dict[str, Stamp], root: Path) -> None:
+    """Deletions come last, so that a failure never leaves a moved file in neither place."""
+    after, is_hidden = of_checkout(copy), hidden_in(root)
+
+    def may_change(path: str) -> bool:
+        is_generated = path not in before and not _GENERATED.isdisjoint(path.split("/"))
+        return not (is_generated or is_hidden(path) or is_protected(path))
+
+    written = [path for path in after if after[path] != before.get(path)]
+    # A file that was moved to a path that is not applied must not be deleted from its old one.
+    moved_out_of_reach = {after[path].identity for path in written if not may_change(path)}
+    written = sorted(filter(may_change, written))
+    deleted = filter(may_change, before.keys() - after.keys())
+    gone = {path for path in deleted if before[path].identity not in moved_out_of_reach}
+    for path in (*written, *gone):
+        if path in before and _differs(root / path, before[path]):
+            raise RebutError(f"{path} is no longer as the seat found it.")
+    for path in written:
+        if obstacle := next(_in_the_way(root, path, gone), None):
+            raise RebutError(f"{obstacle} is in the way of {path}.")
+
+    over_folders = [path for path in written if is_real_folder(root / path)]
+    read = disk.reader(copy.folder)
+    for path in sorted(written, key=over_folders.__contains__):
+        if found := read(path):
+            if path in over_folders:
+                shutil.rmtree(root / path)
+            disk.put(root, path, *found)
+    # A disk that ignores case may now have a renamed file under its old name too.
+    disk.remove(root, [p for p in gone if _is_file(root / p) and not _differs(root / p, before[p])])
+
+
+def _differs(live: Path, given: Stamp) -> bool:
+    """Whether the user has edited a file meanwhile, or the seat was given a blank in its place."""
+    if not _is_file(live):
+        return False
+    facts = live.lstat()
+    return facts.st_size != given.size or facts.st_ctime_ns > given.changed_at
+
+
+def _in_the_way(root: Path, path: str, gone: Container[str]) -> Iterator[str]:
+    """Files that the seat did not delete, and that a file at `path` would destroy."""
+    for parent in map(str, reversed(PurePosixPath(path).parents[:-1])):
+        if _is_file(root / parent):
+            yield from () if parent in gone else (parent,)
+            return
+    if is_real_folder(root / path):
+        inside = (other for other in _files(root, f"{path}/", ()) if other not in gone)
+        yield from (other for other in inside if disk.CACHE_FOLDERS.isdisjoint(other.split("/")))
+
+
+def _files(root: Path, folder: str, skipped: Container[str]) -> Iterator[str]:
+    for entry in list(os.scandir(root / folder)):
+        if (path := folder + entry.name) in skipped:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files(root, f"{path}/", skipped)
+        else:
+            yield path
+
+
+def _is_file(place: Path) -> bool:
+    """A link counts as a file."""
+    return place.is_symlink() or place.is_file()
