@@ -8,7 +8,7 @@ import pytest
 from support.checkouts import repository, write
 from support.command import rebut
 
-from rebut.engine.setup.init import init
+from rebut.setup import init
 
 WORKSPACE = {
     "package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\""}}',

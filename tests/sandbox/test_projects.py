@@ -11,7 +11,7 @@ import pytest
 from support import reviews
 from support.checkouts import commit, repository, write
 
-from rebut.engine.setup.init import init
+from rebut.setup import init
 
 pytestmark = pytest.mark.slow
 

@@ -52,6 +52,17 @@ async def test_a_view_holds_its_tree_after_the_project_has_moved_on(sandbox, vie
     assert (await sandbox.workspace(Access.RUN).run("cat a.py")).output == "VALUE = 2\n"
 
 
+async def test_a_view_is_restored_whatever_took_the_place_of_its_files(view, tmp_path):
+    outside = write(tmp_path / "outside", {"b.py": "mine"})
+    look = "find . -name .git -prune -o -print | sort | xargs ls -ld | cut -c1-10; cat a.py draft.py lib/b.py"
+    before = (await view.run(look)).output
+    script = f"""rm -r lib draft.py && ln -s {outside} lib && mkdir -p draft.py/deep && chmod 0 draft.py
+        cp -p a.py old && echo 'VALUE = 2' > a.py && touch -r old a.py && mkfifo pipe && chmod 500 ."""
+    assert (await view.run(script)).status == 0
+    assert (await view.run(look)).output == before
+    assert (outside / "b.py").read_text() == "mine"
+
+
 async def test_laid_files_add_and_replace_for_one_run(view):
     laid, bare = await asyncio.gather(
         view.run("cat a.py t/new.py lib/b.py", files={"a.py": "", "t/new.py": "new\n"}), view.run("cat a.py")

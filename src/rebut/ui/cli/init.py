@@ -11,8 +11,7 @@ from rebut.ui.cli.options import allow_option, common_options
 from rebut.ui.cli.output import print_json, print_text
 
 if TYPE_CHECKING:
-    from rebut.engine.setup.comparison import Comparison, Outcome
-    from rebut.engine.setup.init import Setup
+    from rebut.setup import Comparison, Outcome, Setup
 
 
 @click.command()
@@ -25,7 +24,7 @@ def init(no_run: bool, as_json: bool, root: str | None) -> int:
     Each guard runs outside the sandbox, as you would run it, and then inside, so use this only on code that
     you trust. The exit status is 1 if the results differ. Run it again after you edit rebut.toml.
     """
-    from rebut.engine.setup import init as api
+    from rebut import setup as api
 
     setup = api.init(root=root, run=not no_run, note=lambda text: click.echo(one_line(text), err=True))
     if as_json:

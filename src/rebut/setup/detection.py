@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,9 +36,14 @@ class Kind:
 
 
 def detect(paths: Collection[str], read: Reader) -> list[Kind]:
-    kinds = [kind for look in (_python, _node, _go, _rust, _maven, _gradle) if (kind := look(paths, read))]
-    if not any(kind.guard for kind in kinds):
-        kinds += filter(None, [_cmake(paths, read) or _make(paths, read)])
+    kinds = [*filter(None, [_python(paths, read), _node(paths, read)]), *_compiled(paths, read)]
+    if any(kind.guard for kind in kinds):
+        return kinds
+    if re.search(r"enable_testing|include\s*\(\s*CTest", read("CMakeLists.txt"), re.IGNORECASE):
+        build = "cmake -B build && cmake --build build"
+        kinds.append(Kind("CMake", "ctest --test-dir build --output-on-failure", build))
+    elif target := re.search(r"^(test|check)\s*:(?!=)", read("Makefile"), re.MULTILINE):
+        kinds.append(Kind("Make", f"make {target[1]}"))
     return kinds
 
 
@@ -66,7 +71,7 @@ def _python(paths: Collection[str], read: Reader) -> Kind | None:
 def _node(paths: Collection[str], read: Reader) -> Kind | None:
     if "package.json" not in paths:
         return None
-    package = _table(_json(read("package.json")))
+    package = _manifest(read("package.json"))
     scripts = _table(package.get("scripts"))
     manager, install = next(((m, i) for lock, m, i in _NODE_MANAGERS if lock in paths), ("npm", ""))
     is_workspace = "pnpm-workspace.yaml" in paths or "workspaces" in package
@@ -76,54 +81,33 @@ def _node(paths: Collection[str], read: Reader) -> Kind | None:
         if name in scripts and "no test specified" not in str(scripts[name]):
             return f"{manager} run {name}"
         manifests = (path for path in paths if path.endswith("/package.json") and is_workspace)
-        has_any = any(name in _table(_table(_json(read(path))).get("scripts")) for path in manifests)
+        has_any = any(name in _table(_manifest(read(path)).get("scripts")) for path in manifests)
         return everywhere.format(name) if has_any else ""
 
-    entries = re.findall(
-        r'"(?:\./)?([^"*]+\.[cm]?js)"', json.dumps([package.get(k) for k in ("main", "bin", "exports")])
-    )
+    entry_points = json.dumps([package.get(key) for key in ("main", "bin", "exports")])
+    entries = re.findall(r'"(?:\./)?([^"*]+\.[cm]?js)"', entry_points)
     needs_build = is_workspace or any(entry not in paths for entry in entries)
     name = f"{manager} workspace" if is_workspace else "Node"
     return Kind(name, script("test"), script("build") if needs_build else "", install)
 
 
-def _go(paths: Collection[str], read: Reader) -> Kind | None:
-    install = "go mod download" if "go.sum" in paths else ""
-    return Kind("Go", "go test ./...", install=install) if "go.mod" in paths else None
+def _compiled(paths: Collection[str], read: Reader) -> Iterator[Kind]:
+    if "go.mod" in paths:
+        yield Kind("Go", "go test ./...", install="go mod download" if "go.sum" in paths else "")
+    if "Cargo.toml" in paths:
+        guard = "cargo test --workspace" if "[workspace]" in read("Cargo.toml") else "cargo test"
+        yield Kind("Rust", guard, install="cargo fetch")
+    if "pom.xml" in paths:
+        yield Kind("Maven", "mvn --batch-mode test")
+    if any(re.fullmatch(r"(build|settings)\.gradle(\.kts)?", path) for path in paths):
+        yield Kind("Gradle", "./gradlew test" if "gradlew" in paths else "gradle test")
 
 
-def _rust(paths: Collection[str], read: Reader) -> Kind | None:
-    guard = "cargo test --workspace" if "[workspace]" in read("Cargo.toml") else "cargo test"
-    return Kind("Rust", guard, install="cargo fetch") if "Cargo.toml" in paths else None
-
-
-def _maven(paths: Collection[str], read: Reader) -> Kind | None:
-    return Kind("Maven", "mvn --batch-mode test") if "pom.xml" in paths else None
-
-
-def _gradle(paths: Collection[str], read: Reader) -> Kind | None:
-    is_gradle = any(re.fullmatch(r"(build|settings)\.gradle(\.kts)?", path) for path in paths)
-    return Kind("Gradle", "./gradlew test" if "gradlew" in paths else "gradle test") if is_gradle else None
-
-
-def _cmake(paths: Collection[str], read: Reader) -> Kind | None:
-    if not re.search(r"enable_testing|include\s*\(\s*CTest", read("CMakeLists.txt"), re.IGNORECASE):
-        return None
-    return Kind(
-        "CMake", "ctest --test-dir build --output-on-failure", "cmake -B build && cmake --build build"
-    )
-
-
-def _make(paths: Collection[str], read: Reader) -> Kind | None:
-    target = re.search(r"^(test|check)\s*:(?!=)", read("Makefile"), re.MULTILINE)
-    return Kind("Make", f"make {target[1]}") if target else None
-
-
-def _json(text: str) -> object:
+def _manifest(text: str) -> dict[str, Any]:
     try:
-        return json.loads(text)
+        return _table(json.loads(text))
     except (ValueError, RecursionError):
-        return None
+        return {}
 
 
 def _table(value: object) -> dict[str, Any]:
