@@ -10,7 +10,7 @@ from support.checkouts import commit, contents, git, repository, write
 from support.github import NUMBER, Refused, add_remote
 
 from rebut import InputError, RebutError
-from rebut.github.address import locate
+from rebut.github.client import locate
 from rebut.github.pulls import pull_request
 
 

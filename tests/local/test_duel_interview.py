@@ -12,9 +12,8 @@ from rebut.core.events import Joined, Seat, TurnAccepted, TurnRefused
 from rebut.core.evidence import Quote
 from rebut.core.model import within
 from rebut.formats.duel.debate import Duel, DuelOpened
-from rebut.formats.duel.excerpt import excerpt
+from rebut.formats.duel.excerpt import excerpt, sentences
 from rebut.formats.duel.interview import interview
-from rebut.formats.duel.sentences import sentences
 from rebut.formats.duel.turns import DuelTurn
 from rebut.text.quotes import locate
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rebut.formats.pair.ratchet.verdicts import stated_verdict
+from rebut.formats.pair.ratchet.folder import stated_verdict
 
 STATED = {
     "ACCEPT": [

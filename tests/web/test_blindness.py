@@ -8,7 +8,7 @@ from support import reviews
 from support.pages import first_message, get, say
 
 from rebut.engine.project import Project
-from rebut.web.export import save_html
+from rebut.web.card import save_html
 
 SECRET = "Only its author knows this."
 

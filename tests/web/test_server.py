@@ -14,8 +14,7 @@ import pytest
 from support.command import eventually, rebut, start
 from support.pages import get, open_table, speak
 
-from rebut.web.address import card_url, port_of
-from rebut.web.server import Page
+from rebut.web.server import Page, card_url, port_of
 
 
 @contextmanager

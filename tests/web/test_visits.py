@@ -8,8 +8,8 @@ from starlette.testclient import TestClient
 from support.pages import open_table
 
 from rebut.engine.project import Project
+from rebut.web.html import Visit
 from rebut.web.site import Site
-from rebut.web.visit import Visit
 
 
 def test_a_stream_ends_when_its_reader_loses_access(project):

@@ -1,18 +1,147 @@
-"""Requests to one server: waiting out its rate limits, and its refusals as errors that name the next step."""
+"""Which server a repository is on, the token for that server, and requests to it."""
 
 import asyncio
+import os
+import re
+import subprocess
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import gidgethub
 import httpx2
 from gidgethub.abc import GitHubAPI
 
 from rebut.errors import InputError, RebutError
-from rebut.github.address import Address
+from rebut.git.git import GitError, git, records
+from rebut.git.repository import Repository
 from rebut.text.quoting import one_line
+
+_SLUG = r"(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)"
+_PULL_URL = re.compile(
+    rf"(?P<server>https?://[\w.:-]+)/{_SLUG}/pull/(?P<number>\d{{1,9}})([/?#]\S*)?", re.ASCII
+)
+_REMOTES = [
+    re.compile(rf"{start}{_SLUG}(\.git)?/?", re.ASCII)
+    for start in (
+        r"https?://([^/]*@)?(?P<host>[\w.:-]+)/",
+        r"(ssh|git)://([^/]*@)?(ssh\.)?(?P<host>[\w.-]+)(:\d+)?/",
+        r"([^/]*@)?(?P<host>[\w.-]+):/?",
+    )
+]
+# In a clone of a fork, pull requests are opened on `upstream`.
+_PREFERRED_REMOTES = ("upstream", "github", "origin")
+_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN")
+_ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    owner: str
+    name: str
+    remote: str
+    """The git remote that leads to it."""
+
+    @property
+    def slug(self) -> str:
+        return f"{self.owner}/{self.name}"
+
+    @property
+    def is_cloud(self) -> bool:
+        return self.host == "github.com" or self.host.endswith(".ghe.com")
+
+    @property
+    def server(self) -> str:
+        # A token never crosses a network unencrypted.
+        is_local = self.host.partition(":")[0] in ("localhost", "127.0.0.1")
+        return f"{'http' if is_local else 'https'}://{self.host}"
+
+    @property
+    def rest(self) -> str:
+        return f"https://api.{self.host}" if self.is_cloud else f"{self.server}/api/v3"
+
+    @property
+    def graphql(self) -> str:
+        return f"{self.rest.removesuffix('/v3')}/graphql"
+
+    @property
+    def token_advice(self) -> str:
+        variables = "GITHUB_TOKEN" if self.is_cloud else f"GH_HOST={self.host} and GH_ENTERPRISE_TOKEN"
+        return f"Set {variables}, or run `gh auth login --hostname {self.host}`."
+
+    def token(self) -> str | None:
+        """From the environment, else from gh. No other server gets the token that is meant for one."""
+        names: tuple[str, ...] = _TOKENS if self.is_cloud else ()
+        if self.host in (os.environ.get("GH_HOST"), urlsplit(os.environ.get("GITHUB_SERVER_URL", "")).netloc):
+            names = names or (*_ENTERPRISE_TOKENS, *_TOKENS)
+        for name in names:
+            if token := os.environ.get(name, "").strip():
+                if not re.fullmatch(r"[!-~]+", token):
+                    raise InputError(f"{name} holds a space or a character that no token has. Copy it again.")
+                return token
+        return _token_of_gh(self.host)
+
+
+def locate(root: Path, reference: str | int) -> tuple[Address, int]:
+    """The repository and the number that `reference`, a number or a URL, names."""
+    reference = str(reference).strip()
+    if re.fullmatch(r"#?[1-9][0-9]{0,8}", reference):
+        return usual_address(root), int(reference.lstrip("#"))
+    url = _PULL_URL.fullmatch(reference)
+    if not url:
+        raise InputError(f"{reference[:200]!r} names no pull request. Give its number, or its URL.")
+    slug = f"{url['owner']}/{url['name']}"
+    # The remote's host may be an alias from ~/.ssh/config, so the URL's own is used.
+    for address in _addresses(root):
+        if address.slug.lower() == slug.lower():
+            return replace(address, host=_host(urlsplit(url["server"]).netloc)), int(url["number"])
+    raise InputError(
+        f"That pull request is on {slug}, which is no remote of {root}. Run rebut in a clone of it, "
+        f"or add it: `git remote add upstream {url['server']}/{slug}.git`."
+    )
+
+
+def usual_address(root: Path) -> Address:
+    if addresses := _addresses(root):
+        return addresses[0]
+    raise InputError(f"{root} has no remote on GitHub. Add one with `git remote add origin URL`.")
+
+
+def _addresses(root: Path) -> list[Address]:
+    Repository.at(root)
+    try:
+        settings = records(git(root, "config", "-z", "--get-regexp", r"^remote\..*\.url$"))
+    except GitError:
+        return []
+    found = []
+    for key, _, url in (setting.partition("\n") for setting in settings):
+        if parts := next(filter(None, (form.fullmatch(url) for form in _REMOTES)), None):
+            remote = key.removeprefix("remote.").removesuffix(".url")
+            found.append(Address(_host(parts["host"]), parts["owner"], parts["name"], remote))
+    rank = {remote: place for place, remote in enumerate(_PREFERRED_REMOTES)}
+    return sorted(found, key=lambda address: rank.get(address.remote, len(rank)))
+
+
+def _host(given: str) -> str:
+    return given.lower().removeprefix("www.")
+
+
+def _token_of_gh(host: str) -> str | None:
+    # gh would hand these to any host.
+    env = {name: value for name, value in os.environ.items() if name not in (*_TOKENS, *_ENTERPRISE_TOKENS)}
+    try:
+        done = subprocess.run(
+            ["gh", "auth", "token", f"--hostname={host}"], env=env, capture_output=True, text=True, timeout=30
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout.strip()
+
 
 LONGEST_WAIT_SECONDS = 120
 

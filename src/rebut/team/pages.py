@@ -29,9 +29,8 @@ from rebut.team.projects import Projects
 from rebut.team.remote_server import checked_repository, page_path
 from rebut.team.sharing import sharing_of
 from rebut.text.quoting import printable
-from rebut.web.html import Frame, document, render
+from rebut.web.html import Frame, Visit, document, render
 from rebut.web.site import Site
-from rebut.web.visit import Visit
 
 Form = dict[str, str]
 

@@ -1,22 +1,58 @@
 """Rendering. Every value is escaped, and the policy lets no script run but the page's own."""
 
 from base64 import b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
+from rebut.core.debate import Debate
 from rebut.engine.format import tones
+from rebut.engine.project import Project
 from rebut.text.quoting import printable
 from rebut.text.templates import source
-from rebut.web import diffs, prose
-from rebut.web.passages import passages
-from rebut.web.visit import Visit
+from rebut.web import prose, sources
+from rebut.web.sources import passages
+
+
+class Controls(Protocol):
+    """What a reader who is logged in gets beside the debates."""
+
+    def bar(self) -> Markup:
+        """At the top right of every view."""
+
+    def debate(self, debate: Debate) -> Markup:
+        """Under the verdict."""
+
+    def finding(self, debate: Debate, finding: Mapping[str, Any]) -> Markup:
+        """At the end of a finding, which is given as `details()` has it."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One reader's access to one project."""
+
+    open_project: Callable[[], Project]
+    name: str
+    base: str = "/"
+    """The address of the project's list. It ends in a slash."""
+    home: str = "/"
+    """Where the logo leads."""
+    controls: Controls | None = None
+    look_seconds: float = 0.1
+    """How often an open tab's view is checked for changes."""
+
+    def url(self, route: str = "", /, **query: object) -> str:
+        given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+        return f"{self.base}{route}?{given}" if given else f"{self.base}{route}"
+
 
 _STYLES = ("page", "bar", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
 _SCRIPTS = ("page", "replay", "live")
@@ -76,7 +112,7 @@ def environment() -> Environment:
         words=lambda word: word.replace("_", " "),
         counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
         kind=lambda value: type(value).__name__,
-        diff=diffs.parse,
+        diff=sources.parse,
         passages=passages,
         utc=_utc,
     )

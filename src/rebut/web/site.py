@@ -1,14 +1,17 @@
-"""The page's three routes. None of them opens a file by a name that a request gave."""
+"""The page's three routes and what they show. No route opens a file by a name that a request gave."""
 
 import asyncio
 import json
 import socket
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 import uvicorn
 from starlette.applications import Starlette
@@ -20,13 +23,116 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from rebut.engine.format import Format, Label, formats
 from rebut.engine.project import Project
-from rebut.errors import RebutError
-from rebut.web.address import HOST
-from rebut.web.card import record_files
-from rebut.web.html import document, policy
-from rebut.web.views import View
-from rebut.web.visit import Visit
+from rebut.engine.result import Listing
+from rebut.errors import InputError, RebutError
+from rebut.text.quoting import one_line
+from rebut.web.card import Card, record_files
+from rebut.web.html import Frame, Visit, digest, document, policy, render
+
+PAGE_SIZE = 50
+MAX_SEARCH_CHARS = 200
+STATES = {"decision": "Waits for a decision", "unfinished": "Unfinished", "ended": "Ended"}
+
+_LOOK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Search:
+    text: str
+    format: str | None
+    state: str | None
+    page: int
+
+    @classmethod
+    def parse(cls, query: Mapping[str, str]) -> Self:
+        text, format, state = (one_line(query.get(name, "")) for name in ("q", "format", "state"))
+        page = query.get("page", "1")
+        if len(text) > MAX_SEARCH_CHARS:
+            raise InputError(f"A search holds at most {MAX_SEARCH_CHARS} characters. Use fewer words.")
+        for name, value, choices in (("format", format, formats()), ("state", state, STATES)):
+            if value and value not in choices:
+                raise InputError(f"There is no {name} {value[:50]!r}. Choose from: {', '.join(choices)}.")
+        if not (page.isdecimal() and len(page) < 7 and int(page)):
+            raise InputError(f"There is no page {page[:50]!r}. Pages are numbered from 1.")
+        return cls(text, format or None, state or None, int(page))
+
+
+@dataclass(frozen=True)
+class Row:
+    listing: Listing
+    label: Label | None
+    """None until the debate has ended."""
+    awaits_decision: bool
+    length: tuple[int, str]
+
+    @classmethod
+    def of(cls, listing: Listing) -> Self:
+        outcome, headline = listing.outcome, listing.details
+        format: Format | None = formats().get(listing.format)
+        if not format:  # A newer rebut stored it.
+            return cls(listing, Label(outcome) if outcome else None, False, (listing.turns, "turn"))
+        label = format.label(outcome, headline) if outcome else None
+        return cls(listing, label, format.awaits_decision(outcome, headline), format.length(listing))
+
+
+class Index:
+    def __init__(self, project: Project, search: Search, visit: Visit) -> None:
+        self._project, self._search, self._visit = project, search, visit
+        self._next_look = 0.0
+
+    def frame(self, seen: str | None) -> Frame | None:
+        if time.monotonic() < self._next_look:
+            return None
+        search = self._search
+        # One more than a page, to learn whether another page follows.
+        found = self._project.search(
+            search.text,
+            search.format,
+            search.state,
+            limit=PAGE_SIZE + 1,
+            offset=(search.page - 1) * PAGE_SIZE,
+        )
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        if (version := digest((search, found))) == seen:
+            return None
+        html = render(
+            "index.html",
+            visit=self._visit,
+            search=search,
+            rows=[Row.of(listing) for listing in found[:PAGE_SIZE]],
+            has_more=len(found) > PAGE_SIZE,
+            formats=formats(),
+            states=STATES,
+            max_chars=MAX_SEARCH_CHARS,
+        )
+        return Frame(one_line(self._visit.name), html, version)
+
+
+class View(ExitStack):
+    """It keeps its project open until it is closed, and must stay in one thread."""
+
+    def __init__(self, visit: Visit, query: Mapping[str, str]) -> None:
+        super().__init__()
+        self._visit, self._query = visit, query
+
+    def frame(self, seen: str | None = None) -> Frame | None:
+        """None while it is still the version `seen`."""
+        try:
+            return self._content.frame(seen)
+        except RebutError as error:
+            html = render("error.html", message=str(error), visit=self._visit)
+            status = 404 if isinstance(error, InputError) else 500
+            return None if digest(html) == seen else Frame("Nothing to show", html, digest(html), status)
+
+    @cached_property
+    def _content(self) -> Card | Index:
+        if id := self._query.get("task_id"):
+            return Card(self.enter_context(self._visit.open_project()), id, self._visit)
+        search = Search.parse(self._query)
+        return Index(self.enter_context(self._visit.open_project()), search, self._visit)
+
 
 _POLL_SECONDS = 2.0
 """The longest that a tab without a stream of its own goes between two requests."""
@@ -36,7 +142,7 @@ def serve(root: Path, listener: socket.socket, closing: threading.Event) -> None
     """One project's page, for this machine, until `closing` is set."""
     site = Site(lambda _: Visit(partial(Project, root), root.name), closing)
     # Another site could otherwise point a name of its own at this address, and read the debates.
-    own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+    own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[listener.getsockname()[0], "localhost"])
     app = Starlette(routes=site.routes(), middleware=[own_hosts])
     # The terminal and, under MCP, stdout belong to others: only a crash is worth a line.
     quiet = {"log_config": None, "log_level": "error", "access_log": False}

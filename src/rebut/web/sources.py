@@ -1,24 +1,25 @@
-"""The frozen text behind a debate: quotes in their surroundings, and what changed between two trees."""
+"""Frozen text, laid out for the page: quotes in context, passages with their notes, diffs with findings."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any, Protocol
 
 from rebut.core.debate import Debate
 from rebut.core.evidence import Quote
 from rebut.errors import RebutError
 from rebut.store.protocols import TreeStore
 from rebut.text.decoding import as_text
-from rebut.web.diffs import by_file
+from rebut.text.diffs import Line, hunks, preamble
 
 _SURROUNDING_CHARS = 120
 
 
 @dataclass(frozen=True)
-class Line:
+class QuotedLine:
     number: int
     before: str
     quoted: str = ""
@@ -31,10 +32,12 @@ class Sources:
         self._read = cache(self._from_tree)
         self.diffs = cache(self._diffs)
 
-    def excerpt(self, debate: Debate, quote: Quote, margin: int) -> list[Line]:
+    def excerpt(self, debate: Debate, quote: Quote, margin: int) -> list[QuotedLine]:
         """The quote with `margin` lines on either side; alone, where its file can no longer be read."""
         found = (_excerpt(text, quote, margin) for text in self._texts(debate, quote.path))
-        alone = [Line(number, "", line) for number, line in enumerate(quote.text.split("\n"), quote.line)]
+        alone = [
+            QuotedLine(number, "", line) for number, line in enumerate(quote.text.split("\n"), quote.line)
+        ]
         return next(filter(None, found), alone)
 
     def _texts(self, debate: Debate, path: str) -> Iterator[str]:
@@ -54,7 +57,7 @@ class Sources:
         return None
 
 
-def _excerpt(text: str, quote: Quote, margin: int) -> list[Line]:
+def _excerpt(text: str, quote: Quote, margin: int) -> list[QuotedLine]:
     text = unicodedata.normalize("NFC", text)
     lines = text.split("\n")
     start = sum(len(line) + 1 for line in lines[: quote.line - 1])
@@ -74,11 +77,157 @@ def _excerpt(text: str, quote: Quote, margin: int) -> list[Line]:
     return shown[written[0] : written[-1] + 1]
 
 
-def _shortened(number: int, before: str, quoted: str, after: str) -> Line:
+def _shortened(number: int, before: str, quoted: str, after: str) -> QuotedLine:
     if not quoted:
         before, after = "", before + after
     if len(before) > _SURROUNDING_CHARS:
         before = f"…{before[-_SURROUNDING_CHARS:]}"
     if len(after) > _SURROUNDING_CHARS:
         after = f"{after[:_SURROUNDING_CHARS]}…"
-    return Line(number, before, quoted, after)
+    return QuotedLine(number, before, quoted, after)
+
+
+_CONTEXT_LINES = 3
+_SHORTEST_FOLD = 8
+
+
+class Note(Protocol):
+    @property
+    def lines(self) -> tuple[int, int] | None:
+        """The first and the last."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    lines: list[tuple[int, str, bool]]
+    """Each with its number, and whether a note is about it."""
+    notes: list[Note]
+    is_folded: bool = False
+
+
+def passages(text: str, notes: Sequence[Note]) -> Iterator[Passage]:
+    """A passage starts where a note does. A long stretch that is far from every note is folded."""
+    texts = text.removesuffix("\n").split("\n")
+    marked = {number for note in notes if note.lines for number in range(note.lines[0], note.lines[1] + 1)}
+    lines = [(number, line.removesuffix("\r"), number in marked) for number, line in enumerate(texts, 1)]
+    starts = sorted({1, *(note.lines[0] for note in notes if note.lines)})
+    for start, stop in zip(starts, [*starts[1:], len(lines) + 1], strict=True):
+        own = [note for note in notes if note.lines and note.lines[0] == start]
+        stretch = lines[start - 1 : stop - 1]
+        head = max((number for number in marked if start <= number < stop), default=0) - start + 1
+        head = max(head, 0) + _CONTEXT_LINES
+        tail = len(stretch) - (_CONTEXT_LINES if stop <= len(lines) else 0)
+        if tail - head < _SHORTEST_FOLD:
+            yield Passage(stretch, own)
+        else:
+            yield Passage(stretch[:head], own)
+            yield Passage(stretch[head:tail], [], is_folded=True)
+            if stretch[tail:]:
+                yield Passage(stretch[tail:], [])
+
+
+MAX_ROWS = 2000
+
+_FILE = re.compile(r"^diff --git (.*)\n", re.MULTILINE)
+_HEADERS = (
+    "diff --git ",
+    "similarity ",
+    "index ",
+    "--- ",
+    "+++ ",
+    "new file mode 100644",
+    "deleted file mode",
+)
+_RENAMED = "rename from "
+
+Finding = Mapping[str, Any]
+"""As in a result's `findings`."""
+
+
+@dataclass
+class Row:
+    line: Line
+    is_accused: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    """Those whose accused lines end here."""
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    added: int
+    removed: int
+    rows: list[Row]
+    left_out: int
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for row in self.rows for finding in row.findings]
+
+    @property
+    def old_path(self) -> str | None:
+        """Of a file that was renamed."""
+        notes = (row.line.text for row in self.rows if row.line.kind == "note")
+        return next((note.removeprefix(_RENAMED) for note in notes if note.startswith(_RENAMED)), None)
+
+    @property
+    def stretches(self) -> Iterator[list[Row]]:
+        """The rows, cut after each one that has findings."""
+        ends = [place for place, row in enumerate(self.rows, 1) if row.findings or place == len(self.rows)]
+        return (self.rows[start:end] for start, end in zip([0, *ends], ends, strict=False))
+
+
+@dataclass(frozen=True)
+class Diff:
+    files: list[File]
+    elsewhere: list[Finding]
+    """The findings that accuse none of the rows."""
+
+
+def by_file(diff: str) -> list[tuple[str, str]]:
+    _, *pieces = _FILE.split(diff)
+    # Without renames the names are "a/PATH b/PATH", and PATH may hold spaces.
+    paths = (names[: len(names) // 2].strip('"').removeprefix("a/") for names in pieces[::2])
+    return list(zip(paths, pieces[1::2], strict=True))
+
+
+def parse(diffs: Iterable[tuple[str, str]], findings: Sequence[Finding] = ()) -> Diff:
+    """From each path with its diff. Files with findings come first, and only `MAX_ROWS` rows are kept."""
+    accused = [finding["accused"]["path"] for finding in findings]
+    files, room = [], MAX_ROWS
+    for path, body in sorted(diffs, key=lambda file: [*accused, file[0]].index(file[0])):
+        lines = list(_lines(body))
+        kinds = [line.kind for line in lines]
+        rows = [Row(line) for line in lines[:room]]
+        files.append(File(path, kinds.count("added"), kinds.count("removed"), rows, len(lines) - len(rows)))
+        room -= len(rows)
+    rows_of = {file.path: file.rows for file in files}
+    elsewhere = [
+        it for it, path in zip(findings, accused, strict=True) if not _place(it, rows_of.get(path, []))
+    ]
+    return Diff(files, elsewhere)
+
+
+def _lines(body: str) -> Iterator[Line]:
+    yield from (Line("note", line) for line in preamble(body) if not line.startswith(_HEADERS))
+    for hunk in hunks(body):
+        yield Line("note", hunk.header)
+        yield from hunk.lines()
+
+
+def _place(finding: Finding, rows: Sequence[Row]) -> bool:
+    """A number can mean a new line or a removed one, so the words must fit too."""
+    first, quoted = finding["accused"]["line"], finding["accused"]["text"].strip().split("\n")
+    for kinds in (("added", "same"), ("removed",)):
+        numbers = range(first, first + len(quoted))
+        found = [row for row in rows if row.line.kind in kinds and row.line.number in numbers]
+        if found and found[0].line.number == first and _letters(quoted[0]) in _letters(found[0].line.text):
+            for row in found:
+                row.is_accused = True
+            found[-1].findings.append(finding)
+            return True
+    return False
+
+
+def _letters(text: str) -> str:
+    return "".join(unicodedata.normalize("NFC", text).split())

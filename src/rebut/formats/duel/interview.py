@@ -14,7 +14,7 @@ from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Quote
 from rebut.core.model import within
 from rebut.core.steps import Due
-from rebut.formats.duel.sentences import Sentence, sentences
+from rebut.formats.duel.excerpt import Sentence, sentences
 from rebut.formats.duel.turns import Argument, DuelTurn, Stance
 
 if TYPE_CHECKING:

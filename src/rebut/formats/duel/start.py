@@ -16,8 +16,8 @@ from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.duel.debate import ARGUED_OUT, Duel, DuelOpened
 from rebut.formats.duel.documents import PIPED_NAME, Document, Source, read
-from rebut.formats.duel.naming import MAX_TOPIC_CHARS, identity, infer_topic, slug
 from rebut.formats.duel.points import SEVERITIES
+from rebut.formats.duel.titles import MAX_TOPIC_CHARS, identity, infer_topic, slug
 from rebut.text.quoting import one_line
 
 LAUNCHER_SEATS = ("critic", "defender")

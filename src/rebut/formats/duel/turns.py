@@ -1,12 +1,15 @@
-"""A participant's turn."""
+"""A participant's turn, and the summary of all turns."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from rebut.core.events import Turn
+from rebut.core.events import Turn, TurnAccepted
 from rebut.core.evidence import Evidence, Replacement, Severity
 from rebut.core.model import Lower, Model, Text, Upper
 
@@ -88,3 +91,58 @@ class DuelTurn(Turn):
     @property
     def blockers(self) -> list[str]:
         return [open_item.item for open_item in self.unresolved if open_item.blocking]
+
+
+def gist(claim: str) -> str:
+    """What is left of a claim without its case, spacing and punctuation."""
+    folded = unicodedata.normalize("NFKC", claim).casefold()
+    return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
+
+
+@dataclass(frozen=True)
+class Summary:
+    agreed: list[str]
+    disputed: list[tuple[str, str]]
+    """Each with the participant who holds it."""
+    to_settle: list[str]
+    unanswered: tuple[str, str] | None
+    """The last turn's participant and new argument, once the duel has ended and no answer can come."""
+    caveat: tuple[str, str] | None
+    """In place of `unanswered`, where that turn accepts."""
+
+
+def summarize(turns: Sequence[TurnAccepted[DuelTurn]], *, has_points: bool, has_ended: bool) -> Summary:
+    latest = turns[:-3:-1]
+    # Without points nothing can be withdrawn, so what a participant no longer repeats counts as given up.
+    counted = turns[::-1] if has_points else latest
+    # The opening turn agrees with the document, not with the other participant.
+    agreed = [item for said in counted if said.number > 1 for item in said.turn.agreements]
+    disputed = [(said.seat, item) for said in latest for item in said.turn.blockers]
+    disputed += [
+        (said.seat, counterpoint.claim)
+        for said in latest
+        if said.turn.stance is Stance.DISSENTING and not said.turn.blockers
+        for counterpoint in said.turn.counterpoints
+    ]
+    items = sorted((item for said in counted for item in said.turn.unresolved), key=lambda i: not i.blocking)
+    last_word, accepts = None, False
+    if has_ended and turns and (argument := turns[-1].turn.new_argument):
+        last_word = turns[-1].seat, argument.claim
+        accepts = len(turns) > 1 and turns[-1].turn.stance is Stance.ACCEPTING_CONSENSUS
+    return Summary(
+        agreed=_distinct(agreed),
+        disputed=disputed,
+        to_settle=_distinct([item.item for item in items]),
+        unanswered=None if accepts else last_word,
+        caveat=last_word if accepts else None,
+    )
+
+
+def _distinct(items: list[str]) -> list[str]:
+    """Without those that say no more than an earlier one: participants carry each other's items forward."""
+    kept: dict[str, set[str]] = {}
+    for item in items:
+        words = set(map(gist, item.split())) - {""}
+        if not any(words <= earlier for earlier in kept.values()):
+            kept[item] = words
+    return list(kept)

@@ -13,11 +13,17 @@ from rebut.formats.pair.checkout import Checkout
 from rebut.formats.pair.debate import Pair
 from rebut.formats.pair.events import Inherited, InheritedRound
 from rebut.formats.pair.folders import PairFolders
-from rebut.formats.pair.ratchet.folder import ABANDONED, ADVERSARIAL, META, Folder, Verdict
+from rebut.formats.pair.ratchet.folder import (
+    ABANDONED,
+    ADVERSARIAL,
+    META,
+    Folder,
+    Verdict,
+    check_continuing,
+    stated_verdict,
+)
 from rebut.formats.pair.ratchet.folders import Folders
-from rebut.formats.pair.ratchet.steering import check_continuing
 from rebut.formats.pair.ratchet.terms import Terms
-from rebut.formats.pair.ratchet.verdicts import stated_verdict
 from rebut.formats.pair.ratchet.workflow import BUILT_IN, Workflow
 from rebut.formats.pair.record import OWN_FIELD
 

@@ -11,8 +11,7 @@ from rebut.core.tasks import Guard
 from rebut.formats.pair import briefs, course, record
 from rebut.formats.pair.events import Filed, GuardsReplaced, Restarted, RoundGranted
 from rebut.formats.pair.faults import faults
-from rebut.formats.pair.ratchet import steering
-from rebut.formats.pair.ratchet.folder import ABANDONED, Folder, Verdict
+from rebut.formats.pair.ratchet.folder import ABANDONED, Folder, Verdict, check_continuing, check_deciding
 from rebut.formats.pair.state import PairState
 from rebut.text.templates import render
 
@@ -25,7 +24,7 @@ class Pair(PairState):
         return list(faults(self, turn))
 
     def continuation(self, how: Continuation, resumed: Resumed) -> Sequence[Event]:
-        steering.check_continuing(self.folder, how)
+        check_continuing(self.folder, how)
         if how == "abandon":
             return self._settled(Decided(decision="reject", reason=ABANDONED))
         if how == "resume":
@@ -37,7 +36,7 @@ class Pair(PairState):
         return [GuardsReplaced(guards=Guard.each_of(commands))]
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
-        steering.check_deciding(self.folder)
+        check_deciding(self.folder)
         return self._settled(decided)
 
     def with_filed_verdict(self, filed: Verdict) -> Sequence[Event]:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, cast
 from rebut.engine.records import Record
 from rebut.engine.result import UNFINISHED, Result
 from rebut.errors import InputError, RebutError
-from rebut.formats.pair.ratchet.folder import DEBATES, META, VERDICT, Folder, Verdict, stamp
+from rebut.formats.pair.ratchet.folder import DEBATES, META, VERDICT, Folder, Verdict, check_deciding, stamp
 from rebut.formats.pair.ratchet.folders import Folders
-from rebut.formats.pair.ratchet.steering import check_deciding
 from rebut.store.locks import ENGINE
 from rebut.store.protocols import DAMAGED, Summary
 from rebut.text.quoting import one_line

@@ -16,10 +16,8 @@ from rebut.errors import InputError, RebutError
 from rebut.formats.verify import comments
 from rebut.formats.verify.post_placing import Placer
 from rebut.git.repository import Repository
-from rebut.github.address import locate, usual_address
-from rebut.github.client import Client, connect
-from rebut.github.conversation import Comment, Conversation, LineComment, Thread
-from rebut.github.pulls import PullRequest, open_pulls, read_pull
+from rebut.github.client import Client, connect, locate, usual_address
+from rebut.github.pulls import Comment, Conversation, LineComment, PullRequest, Thread, open_pulls, read_pull
 
 _SUMMARY = "<!-- rebut: summary -->"
 _OPEN = "<!-- rebut: finding {fingerprint} -->"

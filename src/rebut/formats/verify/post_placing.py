@@ -9,7 +9,7 @@ from pathlib import Path
 from rebut.formats.verify import comments
 from rebut.formats.verify.comments import Finding
 from rebut.git.git import GitError, git
-from rebut.github.conversation import LineComment
+from rebut.github.pulls import LineComment
 
 _MOST_LINES = 15
 """A suggestion grows to include the accused line, up to this size."""

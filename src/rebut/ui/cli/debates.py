@@ -66,7 +66,7 @@ def _show_diffs(id: str, root: str | None, as_json: bool) -> None:
 
 def _save_page(id: str, path: Path, root: str | None, as_json: bool) -> None:
     from rebut.engine.project import Project
-    from rebut.web.export import save_html
+    from rebut.web.card import save_html
 
     with Project(root) as project:
         save_html(project, id := project.locate(id).id, path)

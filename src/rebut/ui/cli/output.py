@@ -70,7 +70,7 @@ def print_debate(result: "Result") -> None:
 
 def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:
     """Print how a debate ended or stopped, and give the exit status."""
-    from rebut.web.address import card_url
+    from rebut.web.server import card_url
 
     goes_on = detached and result.status != "complete"
     url = card_url(result.root, result.id)

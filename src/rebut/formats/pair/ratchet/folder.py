@@ -2,15 +2,21 @@
 
 Listing and showing use this module, so it imports nothing heavy. `meta` is taken as found: any field may be
 missing, or of another type.
+
+A keyword in passing is no verdict: "I cannot ACCEPT this" accepts nothing. Only a statement counts, and
+statements that disagree leave the round without one.
 """
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from rebut.errors import InputError
+from rebut.text.decoding import json_object
 from rebut.text.templates import render
 
 DEBATES = ".ratchet/debates"
@@ -206,3 +212,81 @@ def _count(value: object) -> int | None:
         return len(value)
     digits = str(value).strip().removesuffix(".0")
     return int(digits) if digits.isdecimal() and len(digits) < 7 else None
+
+
+def check_continuing(folder: Folder, how: str) -> None:
+    id = folder.id
+    if folder.status == "escalated" and how == "resume":
+        raise InputError(
+            f"{id} is escalated, so no turn is missing. Continue it with --another-round, or settle it "
+            f"with `rebut verdict {id} accept|modify|reject --reason TEXT`."
+        )
+    if folder.is_unfinished and how == "another-round":
+        raise InputError(f"{id} has not used its rounds. Continue it with --resume, --restart or --abandon.")
+    if folder.status != "escalated" and not folder.is_unfinished:
+        raise InputError(
+            f"{id} has ended as {_ending(folder)}, so there is nothing to continue. Read it with "
+            f"`rebut show {id}`, or start anew with `rebut pair`."
+        )
+
+
+def check_deciding(folder: Folder) -> None:
+    if folder.is_unfinished:
+        raise InputError(
+            f"Only an escalated debate takes a verdict, and {folder.id} has not ended. "
+            f"Run `rebut continue {folder.id}` with --resume or --abandon."
+        )
+    if folder.status != "escalated":
+        raise InputError(
+            f"Only an escalated debate takes a verdict, and {folder.id} has ended as {_ending(folder)}. "
+            f"Read it with `rebut show {folder.id}`."
+        )
+
+
+def _ending(folder: Folder) -> str:
+    return f"{folder.status} ({folder.verdict.decision})" if folder.verdict else folder.status
+
+
+_KEYWORD = r"((?:TRIVIAL|CONDITIONAL)\\?[_ -]ACCEPT|ACCEPT|REJECT|REGRESS)(?:ED)?"
+# What follows must not carry the sentence on, as in "ACCEPT with conditions" or "ACCEPT | REJECT".
+_THEN = r"[*_`]*(?= *(?:$|[:.!(—–]|- |[^\x00-\x7f\w]))"
+_LABEL = (
+    r"(?:^[#*_+\- \d.)]{0,20}|[.!] +[*_]{0,3})(?:(?:final|my|overall|adversarial|round \d+) )?"
+    r"verdict[^\w?]{1,20}?[*_`]{0,3}"
+)
+
+_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.MULTILINE | re.DOTALL)
+_QUOTED = re.compile(r"^(?: {0,3}>| {4}|\t).*", re.MULTILINE)
+_RECALLED = re.compile(
+    r"\b(?:said|was|my (?:earlier|previous|last)) \*\*(?:REJECT|REGRESS)\*\*", re.IGNORECASE
+)
+_STATEMENTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"(?i){_LABEL}{_KEYWORD}{_THEN}",
+        rf"(?i)(?:^#* *|[.!] +)\*\*{_KEYWORD}[:.!]?\*\*{_THEN}",
+        rf"(?i)^ *\*\*{_KEYWORD}:",
+        rf"^#* *{_KEYWORD}(?: *$|:)",
+        # A refusal counts within a sentence too. An acceptance never does.
+        rf"(?i){_LABEL}(REJECT|REGRESS)",
+        r"\*\*(REJECT|REGRESS)\b",
+    )
+]
+
+
+def stated_verdict(text: str) -> str | None:
+    prose = _RECALLED.sub("", _QUOTED.sub("", _FENCE.sub("", text)))
+    words = [*_in_json(text), *(word for pattern in _STATEMENTS for word in pattern.findall(prose))]
+    stated = set(map(_spelled, words))
+    return stated.pop() if len(stated) == 1 else None
+
+
+def _in_json(text: str) -> Iterator[str | None]:
+    for block in (text, *(body for _, body in _FENCE.findall(text))):
+        if block.lstrip().startswith("{") and "verdict" in (data := json_object(block.encode()) or {}):
+            word = re.fullmatch(_KEYWORD, str(data["verdict"]).strip(), re.IGNORECASE)
+            yield word and word[1]
+
+
+def _spelled(word: str | None) -> str | None:
+    return word and re.sub(r"\\?[_ -]", "_", word.upper())

@@ -27,8 +27,8 @@ from rebut.formats.pair.ratchet.folder import (
     Verdict,
     document,
     stamp,
+    stated_verdict,
 )
-from rebut.formats.pair.ratchet.verdicts import stated_verdict
 from rebut.text.decoding import MAX_TEXT_BYTES, decode, json_object
 
 PAIRS = ".ratchet/pairs"
