@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import IO, Any
 
 from rebut.errors import RebutError
 
@@ -55,6 +56,15 @@ def state_folder(root: Path) -> Path:
     return folder
 
 
+def lock(file: IO[Any] | int, *, shared: bool = False, wait: bool = True) -> bool:
+    """Lock an open file or folder until it is closed. False if another holds it and `wait` is off."""
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
     """One process at a time holds it. The folder is made if it is missing."""
@@ -62,7 +72,7 @@ def folder_lock(folder: Path) -> Iterator[None]:
     handle = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # Some network file systems cannot lock a folder.
-            fcntl.flock(handle, fcntl.LOCK_EX)
+            lock(handle)
         yield
     finally:
         os.close(handle)

@@ -1,6 +1,5 @@
 """Locks that the operating system releases when their process ends, however it ends."""
 
-import fcntl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from rebut.files import STATE_FOLDER, state_folder, writing
+from rebut.files import STATE_FOLDER, lock, state_folder, writing
 from rebut.store.protocols import ENGINE as ENGINE
 
 _TRIES = 10
@@ -23,7 +22,7 @@ class Locks:
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
         with self._open(name) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            lock(file)
             yield
 
     def lease(self, debate: str, seat: str) -> BinaryIO | None:
@@ -31,7 +30,7 @@ class Locks:
         file = self._open(f"{debate}/{seat}")
         # `is_leased` holds the lock for an instant, so one refusal proves nothing.
         for _ in range(_TRIES):
-            if _try(file, fcntl.LOCK_EX):
+            if lock(file, wait=False):
                 return file
             time.sleep(_PAUSE)
         file.close()
@@ -40,7 +39,7 @@ class Locks:
     def is_leased(self, debate: str, seat: str) -> bool:
         try:
             with self._path(f"{debate}/{seat}").open("rb") as file:
-                return not _try(file, fcntl.LOCK_SH)
+                return not lock(file, shared=True, wait=False)
         except OSError:
             return False
 
@@ -61,11 +60,3 @@ class Locks:
         with writing(path.parent):
             path.parent.mkdir(exist_ok=True)
             return path.open("ab")
-
-
-def _try(file: BinaryIO, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
