@@ -70,6 +70,47 @@ def test_the_rest_of_the_config_stays_to_the_byte(client, home, mark, newline):
     assert files(home) == before
 
 
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (".claude.json", '{"n":1e5,"s":"\\u00e9\\/}","mcpServers":{"a":{"args":[]}},"z":[1,\n2]}'),
+        (".claude.json", '{\r\n  "a": [1, 2],\n    "b" : 1.50\r\n}\n\n'),
+        (".claude/settings.json", '{\n  "permissions": {\n    "allow": ["Bash(ls)"]\n  }\n}\n'),
+        (".codex/config.toml", "a = 1\r\nb = 2\nc = 3\r\n"),
+    ],
+)
+def test_any_spacing_spelling_and_mix_of_line_ends_stays(home, file, text):
+    client = "codex" if file.endswith(".toml") else "claude"
+    before = files(write(home, {file: text}))
+    install(client)
+    assert servers(home, client)["rebut"]["args"] == ["mcp"]
+    installed = iter((home / file).read_bytes())
+    assert all(byte in installed for byte in text.encode())
+    install(client, "--undo")
+    assert files(home) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ('{"mcpServers": {"rebut": ENTRY, "a": {}}}', {"mcpServers": {"a": {}}}),
+        ('{"mcpServers": {"rebut": ENTRY, "a": {}, "rebut": ENTRY}}', {"mcpServers": {"a": {}}}),
+        ('{"mcpServers": {"rebut": ENTRY} , "b": null}', {"b": None}),
+    ],
+)
+def test_undo_removes_the_server_wherever_it_stands(home, text, left):
+    write(home, {CONFIGS["claude"]: text.replace("ENTRY", '{"command": "rebut", "args": ["mcp"]}')})
+    install("claude", "--undo")
+    assert json.loads((home / CONFIGS["claude"]).read_text()) == left
+
+
+@both
+def test_the_orchestrating_skill_asks_for_thorough_effort(client, home):
+    install(client)
+    skill = (home / SKILLS[client] / "rebut-orchestrate/SKILL.md").read_text()
+    assert "`effort` `thorough`" in skill and "--effort thorough" in skill
+
+
 @both
 def test_a_server_whose_name_is_taken_over_comes_back(client, home):
     before = servers(write(home, {CONFIGS[client]: OWN[client]}), client)

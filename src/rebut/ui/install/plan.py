@@ -17,6 +17,12 @@ from rebut.text.decoding import decode
 from rebut.text.templates import render
 from rebut.ui.install.configs import Change, Config, JsonConfig, Table, TomlConfig
 
+SKILLS = ("duel", "join", "verify", "orchestrate", "pair", "debates")
+
+_CHECKSUM = "\n\n<!-- From `rebut install`, which replaces this file unless you have edited it: {} -->\n"
+_CHECKSUMMED = re.compile(r"(.*)\n\n<!-- From `rebut install`[^\n]*: (\w+) -->\s*", re.DOTALL)
+_READABLE = 0o644
+
 
 class Client(ABC):
     kind: ClassVar[str]
@@ -41,11 +47,11 @@ class Claude(Client):
     title = "Claude Code"
     servers = "mcpServers"
 
-    # Or a debate would ask the user at every turn. Tools that spend money or edit files keep their prompt.
+    # Allowed so that a debate does not prompt at every turn. Tools that spend money or edit files still do.
     _ALLOWED = ("moa_*", "join_duel", "wait_result", "list_debates", "read_debate")
 
     def __init__(self) -> None:
-        moved = _moved_by("CLAUDE_CONFIG_DIR")
+        moved = _path_from_env("CLAUDE_CONFIG_DIR")
         self.folder = moved or Path.home() / ".claude"
         self.skills = self.folder / "skills"
         self.config = JsonConfig((moved or Path.home()) / ".claude.json")
@@ -68,7 +74,7 @@ class Codex(Client):
     title = "Codex"
     servers = "mcp_servers"
 
-    _PASSED_ON = (
+    _FORWARDED_VARIABLES = (
         *(SEAT_MARK, "REBUT_CACHE_DIR", "MOAMCP_LOGS_DIR", "CODEX_HOME", "CODEX_API_KEY", "HF_HOME"),
         *("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
         *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"),
@@ -76,14 +82,14 @@ class Codex(Client):
     )
 
     def __init__(self) -> None:
-        self.folder = _moved_by("CODEX_HOME") or Path.home() / ".codex"
+        self.folder = _path_from_env("CODEX_HOME") or Path.home() / ".codex"
         self.skills = Path.home() / ".agents" / "skills"
         self.config = TomlConfig(self.folder / "config.toml")
 
     def settings(self) -> Table:
         own = self.config.get(("model_providers",)) or {}
         names = [
-            *self._PASSED_ON,
+            *self._FORWARDED_VARIABLES,
             *(name for known in PROVIDERS.values() for name in (*known.key_env, known.address_env)),
             *(self.config.get(("model_providers", provider, "env_key"), str) for provider in own),
         ]
@@ -104,26 +110,19 @@ class Codex(Client):
 CLIENTS: dict[str, type[Client]] = {client.kind: client for client in (Claude, Codex)}
 
 
-def _moved_by(variable: str) -> Path | None:
+def _path_from_env(variable: str) -> Path | None:
     return Path(value).expanduser().absolute() if (value := os.environ.get(variable)) else None
 
 
-SKILLS = ("duel", "join", "verify", "orchestrate", "pair", "debates")
-
-_SEAL = "\n\n<!-- From `rebut install`, which replaces this file unless you have edited it: {} -->\n"
-_SEALED = re.compile(r"(.*)\n\n<!-- From `rebut install`[^\n]*: (\w+) -->\s*", re.DOTALL)
-_READABLE = 0o644
-
-
-def skill_changes(client: Client, name: str, command: str, *, undo: bool) -> tuple[list[Change], list[Path]]:
-    """The changes, and the files that are the user's own."""
+def _skill_changes(client: Client, name: str, command: str, *, undo: bool) -> tuple[list[Change], list[Path]]:
+    """The changes, and the skills that the user has edited. Each skill ends in a checksum, which tells."""
     changes, kept = [], []
     for skill in SKILLS:
         path = client.skills / f"{name}-{skill}" / "SKILL.md"
         found = decode(path.read_bytes()) or "" if path.exists() else None
         body = render(f"install/{skill}.md", name=name, client=client.kind, rebut=command)
-        wanted = None if undo else body + _SEAL.format(_digest(body))
-        if found is not None and not _is_untouched(found):
+        wanted = None if undo else body + _CHECKSUM.format(_digest(body))
+        if found is not None and not _is_unedited(found):
             kept.append(path)
         elif found != wanted:
             verb = "remove" if undo else "update" if found else "add"
@@ -131,9 +130,9 @@ def skill_changes(client: Client, name: str, command: str, *, undo: bool) -> tup
     return changes, kept
 
 
-def _is_untouched(text: str) -> bool:
-    sealed = _SEALED.fullmatch(text)
-    return bool(sealed and _digest(sealed[1]) == sealed[2])
+def _is_unedited(text: str) -> bool:
+    match = _CHECKSUMMED.fullmatch(text)
+    return bool(match and _digest(match[1]) == match[2])
 
 
 def _digest(body: str) -> str:
@@ -179,17 +178,17 @@ def plan(kind: str, name: str = "rebut", *, undo: bool = False) -> Plan:
         )
     client, command = CLIENTS[kind](), _command()
     server = _unregister(client, name) if undo else _register(client, name, command)
-    skills, kept = skill_changes(client, name, shlex.join(command), undo=undo)
+    skills, kept = _skill_changes(client, name, shlex.join(command), undo=undo)
     return Plan(client, name, undo, [*server, *client.permissions(name, undo=undo), *skills], kept)
 
 
 def _register(client: Client, name: str, command: list[str]) -> list[Change]:
-    config, keys, aside = client.config, (client.servers, name), _aside(client, name)
+    config, keys = client.config, (client.servers, name)
     entry, saved = config.get(keys) or {}, []
     if entry and not _is_rebut(entry):
-        spare = type(config)(aside)
-        spare.put(keys, entry)
-        entry, saved = {}, spare.changes(f"keep the server that was named {name}, for --undo to put back")
+        backup = _backup(client, name)
+        backup.put(keys, entry)
+        entry, saved = {}, backup.changes(f"keep the server that was named {name}, for --undo to put back")
     launch = {"command": command[0], "args": [*command[1:], "mcp"]}
     # What the user has added to rebut's entry stays: settings, and flags such as -C.
     flags = entry["args"][entry["args"].index("mcp") + 1 :] if entry else []
@@ -202,15 +201,15 @@ def _unregister(client: Client, name: str) -> list[Change]:
     config, keys = client.config, (client.servers, name)
     if not _is_rebut(config.get(keys) or {}):
         return []
-    spare = type(config)(_aside(client, name))
-    config.put(keys, before := spare.get(keys))
-    spare.put(keys, None)
+    backup = _backup(client, name)
+    config.put(keys, before := backup.get(keys))
+    backup.put(keys, None)
     what = f"put back the server that was named {name}" if before else f"remove the server {name}"
-    return [*config.changes(what), *spare.changes("remove this copy of it")]
+    return [*config.changes(what), *backup.changes("remove this copy of it")]
 
 
-def _aside(client: Client, name: str) -> Path:
-    return client.folder / f"{name}-before-rebut{client.config.path.suffix}"
+def _backup(client: Client, name: str) -> Config:
+    return type(client.config)(client.folder / f"{name}-before-rebut{client.config.path.suffix}")
 
 
 def _is_rebut(entry: Table) -> bool:
