@@ -19,6 +19,7 @@ from gidgethub.abc import GitHubAPI
 from rebut.errors import InputError, RebutError
 from rebut.git.git import GitError, git, records
 from rebut.git.repository import Repository
+from rebut.http import async_client, retry_after
 from rebut.text.quoting import one_line
 
 _SLUG = r"(?P<owner>[\w.-]+)/(?P<name>[\w.-]+?)"
@@ -38,6 +39,11 @@ _PREFERRED_REMOTES = ("upstream", "github", "origin")
 _TOKENS = ("GH_TOKEN", "GITHUB_TOKEN")
 _ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
+_TRIES = 4
+_LONGEST_WAIT_SECONDS = 120
+_DEFAULT_WAIT_SECONDS = 60
+"""What GitHub asks for when a rate limit names no time."""
+
 
 @dataclass(frozen=True)
 class Address:
@@ -45,7 +51,7 @@ class Address:
     owner: str
     name: str
     remote: str
-    """The git remote that leads to it."""
+    """The name of the git remote."""
 
     @property
     def slug(self) -> str:
@@ -84,7 +90,7 @@ class Address:
                 if not re.fullmatch(r"[!-~]+", token):
                     raise InputError(f"{name} holds a space or a character that no token has. Copy it again.")
                 return token
-        return _token_of_gh(self.host)
+        return _gh_token(self.host)
 
 
 def locate(root: Path, reference: str | int) -> tuple[Address, int]:
@@ -131,8 +137,8 @@ def _host(given: str) -> str:
     return given.lower().removeprefix("www.")
 
 
-def _token_of_gh(host: str) -> str | None:
-    # gh would hand these to any host.
+def _gh_token(host: str) -> str | None:
+    # gh would return the tokens in these variables for any host.
     env = {name: value for name, value in os.environ.items() if name not in (*_TOKENS, *_ENTERPRISE_TOKENS)}
     try:
         done = subprocess.run(
@@ -141,14 +147,6 @@ def _token_of_gh(host: str) -> str | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     return None if done.returncode else done.stdout.strip()
-
-
-LONGEST_WAIT_SECONDS = 120
-
-_TRIES = 4
-_REQUEST_SECONDS = 60
-_USUAL_WAIT_SECONDS = 60
-"""What GitHub asks for when a limit comes with no time."""
 
 
 class Client(GitHubAPI):
@@ -163,32 +161,27 @@ class Client(GitHubAPI):
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> tuple[int, Mapping[str, str], bytes]:
-        # Here and not in gidgethub's hook, which GraphQL requests do not pass through.
-        tries_left = _TRIES
-        while True:
+        # Rate limits are retried here, since GraphQL requests bypass gidgethub's own rate limit hook.
+        for attempt in range(1, _TRIES + 1):
             response = await self._http.request(method, url, headers=dict(headers), content=body)
-            tries_left -= 1
-            if (wait := _wait_for_limit(response)) is None:
+            if (wait := _rate_limit_wait(response)) is None:
                 return response.status_code, response.headers, response.content
-            if wait > LONGEST_WAIT_SECONDS or not tries_left:
-                until = time.strftime("%H:%M %Z", time.localtime(time.time() + wait + 59))
-                advice = (
-                    "" if self.oauth_token else f" With a token it is higher. {self.address.token_advice}"
-                )
-                raise RebutError(
-                    f"{self.address.host}'s rate limit is reached. Try again at {until}.{advice}"
-                )
+            if wait > _LONGEST_WAIT_SECONDS or attempt == _TRIES:
+                break
             await self.sleep(wait)
+        until = time.strftime("%H:%M %Z", time.localtime(time.time() + (wait or 0) + 59))
+        advice = "" if self.oauth_token else f" With a token it is higher. {self.address.token_advice}"
+        raise RebutError(f"{self.address.host}'s rate limit is reached. Try again at {until}.{advice}")
 
 
 @asynccontextmanager
 async def connect(address: Address) -> AsyncIterator[Client]:
     # A renamed repository answers with redirects.
-    async with httpx2.AsyncClient(timeout=_REQUEST_SECONDS, follow_redirects=True) as http:
+    async with async_client(follow_redirects=True) as http:
         try:
             yield Client(http, address)
         except gidgethub.GitHubException as error:
-            raise _explained(error, address) from None
+            raise _api_error(error, address) from None
         except httpx2.HTTPError as error:
             raise RebutError(
                 f"{address.rest} could not be reached ({error or type(error).__name__}). "
@@ -196,28 +189,28 @@ async def connect(address: Address) -> AsyncIterator[Client]:
             ) from None
 
 
-def _wait_for_limit(response: httpx2.Response) -> float | None:
+def _rate_limit_wait(response: httpx2.Response) -> float | None:
     if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
         return None
-    after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
-    if after.isdecimal():
-        return float(after)
+    if (seconds := retry_after(response.headers)) is not None:
+        return seconds
+    reset = response.headers.get("x-ratelimit-reset", "")
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(1.0, float(reset) - time.time())
     is_limit = response.status_code == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in response.text
-    return _USUAL_WAIT_SECONDS if is_limit else None
+    return _DEFAULT_WAIT_SECONDS if is_limit else None
 
 
-def _explained(error: gidgethub.GitHubException, address: Address) -> RebutError:
-    said = one_line(str(error))[:500].rstrip(".")
+def _api_error(error: gidgethub.GitHubException, address: Address) -> RebutError:
+    reason = one_line(str(error))[:500].rstrip(".")
     status = getattr(error, "status_code", None)
     if isinstance(error, gidgethub.QueryError):
         status = getattr(HTTPStatus, str(error.response["errors"][0].get("type")), None)
     if status == HTTPStatus.UNAUTHORIZED:
-        return InputError(f"{address.host} wants a valid token ({said}). {address.token_advice}")
+        return InputError(f"{address.host} wants a valid token ({reason}). {address.token_advice}")
     if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
         return InputError(
-            f"{address.host} refused the request ({said}). Use a token with access to {address.slug}. "
+            f"{address.host} refused the request ({reason}). Use a token with access to {address.slug}. "
             "To post, it needs write permission for pull requests, which a fork's workflow never gets."
         )
-    return RebutError(f"{address.host} did not take the request ({said}). Run this again later.")
+    return RebutError(f"{address.host} did not take the request ({reason}). Run this again later.")

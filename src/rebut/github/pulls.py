@@ -18,8 +18,7 @@ from rebut.github.client import Address, Client, connect, locate
 from rebut.text.diffs import hunks
 from rebut.text.quoting import one_line
 
-# How the user reaches their remote.
-_TRANSPORT = ("GIT_ASKPASS", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_")
+_TRANSPORT_VARIABLES = ("GIT_ASKPASS", "GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_")
 _ONLY_OBJECTS = (
     "--refmap=",
     "--no-write-fetch-head",
@@ -28,6 +27,21 @@ _ONLY_OBJECTS = (
     "--no-recurse-submodules",
     "--no-auto-maintenance",
 )
+# Only GraphQL tells whether a thread is resolved, and who a workflow's token is.
+_THREADS = """
+query ($owner: String!, $name: String!, $number: Int!, $after: String) {
+  viewer { login }
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewThreads(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes { id isResolved comments(first: 1) { nodes { fullDatabaseId body author { login } } } }
+      }
+    }
+  }
+}
+"""
+_RESOLVE = "mutation ($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }"
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,7 @@ class PullRequest:
 def pull_request(root: Path, reference: str | int) -> PullRequest:
     """The pull request with this number or URL. Its commits become readable, and no ref or file changes."""
     address, number = locate(root, reference)
-    pull = _of_workflow(address, number) or asyncio.run(_asked(address, number))
+    pull = _read_from_event(address, number) or asyncio.run(_read_from_api(address, number))
     _fetch(root, address, pull)
     return pull
 
@@ -79,7 +93,7 @@ async def read_pull(client: Client, number: int) -> PullRequest:
 
 
 async def open_pulls(client: Client, commit: str) -> list[PullRequest]:
-    """Those that hold this commit."""
+    """The open pull requests that contain this commit."""
     listing = client.getiter(f"/repos/{client.address.slug}/commits/{commit}/pulls?per_page=100")
     try:
         return [PullRequest.of(data) async for data in listing if data["state"] == "open"]
@@ -90,13 +104,13 @@ async def open_pulls(client: Client, commit: str) -> list[PullRequest]:
     return []
 
 
-async def _asked(address: Address, number: int) -> PullRequest:
+async def _read_from_api(address: Address, number: int) -> PullRequest:
     async with connect(address) as client:
         return await read_pull(client, number)
 
 
-def _of_workflow(address: Address, number: int) -> PullRequest | None:
-    """The one that started this GitHub Actions job, so that the step that runs agents needs no token."""
+def _read_from_event(address: Address, number: int) -> PullRequest | None:
+    """The pull request of this GitHub Actions job, so that the step that runs agents needs no token."""
     try:
         pull = PullRequest.of(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"])
     except (KeyError, OSError, ValueError, RebutError):
@@ -110,7 +124,7 @@ def _fetch(root: Path, address: Address, pull: PullRequest) -> None:
     missing = [ref for commit, ref in refs.items() if not repository.commit(commit)]
     if not missing:
         return
-    env = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT)}
+    env = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT_VARIABLES)}
     try:
         git(root, "fetch", "--quiet", *_ONLY_OBJECTS, "--end-of-options", address.remote, *missing, env=env)
     except GitError as error:
@@ -120,23 +134,6 @@ def _fetch(root: Path, address: Address, pull: PullRequest) -> None:
         ) from None
     if not all(map(repository.commit, refs)):
         raise RebutError(f"The branch of {pull.url} moved while it was fetched. Run this again.")
-
-
-# Only GraphQL tells whether a thread is resolved, and who a workflow's token is.
-_THREADS = """
-query ($owner: String!, $name: String!, $number: Int!, $after: String) {
-  viewer { login }
-  repository(owner: $owner, name: $name) {
-    pullRequest(number: $number) {
-      reviewThreads(first: 100, after: $after) {
-        pageInfo { hasNextPage endCursor }
-        nodes { id isResolved comments(first: 1) { nodes { fullDatabaseId body author { login } } } }
-      }
-    }
-  }
-}
-"""
-_RESOLVE = "mutation ($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }"
 
 
 @dataclass(frozen=True)
@@ -168,27 +165,27 @@ class Conversation:
     def __init__(self, client: Client, pull: PullRequest) -> None:
         self._client = client
         self._pull = pull
-        self._repository = f"/repos/{client.address.slug}"
+        self._pulls, self._issues = (f"/repos/{client.address.slug}/{kind}" for kind in ("pulls", "issues"))
 
     async def hunks(self) -> dict[str, list[range]]:
         """The lines of each file that can take a comment. One comment elsewhere fails a whole review."""
-        files = self._client.getiter(f"{self._repository}/pulls/{self._pull.number}/files?per_page=100")
+        files = self._client.getiter(f"{self._pulls}/{self._pull.number}/files?per_page=100")
         return {
             file["filename"]: [range(h.first, h.first + h.count) for h in hunks(file.get("patch", ""))]
             async for file in files
         }
 
     async def own(self) -> tuple[list[Thread], list[Comment]]:
-        """What this token's account started. Anyone can write a comment that looks like one of these."""
+        """The threads and comments of this token's account. Anyone can write a comment that looks alike."""
         login, nodes = await self._threads()
         threads = [
             Thread(node["id"], node["isResolved"], Comment(int(first["fullDatabaseId"]), first["body"]))
             for node in nodes
             for first in node["comments"]["nodes"]
-            if _is(first["author"], login)
+            if _is_account(first["author"], login)
         ]
-        listing = self._client.getiter(f"{self._repository}/issues/{self._pull.number}/comments?per_page=100")
-        return threads, [Comment(c["id"], c["body"]) async for c in listing if _is(c["user"], login)]
+        listing = self._client.getiter(f"{self._issues}/{self._pull.number}/comments?per_page=100")
+        return threads, [Comment(c["id"], c["body"]) async for c in listing if _is_account(c["user"], login)]
 
     async def review(self, body: str, comments: Sequence[LineComment]) -> None:
         """GitHub takes all of the comments, or none."""
@@ -198,18 +195,16 @@ class Conversation:
             "body": body,
             "comments": [comment.to_json() for comment in comments],
         }
-        await self._client.post(f"{self._repository}/pulls/{self._pull.number}/reviews", data=review)
+        await self._client.post(f"{self._pulls}/{self._pull.number}/reviews", data=review)
 
     async def comment(self, body: str) -> None:
-        await self._client.post(
-            f"{self._repository}/issues/{self._pull.number}/comments", data={"body": body}
-        )
+        await self._client.post(f"{self._issues}/{self._pull.number}/comments", data={"body": body})
 
     async def edit_comment(self, comment: Comment, body: str) -> None:
-        await self._client.patch(f"{self._repository}/issues/comments/{comment.id}", data={"body": body})
+        await self._client.patch(f"{self._issues}/comments/{comment.id}", data={"body": body})
 
     async def edit_thread(self, thread: Thread, body: str) -> None:
-        await self._client.patch(f"{self._repository}/pulls/comments/{thread.first.id}", data={"body": body})
+        await self._client.patch(f"{self._pulls}/comments/{thread.first.id}", data={"body": body})
 
     async def resolve(self, thread: Thread) -> bool:
         """False if the token may not: GitHub asks for write permission on the repository's contents."""
@@ -235,6 +230,6 @@ class Conversation:
             after = page["pageInfo"]["endCursor"]
 
 
-def _is(author: dict[str, Any] | None, login: str) -> bool:
+def _is_account(author: dict[str, Any] | None, login: str) -> bool:
     # GraphQL drops the suffix from an app's name where it is the author. A deleted account is null.
     return author is not None and bool(author["login"].removesuffix("[bot]") == login.removesuffix("[bot]"))
