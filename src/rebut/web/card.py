@@ -28,6 +28,8 @@ from rebut.web.sources import QuotedLine, Sources
 Activity = Literal["speaking", "awaited", "sealed", "dropped", "silent", "idle"]
 
 _COLOURS = 6
+REPLAYED_ENTRIES = 200
+"""How many of the latest entries keep the seats and standings of their moment. Each costs a replay."""
 
 
 class Moment:
@@ -117,10 +119,6 @@ class Moment:
         return self.sources.excerpt(self.debate, Quote(path=path, line=line, text=text), margin)
 
 
-REPLAYED_ENTRIES = 200
-"""How many of the latest entries keep the seats and standings of their moment. Each costs a replay."""
-
-
 @dataclass(frozen=True)
 class Entry:
     """An event in the transcript, and a step of the replay."""
@@ -131,7 +129,7 @@ class Entry:
 
 
 class Card:
-    """With no visit, it is the card of a saved file, and links to nothing outside itself."""
+    """Each transcript entry is rendered once and cached. With no visit, the card has no outside links."""
 
     def __init__(self, project: Project, id: str, visit: Visit | None) -> None:
         self._project, self._id, self._visit = project, id, visit
@@ -141,7 +139,7 @@ class Card:
     def frame(self, seen: str | None) -> Frame | None:
         summary = self._project.locate(self._id)
         if not self._project.is_logged(summary.id):
-            return self._of_record(summary, seen)
+            return self._unlogged_frame(summary, seen)
         debate = self._project.mailbox.look(summary.id)
         status = summarize(debate).status(self._project.locks)
         if (version := digest((debate.opened.at.isoformat(), len(debate.events), status))) == seen:
@@ -150,7 +148,7 @@ class Card:
         title = f"{moment.label.word} · {debate.title}" if moment.label else debate.title
         return Frame(one_line(title)[:200], self._render(moment), version)
 
-    def _of_record(self, summary: Summary, seen: str | None) -> Frame | None:
+    def _unlogged_frame(self, summary: Summary, seen: str | None) -> Frame | None:
         record = self._project.shared_records[summary.format].read(summary.id)
         if digest(record) == seen:
             return None
@@ -175,7 +173,7 @@ class Card:
 
 
 def record_files(debate: Debate) -> dict[str, str]:
-    """The text of each file of the record by its name there, from the log and not from the disk."""
+    """The record's files by name. They are rendered from the log, and never read from disk."""
     return {
         posixpath.basename(path) if path == debate.record else path.removeprefix(f"{debate.record}/"): text
         for path, text in debate.records().items()

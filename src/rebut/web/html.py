@@ -18,8 +18,11 @@ from rebut.engine.format import tones
 from rebut.engine.project import Project
 from rebut.text.quoting import printable
 from rebut.text.templates import source
-from rebut.web import prose, sources
-from rebut.web.sources import passages
+from rebut.web import prose
+from rebut.web.sources import parse_diff, passages
+
+_STYLES = ("page", "bar", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
+_SCRIPTS = ("page", "replay", "live")
 
 
 class Controls(Protocol):
@@ -37,7 +40,7 @@ class Controls(Protocol):
 
 @dataclass(frozen=True)
 class Visit:
-    """One reader's access to one project."""
+    """One reader's access to one project: all that differs between a local page and a team's."""
 
     open_project: Callable[[], Project]
     name: str
@@ -54,10 +57,6 @@ class Visit:
         return f"{self.base}{route}?{given}" if given else f"{self.base}{route}"
 
 
-_STYLES = ("page", "bar", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
-_SCRIPTS = ("page", "replay", "live")
-
-
 @dataclass(frozen=True)
 class Frame:
     """What a browser shows at one moment."""
@@ -65,13 +64,13 @@ class Frame:
     title: str
     html: Markup
     version: str = ""
-    """Changes whenever the rest does. Empty for a view that does not update itself."""
+    """Changes whenever the title or the HTML does. Empty for a view that does not update itself."""
     http_status: int = 200
 
 
 def document(frame: Frame, visit: Visit | None) -> str:
-    """With no visit, it stands alone: a saved file, or a view of no project."""
-    style, script = Markup(_style()), Markup(_script())
+    """With no visit, the document stands alone: a saved file, or a view of no project."""
+    style, script = _assets("css", _STYLES), _assets("js", _SCRIPTS)
     return render("document.html", frame=frame, visit=visit, policy=policy(), style=style, script=script)
 
 
@@ -85,7 +84,8 @@ def digest(value: object) -> str:
 
 @cache
 def policy() -> str:
-    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
+    assets = _assets("css", _STYLES), _assets("js", _SCRIPTS)
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in assets)
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
         "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'"
@@ -112,7 +112,7 @@ def environment() -> Environment:
         words=lambda word: word.replace("_", " "),
         counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
         kind=lambda value: type(value).__name__,
-        diff=sources.parse,
+        diff=parse_diff,
         passages=passages,
         utc=_utc,
     )
@@ -124,14 +124,7 @@ def _utc(when: datetime | str) -> datetime:
     return (datetime.fromisoformat(when) if isinstance(when, str) else when).astimezone(UTC)
 
 
-def _style() -> str:
-    return "".join(_asset(f"{name}.css") for name in _STYLES)
-
-
-def _script() -> str:
-    return "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-
-
 @cache
-def _asset(name: str) -> str:
-    return (files("rebut.web") / "assets" / name).read_text(encoding="utf-8")
+def _assets(suffix: str, names: tuple[str, ...]) -> Markup:
+    folder = files("rebut.web") / "assets"
+    return Markup("".join((folder / f"{name}.{suffix}").read_text(encoding="utf-8") for name in names))

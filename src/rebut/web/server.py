@@ -5,7 +5,6 @@ wait for the lock. Until a browser connects, serving costs a socket and a sleepi
 """
 
 import errno
-import fcntl
 import os
 import select
 import socket
@@ -17,31 +16,35 @@ from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import quote
 
-from rebut.files import folder_lock
+from rebut.files import folder_lock, lock
 
 HOST = "127.0.0.1"
 PORTS = range(20_000, 30_000)
-"""Below those that the system hands out for outgoing connections."""
+"""Below the system's ephemeral ports."""
+
+_TAKEOVER_SECONDS = 0.5
+_STOP_SECONDS = 5.0
+_PORTS_TRIED = 50
 
 
 def card_url(root: str | Path, id: str | None = None) -> str:
-    """The page of one debate; with no id, that of the list."""
-    return url_at(port_of(root), id)
+    """The URL of one debate, or with no id of the list, whether or not the page is being served."""
+    return _url(port_of(root), id)
 
 
-def url_at(port: int, id: str | None) -> str:
+def _url(port: int, id: str | None) -> str:
     return f"http://{HOST}:{port}/" + (f"?task_id={quote(id, safe='')}" if id else "")
 
 
 def port_of(root: str | Path) -> int:
-    """The port on which the project was last served; before that, one that follows from its path."""
+    """The port on which the project was last served; before that, a hash of its path."""
     with suppress(OSError, ValueError):
-        if (kept := int(port_file(root).read_text())) in PORTS:
-            return kept
+        if (port := int(_port_file(root).read_text())) in PORTS:
+            return port
     return PORTS[int(_digest(root), 16) % len(PORTS)]
 
 
-def port_file(root: str | Path) -> Path:
+def _port_file(root: str | Path) -> Path:
     """Outside the project: an agent starts `rebut mcp` in every folder, and must leave no trace there."""
     from platformdirs import user_state_path
 
@@ -52,26 +55,19 @@ def _digest(root: str | Path) -> str:
     return sha256(os.fsencode(Path(root).resolve())).hexdigest()[:24]
 
 
-Mode = Literal["own", "reuse", "off"]
-
-_TAKEOVER_SECONDS = 0.5
-_STOP_SECONDS = 5.0
-_PORTS_TRIED = 50
-
-
 class Page:
     """Entering never fails: where nothing may listen, `mode` is "off" and `fault` says why."""
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).resolve()
         self.port = port_of(self.root)
-        self.mode: Mode = "off"
+        self.mode: Literal["own", "reuse", "off"] = "off"
         self.fault = ""
         self._held = ExitStack()
         self._closing = threading.Event()
 
     def url(self, id: str | None = None) -> str:
-        return url_at(self.port, id)
+        return _url(self.port, id)
 
     def __enter__(self) -> Self:
         self._stop_reader, self._stop_writer = os.pipe()
@@ -92,30 +88,27 @@ class Page:
                 if self._closing.wait(_TAKEOVER_SECONDS):
                     return
                 listener = self._claim()
-            waiting = select.poll()
-            waiting.register(listener, select.POLLIN)
-            waiting.register(self._stop_reader, select.POLLIN)
-            waiting.poll()
+            poll = select.poll()
+            poll.register(listener, select.POLLIN)
+            poll.register(self._stop_reader, select.POLLIN)
+            poll.poll()
             if not self._closing.is_set():
                 from rebut.web.site import serve
 
                 serve(self.root, listener, self._closing)
 
     def _claim(self) -> socket.socket | None:
-        """The project's port, unless another process serves it."""
-        file = port_file(self.root)
+        """Listen on the project's port, unless another process already serves the page."""
+        file = _port_file(self.root)
         with ExitStack() as held, ExitStack() as claiming:
             # So that whoever finds the port file locked also finds the port in it.
             with suppress(OSError):
                 claiming.enter_context(folder_lock(file.parent))
             self.port = port_of(self.root)
-            try:
-                fcntl.flock(held.enter_context(file.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                self.mode = "reuse"
-                return None
-            except OSError:
-                pass  # With a read-only home, each process serves for itself.
+            with suppress(OSError):  # With a read-only home, each process serves for itself.
+                if not lock(held.enter_context(file.open("a")), wait=False):
+                    self.mode = "reuse"
+                    return None
             try:
                 listener = held.enter_context(_listen(self.port))
             except OSError as error:

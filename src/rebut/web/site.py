@@ -23,7 +23,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from rebut.engine.format import Format, Label, formats
+from rebut.engine.format import Label, formats
 from rebut.engine.project import Project
 from rebut.engine.result import Listing
 from rebut.errors import InputError, RebutError
@@ -35,7 +35,10 @@ PAGE_SIZE = 50
 MAX_SEARCH_CHARS = 200
 STATES = {"decision": "Waits for a decision", "unfinished": "Unfinished", "ended": "Ended"}
 
-_LOOK_SECONDS = 0.5
+_LIST_LOOK_SECONDS = 0.5
+"""A search costs more than a look at one debate, so an open list is refreshed less often."""
+_POLL_SECONDS = 2.0
+"""The longest that a tab without a stream of its own goes between two requests."""
 
 
 @dataclass(frozen=True)
@@ -70,31 +73,41 @@ class Row:
     @classmethod
     def of(cls, listing: Listing) -> Self:
         outcome, headline = listing.outcome, listing.details
-        format: Format | None = formats().get(listing.format)
-        if not format:  # A newer rebut stored it.
+        if not (format := formats().get(listing.format)):  # A newer rebut stored the debate.
             return cls(listing, Label(outcome) if outcome else None, False, (listing.turns, "turn"))
         label = format.label(outcome, headline) if outcome else None
         return cls(listing, label, format.awaits_decision(outcome, headline), format.length(listing))
 
 
-class Index:
-    def __init__(self, project: Project, search: Search, visit: Visit) -> None:
-        self._project, self._search, self._visit = project, search, visit
-        self._next_look = 0.0
+class View(ExitStack):
+    """What a URL shows: a card, the list or an error. Keeps its project open, so must stay in one thread."""
 
-    def frame(self, seen: str | None) -> Frame | None:
-        if time.monotonic() < self._next_look:
-            return None
-        search = self._search
-        # One more than a page, to learn whether another page follows.
-        found = self._project.search(
-            search.text,
-            search.format,
-            search.state,
-            limit=PAGE_SIZE + 1,
-            offset=(search.page - 1) * PAGE_SIZE,
-        )
-        self._next_look = time.monotonic() + _LOOK_SECONDS
+    def __init__(self, visit: Visit, query: Mapping[str, str]) -> None:
+        super().__init__()
+        self._visit, self._query, self._id = visit, query, query.get("task_id", "")
+        self.look_seconds = visit.look_seconds if self._id else max(visit.look_seconds, _LIST_LOOK_SECONDS)
+
+    def frame(self, seen: str | None = None) -> Frame | None:
+        """None while the view is still at the version `seen`."""
+        try:
+            return self._card.frame(seen) if self._id else self._list(Search.parse(self._query), seen)
+        except RebutError as error:
+            html = render("error.html", message=str(error), visit=self._visit)
+            status = 404 if isinstance(error, InputError) else 500
+            return None if digest(html) == seen else Frame("Nothing to show", html, digest(html), status)
+
+    @cached_property
+    def _project(self) -> Project:
+        return self.enter_context(self._visit.open_project())
+
+    @cached_property
+    def _card(self) -> Card:
+        return Card(self._project, self._id, self._visit)
+
+    def _list(self, search: Search, seen: str | None) -> Frame | None:
+        # The store pages the list, since a team's can be very long. One extra row shows that a page follows.
+        limit, offset = PAGE_SIZE + 1, (search.page - 1) * PAGE_SIZE
+        found = self._project.search(search.text, search.format, search.state, limit=limit, offset=offset)
         if (version := digest((search, found))) == seen:
             return None
         html = render(
@@ -110,38 +123,10 @@ class Index:
         return Frame(one_line(self._visit.name), html, version)
 
 
-class View(ExitStack):
-    """It keeps its project open until it is closed, and must stay in one thread."""
-
-    def __init__(self, visit: Visit, query: Mapping[str, str]) -> None:
-        super().__init__()
-        self._visit, self._query = visit, query
-
-    def frame(self, seen: str | None = None) -> Frame | None:
-        """None while it is still the version `seen`."""
-        try:
-            return self._content.frame(seen)
-        except RebutError as error:
-            html = render("error.html", message=str(error), visit=self._visit)
-            status = 404 if isinstance(error, InputError) else 500
-            return None if digest(html) == seen else Frame("Nothing to show", html, digest(html), status)
-
-    @cached_property
-    def _content(self) -> Card | Index:
-        if id := self._query.get("task_id"):
-            return Card(self.enter_context(self._visit.open_project()), id, self._visit)
-        search = Search.parse(self._query)
-        return Index(self.enter_context(self._visit.open_project()), search, self._visit)
-
-
-_POLL_SECONDS = 2.0
-"""The longest that a tab without a stream of its own goes between two requests."""
-
-
 def serve(root: Path, listener: socket.socket, closing: threading.Event) -> None:
     """One project's page, for this machine, until `closing` is set."""
     site = Site(lambda _: Visit(partial(Project, root), root.name), closing)
-    # Another site could otherwise point a name of its own at this address, and read the debates.
+    # Against DNS rebinding, by which another site could read the debates.
     own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[listener.getsockname()[0], "localhost"])
     app = Starlette(routes=site.routes(), middleware=[own_hosts])
     # The terminal and, under MCP, stdout belong to others: only a crash is worth a line.
@@ -198,9 +183,8 @@ class Site:
 
     def events(self, request: Request) -> Response:
         """Each message is the whole view, so a browser that missed some has no gap."""
-        return StreamingResponse(
-            self._messages(request, self._visit(request)), media_type="text/event-stream"
-        )
+        messages = self._messages(request, self._visit(request))
+        return StreamingResponse(messages, media_type="text/event-stream")
 
     async def _messages(self, request: Request, visit: Visit) -> AsyncIterator[str]:
         query = request.query_params
@@ -218,7 +202,7 @@ class Site:
                     return
                 if is_last:
                     return
-                await asyncio.sleep(visit.look_seconds)
+                await asyncio.sleep(view.look_seconds)
                 await run_in_threadpool(self._visit, request)
         except HTTPException:
             return  # The reader has lost access since the stream began.

@@ -14,8 +14,20 @@ from rebut.errors import RebutError
 from rebut.store.protocols import TreeStore
 from rebut.text.decoding import as_text
 from rebut.text.diffs import Line, hunks, preamble
+from rebut.text.quotes import locate
 
 _SURROUNDING_CHARS = 120
+_CONTEXT_LINES = 3
+_SHORTEST_FOLD = 8
+MAX_ROWS = 2000
+
+_FILE = re.compile(r"^diff --git (.*)\n", re.MULTILINE)
+# Header lines that say nothing beyond the file's name and rows.
+_REDUNDANT = re.compile(r"diff --git |similarity |index |--- |\+\+\+ |new file mode 100644|deleted file mode")
+_RENAMED = "rename from "
+
+Finding = Mapping[str, Any]
+"""As in a result's `findings`."""
 
 
 @dataclass(frozen=True)
@@ -29,22 +41,20 @@ class QuotedLine:
 class Sources:
     def __init__(self, trees: TreeStore) -> None:
         self._trees = trees
-        self._read = cache(self._from_tree)
+        self._read = cache(self._read_file)
         self.diffs = cache(self._diffs)
 
     def excerpt(self, debate: Debate, quote: Quote, margin: int) -> list[QuotedLine]:
         """The quote with `margin` lines on either side; alone, where its file can no longer be read."""
         found = (_excerpt(text, quote, margin) for text in self._texts(debate, quote.path))
-        alone = [
-            QuotedLine(number, "", line) for number, line in enumerate(quote.text.split("\n"), quote.line)
-        ]
-        return next(filter(None, found), alone)
+        lines = enumerate(quote.text.split("\n"), quote.line)
+        return next(filter(None, found), [QuotedLine(number, "", line) for number, line in lines])
 
     def _texts(self, debate: Debate, path: str) -> Iterator[str]:
         yield debate.frozen.get(path, "")
         yield from (self._read(tree, path) for tree in (debate.tree, debate.base) if tree)
 
-    def _from_tree(self, tree: str, path: str) -> str:
+    def _read_file(self, tree: str, path: str) -> str:
         with suppress(RebutError):
             return as_text(self._trees.get(tree).read(tree, path) or b"", path)
         return ""
@@ -53,7 +63,7 @@ class Sources:
         """Each changed path with its diff; None where a tree can no longer be read."""
         with suppress(RebutError):
             self._trees.get(old)
-            return by_file(self._trees.get(new).diff(old, new))
+            return _split_by_file(self._trees.get(new).diff(old, new))
         return None
 
 
@@ -71,13 +81,13 @@ def _excerpt(text: str, quote: Quote, margin: int) -> list[QuotedLine]:
     shown = []
     for number, line in enumerate(lines[first - 1 : last], first):
         begin, end = (max(0, position - offset) for position in match.span())
-        shown.append(_shortened(number, line[:begin], line[begin:end], line[end:]))
+        shown.append(_clipped(number, line[:begin], line[begin:end], line[end:]))
         offset += len(line) + 1
     written = [index for index, line in enumerate(shown) if (line.before + line.quoted + line.after).strip()]
     return shown[written[0] : written[-1] + 1]
 
 
-def _shortened(number: int, before: str, quoted: str, after: str) -> QuotedLine:
+def _clipped(number: int, before: str, quoted: str, after: str) -> QuotedLine:
     if not quoted:
         before, after = "", before + after
     if len(before) > _SURROUNDING_CHARS:
@@ -87,14 +97,10 @@ def _shortened(number: int, before: str, quoted: str, after: str) -> QuotedLine:
     return QuotedLine(number, before, quoted, after)
 
 
-_CONTEXT_LINES = 3
-_SHORTEST_FOLD = 8
-
-
 class Note(Protocol):
     @property
     def lines(self) -> tuple[int, int] | None:
-        """The first and the last."""
+        """The first and the last line that the note is about."""
 
 
 @dataclass(frozen=True)
@@ -126,30 +132,12 @@ def passages(text: str, notes: Sequence[Note]) -> Iterator[Passage]:
                 yield Passage(stretch[tail:], [])
 
 
-MAX_ROWS = 2000
-
-_FILE = re.compile(r"^diff --git (.*)\n", re.MULTILINE)
-_HEADERS = (
-    "diff --git ",
-    "similarity ",
-    "index ",
-    "--- ",
-    "+++ ",
-    "new file mode 100644",
-    "deleted file mode",
-)
-_RENAMED = "rename from "
-
-Finding = Mapping[str, Any]
-"""As in a result's `findings`."""
-
-
 @dataclass
 class Row:
     line: Line
     is_accused: bool = False
     findings: list[Finding] = field(default_factory=list)
-    """Those whose accused lines end here."""
+    """The findings whose accused lines end here."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +154,7 @@ class File:
 
     @property
     def old_path(self) -> str | None:
-        """Of a file that was renamed."""
+        """None unless the file was renamed."""
         notes = (row.line.text for row in self.rows if row.line.kind == "note")
         return next((note.removeprefix(_RENAMED) for note in notes if note.startswith(_RENAMED)), None)
 
@@ -184,14 +172,14 @@ class Diff:
     """The findings that accuse none of the rows."""
 
 
-def by_file(diff: str) -> list[tuple[str, str]]:
+def _split_by_file(diff: str) -> list[tuple[str, str]]:
     _, *pieces = _FILE.split(diff)
     # Without renames the names are "a/PATH b/PATH", and PATH may hold spaces.
     paths = (names[: len(names) // 2].strip('"').removeprefix("a/") for names in pieces[::2])
     return list(zip(paths, pieces[1::2], strict=True))
 
 
-def parse(diffs: Iterable[tuple[str, str]], findings: Sequence[Finding] = ()) -> Diff:
+def parse_diff(diffs: Iterable[tuple[str, str]], findings: Sequence[Finding] = ()) -> Diff:
     """From each path with its diff. Files with findings come first, and only `MAX_ROWS` rows are kept."""
     accused = [finding["accused"]["path"] for finding in findings]
     files, room = [], MAX_ROWS
@@ -202,32 +190,26 @@ def parse(diffs: Iterable[tuple[str, str]], findings: Sequence[Finding] = ()) ->
         files.append(File(path, kinds.count("added"), kinds.count("removed"), rows, len(lines) - len(rows)))
         room -= len(rows)
     rows_of = {file.path: file.rows for file in files}
-    elsewhere = [
-        it for it, path in zip(findings, accused, strict=True) if not _place(it, rows_of.get(path, []))
-    ]
-    return Diff(files, elsewhere)
+    return Diff(files, [finding for finding in findings if not _attach(finding, rows_of)])
 
 
 def _lines(body: str) -> Iterator[Line]:
-    yield from (Line("note", line) for line in preamble(body) if not line.startswith(_HEADERS))
+    yield from (Line("note", line) for line in preamble(body) if not _REDUNDANT.match(line))
     for hunk in hunks(body):
         yield Line("note", hunk.header)
         yield from hunk.lines()
 
 
-def _place(finding: Finding, rows: Sequence[Row]) -> bool:
-    """A number can mean a new line or a removed one, so the words must fit too."""
+def _attach(finding: Finding, rows_of: Mapping[str, Sequence[Row]]) -> bool:
+    """Put a finding on its rows. A number can mean a new or a removed line, so the text must match too."""
+    rows = rows_of.get(finding["accused"]["path"], [])
     first, quoted = finding["accused"]["line"], finding["accused"]["text"].strip().split("\n")
     for kinds in (("added", "same"), ("removed",)):
         numbers = range(first, first + len(quoted))
         found = [row for row in rows if row.line.kind in kinds and row.line.number in numbers]
-        if found and found[0].line.number == first and _letters(quoted[0]) in _letters(found[0].line.text):
+        if found and found[0].line.number == first and locate(quoted[0], found[0].line.text, 1):
             for row in found:
                 row.is_accused = True
             found[-1].findings.append(finding)
             return True
     return False
-
-
-def _letters(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", text).split())
