@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 from rebut.core.debate import Continuation, Debate
 from rebut.core.events import (
@@ -29,6 +30,7 @@ from rebut.core.steps import Ask, Due, Step
 from rebut.errors import InputError
 from rebut.formats.duel.excerpt import Excerpt, excerpt
 from rebut.formats.duel.points import (
+    SEVERITIES,
     EarlierPoint,
     ListedPoint,
     PointList,
@@ -36,14 +38,17 @@ from rebut.formats.duel.points import (
     Threshold,
     overlap_each_other,
     revision,
-    threshold,
 )
 from rebut.formats.duel.titles import identity, infer_topic, slug
 from rebut.formats.duel.turns import DuelTurn, MayEdit, Stance, Summary, gist, summarize
 from rebut.text.templates import render
 
 MAX_TURNS = 6
+MAX_POINTS = 100
+MAX_EDITS = 20
 ARGUED_OUT = ("ACCEPTED_CONSENSUS", "DISSENT", "MAX_TURNS")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0d-\x1f\x7f]")
 
 
 class DuelOpened(Opened):
@@ -101,7 +106,7 @@ class Duel(Debate):
 
     def faults(self, due: Due, turn: Turn) -> list[str]:
         assert isinstance(turn, DuelTurn)
-        return list(faults_of(turn, due.seat, self.turns, self.point_list))
+        return list(_violations(self, due.seat, turn))
 
     def stance_of(self, seat: str) -> Stance | None:
         return next((said.turn.stance for said in reversed(self.turns) if said.seat == seat), None)
@@ -130,17 +135,17 @@ class Duel(Debate):
 
     @cached_property
     def points(self) -> list[ListedPoint]:
-        """Those raised in this duel, gravest first."""
+        """The points raised in this duel, gravest first."""
         return [point for point in self.point_list.gravest_first if not point.since]
 
     @cached_property
     def earlier_points(self) -> list[ListedPoint]:
-        """Those of the duel that this one follows, gravest first."""
+        """The points of the duel that this one follows, gravest first."""
         return [point for point in self.point_list.gravest_first if point.since]
 
     @cached_property
     def open_points(self) -> list[ListedPoint]:
-        """Of both kinds, all that are neither withdrawn nor settled."""
+        """The points, earlier or new, that are neither withdrawn nor settled."""
         return [point for point in self.point_list.gravest_first if point.is_open]
 
     @cached_property
@@ -155,8 +160,14 @@ class Duel(Debate):
         return revision({point.id: point.edits for point in points}, self.opened.text, text)
 
     def threshold(self, fail_on: Severity | None) -> Threshold:
+        if fail_on is None:
+            return Threshold()
+        severities = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+        counted = [point for point in self.open_points if point.severity in severities]
+        agreed = [point.id for point in counted if point.standing == "agreed" and point.since != "changed"]
+        undecided = [point.id for point in counted if point.id not in agreed]
         is_unrated = not self.point_list.by_id and bool(self.summary.disputed)
-        return threshold(fail_on, self.open_points, unrated_dispute=is_unrated)
+        return Threshold(fail_on, agreed, undecided, is_unrated)
 
     # What the participants see.
 
@@ -239,8 +250,6 @@ class Duel(Debate):
         return {self.record: text + "\n"}
 
     def _link(self, path: str) -> str:
-        from urllib.parse import quote
-
         return quote(path if posixpath.isabs(path) else "../" * self.record.count("/") + path)
 
     def describe(self, event: Event) -> str:
@@ -275,25 +284,19 @@ class Duel(Debate):
         }
 
 
-MAX_POINTS = 100
-MAX_EDITS = 20
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0d-\x1f\x7f]")
-
-Turns = Sequence[TurnAccepted[DuelTurn]]
-
-
-def faults_of(turn: DuelTurn, seat: str, earlier: Turns, listed: PointList) -> Iterator[str]:
+def _violations(duel: Duel, seat: str, turn: DuelTurn) -> Iterator[str]:
+    """The rules that a turn breaks, each worded as what to do about it."""
+    listed = duel.point_list
     if not (turn.points or listed.by_id):
         yield from _missing_arguments(turn)
-    yield from _argument_faults(turn, earlier)
-    yield from _point_faults(turn, listed)
-    yield from _answer_faults(turn, seat, listed)
+    yield from _argument_violations(turn, duel.turns)
+    yield from _point_violations(turn, listed)
+    yield from _answer_violations(turn, seat, listed)
     if any(within(turn, Run)):
         yield "A duel runs no commands. Give a quote in place of the run."
     if turn.stance is Stance.ACCEPTING_CONSENSUS and turn.blockers:
         yield "ACCEPTING_CONSENSUS cannot carry a blocking item. Drop the block, or take another stance."
-    before = next((said.turn.stance for said in reversed(earlier) if said.seat == seat), None)
+    before = duel.stance_of(seat)
     if before not in (None, turn.stance) and not (turn.why_changed or "").strip():
         yield f"why_changed: say what moved you from {before} to {turn.stance}."
 
@@ -307,7 +310,7 @@ def _missing_arguments(turn: DuelTurn) -> Iterator[str]:
         yield "new_argument: this field is required."
 
 
-def _argument_faults(turn: DuelTurn, earlier: Turns) -> Iterator[str]:
+def _argument_violations(turn: DuelTurn, earlier: Sequence[TurnAccepted[DuelTurn]]) -> Iterator[str]:
     for index, counterpoint in enumerate(turn.counterpoints):
         if not counterpoint.evidence:
             yield f"counterpoints[{index}]: give evidence."
@@ -320,7 +323,7 @@ def _argument_faults(turn: DuelTurn, earlier: Turns) -> Iterator[str]:
         yield f"new_argument: turn {number} already made this claim. Make one that nobody has made."
 
 
-def _point_faults(turn: DuelTurn, listed: PointList) -> Iterator[str]:
+def _point_violations(turn: DuelTurn, listed: PointList) -> Iterator[str]:
     if len(turn.points) > MAX_POINTS:
         yield f"points: a turn may raise {MAX_POINTS}. Keep the gravest."
         return
@@ -331,10 +334,10 @@ def _point_faults(turn: DuelTurn, listed: PointList) -> Iterator[str]:
             yield f"{place}: give evidence."
         if (first := raised.setdefault(gist(point.claim), place)) != place:
             yield f"{place}: {first} already makes this claim. Leave it out: the list keeps every point."
-        yield from _edit_faults(point, place, listed)
+        yield from _edit_violations(point, place, listed)
 
 
-def _answer_faults(turn: DuelTurn, seat: str, listed: PointList) -> Iterator[str]:
+def _answer_violations(turn: DuelTurn, seat: str, listed: PointList) -> Iterator[str]:
     answered = set()
     for index, answer in enumerate(turn.answers):
         place = f"answers[{index}]"
@@ -350,16 +353,16 @@ def _answer_faults(turn: DuelTurn, seat: str, listed: PointList) -> Iterator[str
             yield f"{place}: only the participant who raised {point.id} can withdraw it. Agree, or refute it."
         if answer.stance in ("refute", "doubt") and not answer.reason.strip():
             yield f"{place}: give the reason why you {answer.stance} {point.id}."
-        yield from _edit_faults(answer, place, listed)
+        yield from _edit_violations(answer, place, listed)
 
 
-def _edit_faults(holder: MayEdit, place: str, listed: PointList) -> Iterator[str]:
+def _edit_violations(holder: MayEdit, place: str, listed: PointList) -> Iterator[str]:
     if len(holder.edits) > MAX_EDITS:
         yield f"{place}: a fix may have {MAX_EDITS} edits. Join those that are near each other."
         return
     fit = True
     for index, edit in enumerate(holder.edits, -1 if holder.edit else 0):
-        if not _names(edit.path, listed.path):
+        if not _is_document(edit.path, listed.path):
             why = f"only the document can be edited. Give the path {listed.path}."
         elif _CONTROL.search(edit.new):
             why = "`new` holds a control character. End its lines with \\n alone."
@@ -372,7 +375,7 @@ def _edit_faults(holder: MayEdit, place: str, listed: PointList) -> Iterator[str
         yield f"{place}: two of its edits overlap. Join them into one."
 
 
-def _names(given: str, document: str) -> bool:
+def _is_document(given: str, document: str) -> bool:
     """Seats also give the document's bare name, or its absolute path."""
     path = posixpath.normpath(given)
     return f"/{document}".endswith(f"/{path}") or (posixpath.isabs(path) and path.endswith(f"/{document}"))

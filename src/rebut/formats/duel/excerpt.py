@@ -17,6 +17,14 @@ _FENCE = re.compile(r"\s*(```|~~~)")
 _WORD = re.compile(r"([a-z0-9]{3,})|(?=([^\W\da-z_]{2}))")
 _NUMBER_TOKENS = 4
 
+_LONGEST_SENTENCE = 240
+_SHORTEST_SENTENCE_BYTES = 25
+_NOT_PROSE = re.compile(r"\s*($|#|\||<|!\[|\[[^\]]*\]:|[-=*_]{3,}\s*$|([-*+] )?\[[^\]]*\]\([^)]*\)\s*$)")
+_ITEM = re.compile(r"\s*([-*+]|\d+[.)])\s+(\[[ xX]\]\s+)?")
+_SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w\.\w)(?<!\betc)[.!?](?=\s)|[。！？]|\Z)", re.DOTALL)
+_NO_STATEMENT = re.compile(r"<|!\[|[:：]$|^[\w ]{1,40}: \[[^\]]*\]\([^)]*\)$")
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -54,11 +62,11 @@ def excerpt(text: str, topic: str, room: int | None, *, markdown: bool = True) -
     if room is None or whole.tokens <= room:
         return Excerpt((whole,))
     passages = list(_passages(whole.lines, room // 6, markdown))
-    shown, spare = [], room
+    shown, remaining = [], room
     for passage in _by_relevance(passages, topic):
-        if passage.tokens <= spare:
+        if passage.tokens <= remaining:
             shown.append(passage)
-            spare -= passage.tokens
+            remaining -= passage.tokens
     if not any(passage.text.strip() for passage in shown):
         # Every line is longer than the room: the start of one is all that can be shown.
         number, line = next((number, line) for number, line in enumerate(whole.lines, 1) if line.strip())
@@ -68,7 +76,7 @@ def excerpt(text: str, topic: str, room: int | None, *, markdown: bool = True) -
     return Excerpt(tuple(shown), tuple((end + 1, start - 1) for end, start in ends if start > end + 1))
 
 
-def _passages(lines: tuple[str, ...], most_tokens: int, markdown: bool) -> Iterator[Passage]:
+def _passages(lines: tuple[str, ...], max_tokens: int, markdown: bool) -> Iterator[Passage]:
     """Sections, with the long ones cut into pieces that each remember their heading."""
     start, size, heading, in_fence = 0, 0, "", False
     for index, line in enumerate(lines):
@@ -76,7 +84,7 @@ def _passages(lines: tuple[str, ...], most_tokens: int, markdown: bool) -> Itera
         is_title = not markdown and (bool(_ASCIIDOC_HEADING.match(line)) or _is_underlined(lines, index))
         opens_section = is_title or (not in_fence and bool(_HEADING.match(line)))
         tokens = estimate_tokens(line) + _NUMBER_TOKENS
-        if index > start and (opens_section or size + tokens > most_tokens):
+        if index > start and (opens_section or size + tokens > max_tokens):
             yield Passage(start + 1, lines[start:index], heading)
             start, size = index, 0
         heading = line if opens_section else heading
@@ -94,10 +102,10 @@ def _is_underlined(lines: tuple[str, ...], index: int) -> bool:
 def _by_relevance(passages: list[Passage], topic: str) -> list[Passage]:
     wanted = _words(topic)
     found = [_words(passage.text) & wanted for passage in passages]
-    spread = Counter(word for words in found for word in words)
+    frequency = Counter(word for words in found for word in words)
 
     def score(index: int) -> float:
-        rarity = {word: math.log(1 + len(passages) / spread[word]) for word in found[index]}
+        rarity = {word: math.log(1 + len(passages) / frequency[word]) for word in found[index]}
         in_heading = _words(passages[index].heading) & rarity.keys()
         # A document's opening says what it proposes, whatever the topic.
         return sum(rarity.values()) + sum(rarity[word] for word in in_heading) + 8 / (1 + index)
@@ -109,15 +117,6 @@ def _words(text: str) -> set[str]:
     return {word[:6] or pair for word, pair in _WORD.findall(text.casefold())}
 
 
-_LONGEST = 240
-_SHORTEST_BYTES = 25
-_NOT_PROSE = re.compile(r"\s*($|#|\||<|!\[|\[[^\]]*\]:|[-=*_]{3,}\s*$|([-*+] )?\[[^\]]*\]\([^)]*\)\s*$)")
-_ITEM = re.compile(r"\s*([-*+]|\d+[.)])\s+(\[[ xX]\]\s+)?")
-_SENTENCE = re.compile(r"\S.*?(?:(?<!\b\w\.\w)(?<!\betc)[.!?](?=\s)|[。！？]|\Z)", re.DOTALL)
-_NO_STATEMENT = re.compile(r"<|!\[|[:：]$|^[\w ]{1,40}: \[[^\]]*\]\([^)]*\)$")
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-
-
 @dataclass(frozen=True)
 class Sentence:
     line: int
@@ -126,17 +125,14 @@ class Sentence:
 
 
 def sentences(excerpt: Excerpt) -> list[Sentence]:
-    """Those that state something, in order. Where there is no such prose, any line will do."""
-    prose = [
-        sentence
+    """The sentences that state something, in order. Where there is no such prose, any line will do."""
+    found = (
+        _sentence(line + paragraph.count("\n", 0, match.start()), match[0])
         for passage in excerpt.shown
         for line, paragraph in _paragraphs(passage)
         for match in _SENTENCE.finditer(paragraph)
-        if _states_something(
-            (sentence := _sentence(line + paragraph.count("\n", 0, match.start()), match[0])).text
-        )
-    ]
-    return prose or [
+    )
+    return [sentence for sentence in found if _states_something(sentence.text)] or [
         _sentence(number, line)
         for passage in excerpt.shown
         for number, line in enumerate(passage.lines, passage.first)
@@ -160,11 +156,11 @@ def _paragraphs(passage: Passage) -> Iterator[tuple[int, str]]:
 
 
 def _states_something(text: str) -> bool:
-    return len(text.encode()) >= _SHORTEST_BYTES and not _NO_STATEMENT.search(text)
+    return len(text.encode()) >= _SHORTEST_SENTENCE_BYTES and not _NO_STATEMENT.search(text)
 
 
 def _sentence(line: int, text: str) -> Sentence:
     text = " ".join(text.split())
-    if len(text) > _LONGEST:
-        text = text[:_LONGEST].rpartition(" ")[0] or text[:_LONGEST]
+    if len(text) > _LONGEST_SENTENCE:
+        text = text[:_LONGEST_SENTENCE].rpartition(" ")[0] or text[:_LONGEST_SENTENCE]
     return Sentence(line, text)

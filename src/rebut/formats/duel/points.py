@@ -25,6 +25,9 @@ Since = Literal["settled", "remains", "changed"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """Gravest first."""
 
+# Enough of the text on each side to tell where an edit was made, even one that only deletes.
+_MARGIN = 8
+
 
 class EarlierPoint(Model):
     """A point that an earlier duel left open."""
@@ -51,7 +54,7 @@ class ListedPoint:
     point: Point
     path: str
     text: str
-    """The document's, like `path`."""
+    """The document's text."""
     seat: str | None = None
     turn: int | None = None
     earlier: EarlierPoint | None = None
@@ -85,7 +88,7 @@ class ListedPoint:
 
     @cached_property
     def _stances(self) -> dict[str | None, str]:
-        """Each seat's latest."""
+        """Each seat's latest stance."""
         return {given.seat: given.answer.stance for given in self.answers}
 
     @property
@@ -148,12 +151,12 @@ class ListedPoint:
 
     @cached_property
     def lines(self) -> tuple[int, int] | None:
-        """Those that its first edit changes, else the one on which its first quote starts."""
+        """The lines that the first edit changes, else the line on which the first quote starts."""
         if self.edits:
             edit = self.edits[0]
             first = self.text.count("\n", 0, self.text.index(edit.old)) + 1
             old, new = (text.removesuffix("\n").split("\n") for text in (edit.old, edit.new))
-            # Lines that only make `old` unique are not at fault.
+            # Lines that only make `old` unique are not part of the point.
             same = min(sum(1 for _ in takewhile(bool, map(eq, old, new))), len(old) - 1)
             return first + same, first + len(old) - 1
         found = (locate(quote.text, self.text, quote.line) for quote in self._quotes)
@@ -261,6 +264,8 @@ def _changes(edits: Sequence[Replacement]) -> set[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class Threshold:
+    """`--fail-on`: the exit status that a duel's points call for."""
+
     severity: Severity | None = None
     agreed: Sequence[str] = ()
     undecided: Sequence[str] = ()
@@ -268,30 +273,17 @@ class Threshold:
     unrated_dispute: bool = False
     """The participants disagree, but raised no point that would tell how gravely."""
     outdated: bool = False
-    """The duel was resumed, and argued over an earlier text than the one to be judged."""
+    """The duel was resumed, and original over an earlier text than the one to be judged."""
 
     @property
     def exit_status(self) -> int:
         return 1 if self.agreed else 3 if self.undecided or self.unrated_dispute or self.outdated else 0
 
 
-def threshold(
-    severity: Severity | None, points: Sequence[ListedPoint], *, unrated_dispute: bool
-) -> Threshold:
-    if severity is None:
-        return Threshold()
-    counted = [point for point in points if SEVERITIES.index(point.severity) <= SEVERITIES.index(severity)]
-    agreed = [point.id for point in counted if point.standing == "agreed" and point.since != "changed"]
-    undecided = [point.id for point in counted if point.id not in agreed]
-    return Threshold(severity, agreed, undecided, unrated_dispute)
-
-
-# Enough of the text on each side to tell where an edit was made, even one that only deletes.
-_MARGIN = 8
-
-
 @dataclass
 class Revision:
+    """The points' edits, fitted into a document. A point's edits are made together or not at all."""
+
     splices: dict[Splice, str] = field(default_factory=dict)
     """Each with the first point that asks for it."""
     included: list[str] = field(default_factory=list)
@@ -300,14 +292,14 @@ class Revision:
     """Why each point that was left out does not fit."""
 
 
-def revision(edits: Mapping[str, Sequence[Replacement]], argued: str, text: str) -> Revision:
-    """Edits written for `argued`, fitted into `text`. Of two points that overlap, the first is taken."""
+def revision(edits: Mapping[str, Sequence[Replacement]], original: str, text: str) -> Revision:
+    """Edits written for `original`, fitted into `text`. Of two points that overlap, the first is taken."""
     result = Revision()
-    made = already_made([edit for its_edits in edits.values() for edit in its_edits], argued, text)
-    for point, its_edits in edits.items():
-        to_make = [edit for edit in its_edits if edit not in made]
+    made = already_made([edit for point_edits in edits.values() for edit in point_edits], original, text)
+    for point, point_edits in edits.items():
+        to_make = [edit for edit in point_edits if edit not in made]
         if not to_make:
-            result.already_made += [point] if its_edits else []
+            result.already_made += [point] if point_edits else []
         elif why := _conflict(to_make, text, result.splices):
             result.conflicts[point] = why
         else:
@@ -321,34 +313,38 @@ def overlap_each_other(edits: Sequence[Replacement], text: str) -> bool:
     return any(a.overlaps(b) for a, b in combinations((_splice(edit, text) for edit in edits), 2))
 
 
-def already_made(edits: Sequence[Replacement], argued: str, text: str) -> set[Replacement]:
-    """Those of the edits written for `argued` whose new words stand in `text` in place of the old."""
-    gone = [edit for edit in edits if text.count(edit.old) <= edit.applied_to(argued).count(edit.old)]
+def already_made(edits: Sequence[Replacement], original: str, text: str) -> set[Replacement]:
+    """The edits, written for `original`, whose new words stand in `text` in place of the old."""
+    gone = [edit for edit in edits if text.count(edit.old) <= edit.applied_to(original).count(edit.old)]
 
     def with_the_others(edit: Replacement) -> str:
         # Only the text around a deletion shows that it was made, and other edits may have changed that.
-        others = (other for other in gone if not overlap_each_other([edit, other], argued))
+        others = (other for other in gone if not overlap_each_other([edit, other], original))
         return reduce(
             lambda so_far, other: so_far if other.why_unfit(so_far) else other.applied_to(so_far),
             others,
-            argued,
+            original,
         )
 
-    return {edit for edit in gone if _shows(edit, argued, text) or _shows(edit, with_the_others(edit), text)}
+    return {
+        edit
+        for edit in gone
+        if _was_applied(edit, original, text) or _was_applied(edit, with_the_others(edit), text)
+    }
 
 
-def _shows(edit: Replacement, argued: str, text: str) -> bool:
-    if edit.old not in argued:
+def _was_applied(edit: Replacement, original: str, text: str) -> bool:
+    if edit.old not in original:
         return False
-    if edit.applied_to(argued) == text:
+    if edit.applied_to(original) == text:
         return True
-    argued, text = f"\0{argued}\0", f"\0{text}\0"
-    start, end, new = _splice(edit, argued)
-    before, after = argued[:start][-_MARGIN:], argued[end : end + _MARGIN]
+    original, text = f"\0{original}\0", f"\0{text}\0"
+    start, end, new = _splice(edit, original)
+    before, after = original[:start][-_MARGIN:], original[end : end + _MARGIN]
     # The author may have changed the text on one side, or on both.
-    signs = [before + new + after, *([before + new, new + after] if new.strip() else [])]
-    signs += [new] if len(new.strip()) > _MARGIN else []
-    return any(text.count(sign) > argued.count(sign) for sign in signs)
+    traces = [before + new + after, *([before + new, new + after] if new.strip() else [])]
+    traces += [new] if len(new.strip()) > _MARGIN else []
+    return any(text.count(trace) > original.count(trace) for trace in traces)
 
 
 def _splice(edit: Replacement, text: str) -> Splice:

@@ -10,33 +10,11 @@ from rebut.text.quoting import one_line
 
 _SLUG_BYTES = 80
 MAX_TOPIC_CHARS = 2_000
-
-
-def infer_topic(text: str, path: str) -> str:
-    return one_line(title(text, PurePath(path).suffix.lower())[:MAX_TOPIC_CHARS] or PurePath(path).stem)
-
-
-def identity(path: str, topic: str) -> str:
-    return f"{path}\n{''.join(unicodedata.normalize('NFC', topic).casefold().split())}"
-
-
-def slug(topic: str) -> str:
-    kept: list[str] = []
-    for char in unicodedata.normalize("NFKD", topic.lower()):
-        is_mark = unicodedata.category(char).startswith("M")
-        # A mark on a Latin or Greek letter is an accent; in other scripts it is part of the spelling.
-        if not (is_mark and (not kept or kept[-1] < "\u0400")):
-            kept.append(char if char.isalnum() or is_mark else " ")
-    words = unicodedata.normalize("NFC", "".join(kept)).split()
-    return "-".join(words).encode()[:_SLUG_BYTES].decode(errors="ignore").strip("-") or "duel"
-
-
 _SEARCHED_CHARS = 200_000
 _LONGEST_FIRST_LINE = 120
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n.*?^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _FRONT_TITLE = re.compile(r"""^title[ \t]*[:=][ \t]*(["']?)([^\s>|].*?)\1[ \t]*$""", re.MULTILINE)
-_PLAIN_OPENING = re.compile(r"\A\s*?^#{1,6} +([^\W_][^\n\\`*_\[<&#~]*)$", re.MULTILINE)
 
 _MDX_COMMENT = re.compile(r"\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
 _MDX_CODE = re.compile(r"^(?:import|export) .*(?:\n.+)*|^[ \t]*</?[A-Z][^<>]*>[ \t]*$", re.MULTILINE)
@@ -54,7 +32,26 @@ _ADOC_HEADING = re.compile(r"^(?:={1,6}|#{1,6})[ \t]+(\S.*?)(?: =+)?$", re.MULTI
 _ADOC_ATTRIBUTE = re.compile(r"^:([\w-]+): +(.*)$", re.MULTILINE)
 
 
-def title(text: str, suffix: str) -> str:
+def infer_topic(text: str, path: str) -> str:
+    return one_line(_title(text, PurePath(path).suffix.lower())[:MAX_TOPIC_CHARS] or PurePath(path).stem)
+
+
+def identity(path: str, topic: str) -> str:
+    return f"{path}\n{''.join(unicodedata.normalize('NFC', topic).casefold().split())}"
+
+
+def slug(topic: str) -> str:
+    kept: list[str] = []
+    for char in unicodedata.normalize("NFKD", topic.lower()):
+        is_mark = unicodedata.category(char).startswith("M")
+        # A mark on a Latin or Greek letter is an accent; in other scripts it is part of the spelling.
+        if not (is_mark and (not kept or kept[-1] < "\u0400")):
+            kept.append(char if char.isalnum() or is_mark else " ")
+    words = unicodedata.normalize("NFC", "".join(kept)).split()
+    return "-".join(words).encode()[:_SLUG_BYTES].decode(errors="ignore").strip("-") or "duel"
+
+
+def _title(text: str, suffix: str) -> str:
     """Empty if there is none. A suffix that tells no markup, as for piped text, means plain text."""
     # Text pasted from a web page has no-break spaces, even after a `#`.
     text = text[:_SEARCHED_CHARS].replace("\xa0", " ")
@@ -63,9 +60,6 @@ def title(text: str, suffix: str) -> str:
 
 
 def _markdown(text: str) -> str:
-    # Most documents open with a plain heading, which spares loading a parser.
-    if plain := _PLAIN_OPENING.match(text):
-        return plain[1]
     from markdown_it import MarkdownIt
 
     for opening, content in pairwise(MarkdownIt("commonmark").parse(_FRONT_MATTER.sub("", text))):

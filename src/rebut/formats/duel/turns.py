@@ -49,7 +49,7 @@ class MayEdit(Model):
 
 
 class Point(MayEdit, Argument):
-    """A fault of the document, with the edit that fixes it."""
+    """A flaw in the document, with the edit that fixes it."""
 
     severity: Annotated[Severity, Lower]
 
@@ -103,7 +103,7 @@ def gist(claim: str) -> str:
 class Summary:
     agreed: list[str]
     disputed: list[tuple[str, str]]
-    """Each with the participant who holds it."""
+    """Each item, after the participant who holds it."""
     to_settle: list[str]
     unanswered: tuple[str, str] | None
     """The last turn's participant and new argument, once the duel has ended and no answer can come."""
@@ -139,7 +139,7 @@ def summarize(turns: Sequence[TurnAccepted[DuelTurn]], *, has_points: bool, has_
 
 
 def _distinct(items: list[str]) -> list[str]:
-    """Without those that say no more than an earlier one: participants carry each other's items forward."""
+    """Drop each item that adds no word to an earlier one: participants repeat each other's items."""
     kept: dict[str, set[str]] = {}
     for item in items:
         words = set(map(gist, item.split())) - {""}
