@@ -10,7 +10,7 @@ from rebut.engine.launcher import Launcher
 from rebut.errors import InputError
 from rebut.formats.pair.debate import Pair
 from rebut.formats.pair.events import FilesCompared, Moved, PairOpened
-from rebut.formats.pair.ratchet import globs
+from rebut.formats.pair.ratchet.folder import matching_scope
 from rebut.formats.pair.ratchet.terms import Terms
 from rebut.git import disk
 from rebut.git.frozen import MAX_FILES, Base, Trees
@@ -36,7 +36,7 @@ class Checkout(Trees):
     def opening(self, launcher: Launcher, task: str, terms: Terms, fork: Base) -> PairOpened:
         start = self.freeze()
         is_hidden = hidden_in(self.root)
-        in_scope = globs.matching(terms.scope, self.nodes(start)) if terms.scope else []
+        in_scope = matching_scope(terms.scope, self.nodes(start)) if terms.scope else []
         return PairOpened(
             task=task,
             terms=terms,

@@ -24,7 +24,6 @@ from rebut.formats.pair.events import (
     RoundGranted,
     Undone,
 )
-from rebut.formats.pair.ratchet import globs
 from rebut.formats.pair.ratchet.folder import (
     ADVERSARIAL,
     DEBATES,
@@ -33,6 +32,7 @@ from rebut.formats.pair.ratchet.folder import (
     PHASES,
     TIEBREAKER,
     Verdict,
+    matching_scope,
 )
 from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.turns import Attack, Defence, Tiebreak
@@ -105,7 +105,7 @@ class PairState(Debate):
         return self.attempt.scope.files if self.attempt.scope else ()
 
     def in_scope(self, paths: Iterable[str]) -> list[str]:
-        return globs.matching(self.terms.scope, paths)
+        return matching_scope(self.terms.scope, paths)
 
     @property
     def is_untouched(self) -> bool:

@@ -1,15 +1,12 @@
 """A debate as its `.ratchet/debates/` folder tells it, whichever tool wrote that.
 
-Listing and showing use this module, so it imports nothing heavy. `meta` is taken as found: any field may be
-missing, or of another type.
-
-A keyword in passing is no verdict: "I cannot ACCEPT this" accepts nothing. Only a statement counts, and
-statements that disagree leave the round without one.
+`rebut list` and the pure rules use this module, so it imports nothing heavy and does no I/O. `meta` is taken
+as found: any field may be missing, or of another type.
 """
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -32,6 +29,32 @@ ABANDONED = "Debate abandoned by user"
 
 _UNFINISHED = ("initiated", "in_progress")
 _ROUND_COUNTS = ("rounds", "round_count", "rounds_completed")
+
+_KEYWORD = r"((?:TRIVIAL|CONDITIONAL)\\?[_ -]ACCEPT|ACCEPT|REJECT|REGRESS)(?:ED)?"
+# What follows must not carry the sentence on, as in "ACCEPT with conditions" or "ACCEPT | REJECT".
+_THEN = r"[*_`]*(?= *(?:$|[:.!(—–]|- |[^\x00-\x7f\w]))"
+_LABEL = (
+    r"(?:^[#*_+\- \d.)]{0,20}|[.!] +[*_]{0,3})(?:(?:final|my|overall|adversarial|round \d+) )?"
+    r"verdict[^\w?]{1,20}?[*_`]{0,3}"
+)
+
+_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.MULTILINE | re.DOTALL)
+_QUOTED = re.compile(r"^(?: {0,3}>| {4}|\t).*", re.MULTILINE)
+_RECALLED = re.compile(
+    r"\b(?:said|was|my (?:earlier|previous|last)) \*\*(?:REJECT|REGRESS)\*\*", re.IGNORECASE
+)
+_STATEMENTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"(?i){_LABEL}{_KEYWORD}{_THEN}",
+        rf"(?i)(?:^#* *|[.!] +)\*\*{_KEYWORD}[:.!]?\*\*{_THEN}",
+        rf"(?i)^ *\*\*{_KEYWORD}:",
+        rf"^#* *{_KEYWORD}(?: *$|:)",
+        # A refusal counts within a sentence too. An acceptance never does.
+        rf"(?i){_LABEL}(REJECT|REGRESS)",
+        r"\*\*(REJECT|REGRESS)\b",
+    )
+]
 
 
 @dataclass(frozen=True)
@@ -183,6 +206,15 @@ class Folder:
         return render("ratchet/transcript.txt", folder=self, conclusion=self.conclusion(facts))
 
 
+def matching_scope(globs: Sequence[str], paths: Iterable[str]) -> list[str]:
+    """The paths that match a pair's scope, read as `.gitignore` patterns. With no globs, every path."""
+    from pathspec import GitIgnoreSpec
+
+    if not globs or "." in globs:
+        return list(paths)
+    return list(filter(GitIgnoreSpec.from_lines(globs).match_file, paths))
+
+
 def round_file(number: int, seat: str) -> str:
     return f"round-{number}-{seat}.md"
 
@@ -247,46 +279,20 @@ def _ending(folder: Folder) -> str:
     return f"{folder.status} ({folder.verdict.decision})" if folder.verdict else folder.status
 
 
-_KEYWORD = r"((?:TRIVIAL|CONDITIONAL)\\?[_ -]ACCEPT|ACCEPT|REJECT|REGRESS)(?:ED)?"
-# What follows must not carry the sentence on, as in "ACCEPT with conditions" or "ACCEPT | REJECT".
-_THEN = r"[*_`]*(?= *(?:$|[:.!(—–]|- |[^\x00-\x7f\w]))"
-_LABEL = (
-    r"(?:^[#*_+\- \d.)]{0,20}|[.!] +[*_]{0,3})(?:(?:final|my|overall|adversarial|round \d+) )?"
-    r"verdict[^\w?]{1,20}?[*_`]{0,3}"
-)
-
-_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[^\n]*\n(.*?)(?:^ {0,3}\1[`~]* *$|\Z)", re.MULTILINE | re.DOTALL)
-_QUOTED = re.compile(r"^(?: {0,3}>| {4}|\t).*", re.MULTILINE)
-_RECALLED = re.compile(
-    r"\b(?:said|was|my (?:earlier|previous|last)) \*\*(?:REJECT|REGRESS)\*\*", re.IGNORECASE
-)
-_STATEMENTS = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (
-        rf"(?i){_LABEL}{_KEYWORD}{_THEN}",
-        rf"(?i)(?:^#* *|[.!] +)\*\*{_KEYWORD}[:.!]?\*\*{_THEN}",
-        rf"(?i)^ *\*\*{_KEYWORD}:",
-        rf"^#* *{_KEYWORD}(?: *$|:)",
-        # A refusal counts within a sentence too. An acceptance never does.
-        rf"(?i){_LABEL}(REJECT|REGRESS)",
-        r"\*\*(REJECT|REGRESS)\b",
-    )
-]
-
-
 def stated_verdict(text: str) -> str | None:
+    """The verdict of a round file. "I cannot ACCEPT this" states none, nor do statements that disagree."""
     prose = _RECALLED.sub("", _QUOTED.sub("", _FENCE.sub("", text)))
-    words = [*_in_json(text), *(word for pattern in _STATEMENTS for word in pattern.findall(prose))]
-    stated = set(map(_spelled, words))
+    words = [*_json_verdicts(text), *(word for pattern in _STATEMENTS for word in pattern.findall(prose))]
+    stated = set(map(_normalized_keyword, words))
     return stated.pop() if len(stated) == 1 else None
 
 
-def _in_json(text: str) -> Iterator[str | None]:
+def _json_verdicts(text: str) -> Iterator[str | None]:
     for block in (text, *(body for _, body in _FENCE.findall(text))):
         if block.lstrip().startswith("{") and "verdict" in (data := json_object(block.encode()) or {}):
             word = re.fullmatch(_KEYWORD, str(data["verdict"]).strip(), re.IGNORECASE)
             yield word and word[1]
 
 
-def _spelled(word: str | None) -> str | None:
+def _normalized_keyword(word: str | None) -> str | None:
     return word and re.sub(r"\\?[_ -]", "_", word.upper())

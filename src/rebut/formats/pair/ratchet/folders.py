@@ -41,8 +41,6 @@ _DECISIONS = {word: word for word in KEYWORDS} | {keyword.lower(): word for word
 
 @dataclass(frozen=True)
 class Folders:
-    """Paths are strings here, since a `Path` for each file would double the time of a long list."""
-
     root: Path
 
     def ids(self) -> list[str]:
@@ -56,14 +54,14 @@ class Folders:
         return os.path.lexists(f"{self._home}/{id}/{name}")
 
     def meta(self, id: str) -> dict[str, Any] | None:
-        """None unless it is sound."""
-        meta = self._json(id, META)
+        """None if `meta.json` is missing or damaged."""
+        meta = self._read_json(id, META)
         return meta if meta and isinstance(meta.get("status"), str) and meta["status"].strip() else None
 
     def damage(self, id: str) -> str:
-        """What is wrong with a `meta.json` that is not sound."""
+        """What is wrong with a `meta.json` that `meta` rejects."""
         try:
-            json.loads(decode(self._bytes(id, META) or b"") or "")
+            json.loads(decode(self._read_bytes(id, META) or b"") or "")
         except json.JSONDecodeError as error:
             return f"not valid JSON (line {error.lineno})" if self.holds(id, META) else "missing"
         except (ValueError, RecursionError):
@@ -71,7 +69,7 @@ class Folders:
         return "without a status"
 
     def filed_verdict(self, id: str) -> Verdict | None:
-        fields = self._json(id, VERDICT) or {}
+        fields = self._read_json(id, VERDICT) or {}
         word = str(fields.get("decision") or fields.get("verdict")).strip().lower()
         return Verdict.of(fields, _DECISIONS.get(word), "human")
 
@@ -88,21 +86,18 @@ class Folders:
 
     def round_files(self, id: str) -> dict[tuple[int, str], str]:
         """Each file's path in the debate's folder, by its round and seat."""
-        place = f"{self._home}/{id}/rounds"
+        place = self._home / id / "rounds"
         try:
-            names = [] if os.path.islink(place) else sorted(os.listdir(place))  # noqa: PTH114, PTH208
+            names = [] if place.is_symlink() else sorted(file.name for file in place.iterdir())
         except OSError:
             names = []
         found = filter(None, map(_ROUND_FILE.fullmatch, names))
         return {(int(name[1]), name[2].lower()): f"rounds/{name[0]}" for name in found}
 
     def began(self, id: str) -> datetime:
-        """For a debate whose `meta.json` does not say."""
+        """The start time of a debate whose `meta.json` does not say."""
         with suppress(OSError):
-            return (
-                _time_in(id)
-                or datetime.fromtimestamp((self.root / DEBATES / id).stat().st_mtime).astimezone()
-            )
+            return _time_in(id) or datetime.fromtimestamp((self._home / id).stat().st_mtime).astimezone()
         return datetime.now().astimezone()
 
     def pair_of(self, id: str) -> str:
@@ -111,13 +106,13 @@ class Folders:
         return max(known, key=len, default=_SUFFIX.sub("", id))
 
     def write_meta(self, id: str, meta: Mapping[str, Any]) -> None:
-        place = self._to_change(id) / META
+        place = self._writable_folder(id) / META
         if self.holds(id, META) and self.meta(id) is None:
             keep_aside(place, "damaged")
         write_atomically(place, document(meta))
 
     def settle(self, folder: Folder, verdict: Verdict) -> None:
-        now, place = datetime.now().astimezone(), self._to_change(folder.id) / VERDICT
+        now, place = datetime.now().astimezone(), self._writable_folder(folder.id) / VERDICT
         if self.holds(folder.id, VERDICT):
             keep_aside(place, "damaged")
         write_atomically(place, verdict.as_file(now))
@@ -125,25 +120,25 @@ class Folders:
 
     def remove(self, id: str) -> None:
         if self.holds(id):
-            with writing(place := self._to_change(id)):
+            with writing(place := self._writable_folder(id)):
                 shutil.rmtree(place)
 
     @cached_property
-    def _home(self) -> str:
-        return str(self.root / DEBATES)
+    def _home(self) -> Path:
+        return self.root / DEBATES
 
     @cached_property
     def _pairs(self) -> list[str]:
         return pair_folders(self.root)
 
-    def _to_change(self, id: str) -> Path:
+    def _writable_folder(self, id: str) -> Path:
         # A checkout can hold links, and rebut must not be led to write through one.
-        if not (place := self.root / DEBATES / id).resolve().is_relative_to(self.root):
+        if not (place := self._home / id).resolve().is_relative_to(self.root):
             raise RebutError(f"{place} leads outside the project. Remove the link, and try again.")
         return place
 
-    def _bytes(self, id: str, name: str) -> bytes | None:
-        """Only of a plain file: a link could bring any file into a brief, and a pipe would never end."""
+    def _read_bytes(self, id: str, name: str) -> bytes | None:
+        """Only a regular file: a link could bring any file into a brief, and a pipe would never end."""
         try:
             handle = os.open(f"{self._home}/{id}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError:
@@ -155,11 +150,11 @@ class Folders:
         finally:
             os.close(handle)
 
-    def _json(self, id: str, name: str) -> dict[str, Any] | None:
-        return json_object(data) if (data := self._bytes(id, name)) else None
+    def _read_json(self, id: str, name: str) -> dict[str, Any] | None:
+        return json_object(data) if (data := self._read_bytes(id, name)) else None
 
     def round_text(self, id: str, name: str) -> str | None:
-        return None if (data := self._bytes(id, name)) is None else decode(data)
+        return None if (data := self._read_bytes(id, name)) is None else decode(data)
 
     def _rounds(self, id: str) -> dict[int, dict[str, str]]:
         rounds: dict[int, dict[str, str]] = {}
@@ -189,7 +184,7 @@ class Folders:
             "recovered": True,
             "recovery_note": f"Rebuilt from the round files: {META} was {self.damage(id)}.{kept}",
         }
-        return Folder(id, guessed | (self._json(id, META) or {}) | found, rounds).normal_meta()
+        return Folder(id, guessed | (self._read_json(id, META) or {}) | found, rounds).normal_meta()
 
 
 def pair_folders(root: Path) -> list[str]:

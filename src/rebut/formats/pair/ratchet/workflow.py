@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,8 +14,13 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from rebut.core.model import Lower, Model, Text, explain
 from rebut.core.tasks import Guard
 from rebut.errors import InputError, did_you_mean
-from rebut.formats.pair.ratchet import globs
-from rebut.formats.pair.ratchet.folder import ADVERSARIAL, DEFAULT_MAX_ROUNDS, GENERATIVE, TIEBREAKER
+from rebut.formats.pair.ratchet.folder import (
+    ADVERSARIAL,
+    DEFAULT_MAX_ROUNDS,
+    GENERATIVE,
+    TIEBREAKER,
+    matching_scope,
+)
 from rebut.formats.pair.ratchet.folders import PAIRS, pair_folders
 from rebut.formats.pair.ratchet.terms import Policy, Terms
 from rebut.git.secrets import hidden_in
@@ -30,6 +35,8 @@ MAX_FILE_BYTES = 1_000_000
 _ISSUE_VARIABLE = "RATCHET_ISSUE_REF"
 _ISSUE = re.compile(rf"\${_ISSUE_VARIABLE}\b|\$\{{{_ISSUE_VARIABLE}\}}")
 _WORKTREE = re.compile(r"\$RATCHET_WORKTREE\b|\$\{RATCHET_WORKTREE\}")
+_COMMA = re.compile(r"[,\n](?![^{}]*\})")
+_BRACES = re.compile(r"\{([^{}]*)\}")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:[\w-]+:.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 
 
@@ -138,9 +145,8 @@ class Workflow:
 
     @classmethod
     def load(cls, root: Path) -> Self:
-        return cls(
-            root, _parse(_read(root, WORKFLOW), root / WORKFLOW) if (root / WORKFLOW).exists() else _File()
-        )
+        path = root / WORKFLOW
+        return cls(root, _parse(_read(root, WORKFLOW), path) if path.exists() else _File())
 
     @property
     def enabled(self) -> list[str]:
@@ -149,13 +155,12 @@ class Workflow:
     @property
     def names(self) -> list[str]:
         """All that `--pair` takes."""
-        return list(
-            dict.fromkeys([*(pair.name for pair in self._file.pairs), *pair_folders(self.root), BUILT_IN])
-        )
+        listed = (pair.name for pair in self._file.pairs)
+        return list(dict.fromkeys([*listed, *pair_folders(self.root), BUILT_IN]))
 
     def fitting(self, changed: Sequence[str]) -> list[str]:
         """The enabled pairs whose scope matches one of these files."""
-        return [name for name in self.enabled if globs.matching(self._scope(self._pair(name)), changed)]
+        return [name for name in self.enabled if matching_scope(self._scope(self._pair(name)), changed)]
 
     def terms(self, name: str) -> Terms:
         if name not in self.names:
@@ -193,7 +198,7 @@ class Workflow:
                 )
             scope = components.get(pair.component or "", "")
         try:
-            globs.matching(found := globs.split(scope), ())
+            matching_scope(found := _globs(scope), ())
         except (ValueError, re.error):
             raise InputError(f"{self.root / WORKFLOW}: fix the scope of {pair.name}, {scope!r}.") from None
         return found
@@ -212,6 +217,19 @@ class Workflow:
                 )
         texts = {seat: _read(self.root, path) for seat, path in paths.items() if (self.root / path).exists()}
         return {seat: role for seat, text in texts.items() if (role := _FRONT_MATTER.sub("", text).strip())}
+
+
+def _globs(scope: str) -> tuple[str, ...]:
+    globs = (glob.strip().removeprefix("./") for glob in _COMMA.split(scope))
+    return tuple(expanded for glob in globs if glob for expanded in _expand_braces(glob))
+
+
+def _expand_braces(glob: str) -> Iterator[str]:
+    if not (braces := _BRACES.search(glob)):
+        yield glob
+        return
+    for choice in braces[1].split(","):
+        yield from _expand_braces(glob[: braces.start()] + choice.strip() + glob[braces.end() :])
 
 
 def _issue() -> str:
@@ -234,7 +252,7 @@ def _parse(text: str, path: Path) -> _File:
     try:
         documents = [document for document in YAML().load_all(text) if document is not None]
     except (YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {_explained(error)}. Fix it there.") from None
+        raise InputError(f"{path} is not valid YAML: {_yaml_problem(error)}. Fix it there.") from None
     if len(documents) > 1:
         raise InputError(f"{path} holds several YAML documents. Remove the `---` between them.")
     try:
@@ -253,19 +271,18 @@ def _parse(text: str, path: Path) -> _File:
         ) from None
 
 
-def _explained(error: Exception) -> str:
+def _yaml_problem(error: Exception) -> str:
     if not isinstance(error, MarkedYAMLError) or not error.problem_mark:
         return " ".join(str(error).split())[:200]
     line = error.problem_mark.line + 1
     # An unclosed quote or bracket is only noticed further down.
-    start = (
-        error.context_mark.line + 1 if error.context_mark and "block" not in (error.context or "") else line
-    )
+    opened = error.context_mark
+    start = opened.line + 1 if opened and "block" not in (error.context or "") else line
     return f"line {line}: {error.problem}{f' ({error.context}, from line {start})' if start != line else ''}"
 
 
 def _line(data: Any, steps: Sequence[int | str]) -> int:
-    """Of the deepest of these keys that the file has."""
+    """The line of the deepest of these keys that the file has."""
     line = 0
     for step in steps:
         if step not in (places := getattr(getattr(data, "lc", None), "data", None) or {}):
