@@ -14,9 +14,8 @@ from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.steps import Stop
 from rebut.core.tasks import Guard, GuardRun, GuardsRan, SaveTree, TreeSaved
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import FilesCompared, Moved, PairOpened
+from rebut.formats.pair.events import FilesCompared, Moved, PairOpened, Terms
 from rebut.formats.pair.ratchet.folder import stated_verdict
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.steps import CompareFiles
 from rebut.store.codec import decode, encode
 

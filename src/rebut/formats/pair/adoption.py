@@ -11,7 +11,7 @@ from rebut.engine.records import Record
 from rebut.errors import InputError
 from rebut.formats.pair.checkout import Checkout
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import Inherited, InheritedRound
+from rebut.formats.pair.events import Inherited, InheritedRound, Terms
 from rebut.formats.pair.folders import PairFolders
 from rebut.formats.pair.ratchet.folder import (
     ABANDONED,
@@ -23,7 +23,6 @@ from rebut.formats.pair.ratchet.folder import (
     stated_verdict,
 )
 from rebut.formats.pair.ratchet.folders import Folders
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.ratchet.workflow import BUILT_IN, Workflow
 from rebut.formats.pair.record import OWN_FIELD
 

@@ -9,9 +9,16 @@ from rebut.core.evidence import Finding
 from rebut.core.scope import ScopeRead
 from rebut.core.tasks import GuardRun, GuardsRan, ProofsRerun, Rerun, TreeSaved
 from rebut.formats.pair.cases import Case
-from rebut.formats.pair.events import FilesCompared, GuardsReplaced, Inherited, Moved, Restarted, RoundGranted
+from rebut.formats.pair.events import (
+    FilesCompared,
+    GuardsReplaced,
+    Inherited,
+    Moved,
+    Restarted,
+    RoundGranted,
+    Terms,
+)
 from rebut.formats.pair.ratchet.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.weakening import weakenings
 

@@ -9,9 +9,8 @@ from pathlib import PurePosixPath
 from rebut.engine.launcher import Launcher
 from rebut.errors import InputError
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import FilesCompared, Moved, PairOpened
+from rebut.formats.pair.events import FilesCompared, Moved, PairOpened, Terms
 from rebut.formats.pair.ratchet.folder import matching_scope
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.git import disk
 from rebut.git.frozen import MAX_FILES, Base, Trees
 from rebut.git.secrets import hidden_in

@@ -12,8 +12,8 @@ from rebut.engine.result import Result
 from rebut.errors import InputError, some_of
 from rebut.formats.pair.checkout import Checkout
 from rebut.formats.pair.debate import Pair
+from rebut.formats.pair.events import Policy, Terms
 from rebut.formats.pair.ratchet.folder import ADVERSARIAL, GENERATIVE, TIEBREAKER
-from rebut.formats.pair.ratchet.terms import Policy, Terms
 from rebut.formats.pair.ratchet.workflow import BUILT_IN, MAX_ROUNDS, Workflow, policy_named
 from rebut.formats.pair.running import open_pair, require_no_other, run
 from rebut.text.quoting import printable

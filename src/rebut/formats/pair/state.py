@@ -22,6 +22,7 @@ from rebut.formats.pair.events import (
     Redone,
     Restarted,
     RoundGranted,
+    Terms,
     Undone,
 )
 from rebut.formats.pair.ratchet.folder import (
@@ -34,7 +35,6 @@ from rebut.formats.pair.ratchet.folder import (
     Verdict,
     matching_scope,
 )
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.turns import Attack, Defence, Tiebreak
 from rebut.formats.pair.weakening import weakenings
 from rebut.text.templates import render

@@ -11,11 +11,10 @@ from rebut.engine.project import Project, Root
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.pair.checkout import Checkout
-from rebut.formats.pair.events import Fixing
+from rebut.formats.pair.events import Fixing, Terms
 from rebut.formats.pair.fixing import draft
 from rebut.formats.pair.fixing.plan import Plan
 from rebut.formats.pair.fixing.review import Review, Target
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.formats.pair.running import open_pair, require_no_other, run
 from rebut.formats.pair.start import assign, flags_of, guarded
 from rebut.git.frozen import Base

@@ -14,6 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from rebut.core.model import Lower, Model, Text, explain
 from rebut.core.tasks import Guard
 from rebut.errors import InputError, did_you_mean
+from rebut.formats.pair.events import Policy, Terms
 from rebut.formats.pair.ratchet.folder import (
     ADVERSARIAL,
     DEFAULT_MAX_ROUNDS,
@@ -22,7 +23,6 @@ from rebut.formats.pair.ratchet.folder import (
     matching_scope,
 )
 from rebut.formats.pair.ratchet.folders import PAIRS, pair_folders
-from rebut.formats.pair.ratchet.terms import Policy, Terms
 from rebut.git.secrets import hidden_in
 from rebut.text.decoding import read_text
 
