@@ -76,7 +76,7 @@ def test_where_nothing_may_listen_the_page_is_off_and_says_why(project, monkeypa
     monkeypatch.setattr(socket, "create_server", refuse)
 
     with Page(project) as page:
-        assert (page.mode, page.fault) == ("off", "Cannot listen on 127.0.0.1: Operation not permitted.")
+        assert (page.mode, page.error) == ("off", "Cannot listen on 127.0.0.1: Operation not permitted.")
 
 
 def test_a_page_that_nobody_opens_imports_no_web_server(project):

@@ -56,13 +56,13 @@ def _digest(root: str | Path) -> str:
 
 
 class Page:
-    """Entering never fails: where nothing may listen, `mode` is "off" and `fault` says why."""
+    """Entering never fails: where nothing may listen, `mode` is "off" and `error` says why."""
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).resolve()
         self.port = port_of(self.root)
         self.mode: Literal["own", "reuse", "off"] = "off"
-        self.fault = ""
+        self.error = ""
         self._held = ExitStack()
         self._closing = threading.Event()
 
@@ -112,9 +112,9 @@ class Page:
             try:
                 listener = held.enter_context(_listen(self.port))
             except OSError as error:
-                self.mode, self.fault = "off", f"Cannot listen on {HOST}: {error.strerror}."
+                self.mode, self.error = "off", f"Cannot listen on {HOST}: {error.strerror}."
                 return None
-            self.mode, self.fault, self.port = "own", "", listener.getsockname()[1]
+            self.mode, self.error, self.port = "own", "", listener.getsockname()[1]
             with suppress(OSError):
                 file.write_text(str(self.port))
             self._held.enter_context(held.pop_all())

@@ -57,7 +57,7 @@ class LiveView(Watcher):
             self._print(f"Resuming {debate.id} at turn {len(debate.turns) + 1}.\n")
         self._tell(debate)
         page = self._page = self._page or self._stack.enter_context(Page(root))
-        self._print(f"No live page. {page.fault}\n" if page.fault else f"Live: {page.url(debate.id)}\n")
+        self._print(f"No live page. {page.error}\n" if page.error else f"Live: {page.url(debate.id)}\n")
         for seat in debate.seats.values():
             if seat.is_open and not debate.closed:
                 wait = command(root, "wait", debate.id, *seat_flag(seat.name))

@@ -23,8 +23,8 @@ def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> 
     with Project(root) as project:
         id = None if id is None else project.locate(id).id
     with Page(project.root) as page, suppress(KeyboardInterrupt):
-        if page.fault:
-            raise RebutError(f"{page.fault} To save a debate as a file instead: `rebut show ID --html FILE`.")
+        if page.error:
+            raise RebutError(f"{page.error} To save a debate as a file instead: `rebut show ID --html FILE`.")
         if as_json:
             print_json({"card_url": page.url(id), "port": page.port, "mode": page.mode})
         else:
