@@ -6,7 +6,6 @@ import re
 import shlex
 import signal
 import subprocess
-import sys
 
 import pytest
 from support.agents import program, reciting
@@ -138,13 +137,9 @@ def test_two_commands_with_an_agent_each_argue_to_the_end(plan, tmp_path):
     assert [json.loads(one.communicate()[0])["outcome"] for one in both] == ["ACCEPTED_CONSENSUS"] * 2
 
 
-@pytest.mark.parametrize("is_told", [True, False], ids=["inotify", "polling"])
-def test_a_wait_ends_with_a_turn_from_another_process(plan, monkeypatch, tmp_path, is_told):
-    # With only one way to hear of the turn, the wait would otherwise sleep for its whole timeout.
+def test_a_wait_ends_with_a_turn_from_another_process(plan, monkeypatch, tmp_path):
+    # So that only the store's poll can end the wait before its timeout.
     monkeypatch.setattr("rebut.engine.mailbox._LONGEST_SLEEP", 3600)
-    monkeypatch.setattr("rebut.store.local.BACKSTOP_SECONDS", 3600)
-    if not is_told or sys.platform != "linux":
-        monkeypatch.setattr("rebut.store.sqlite.changes.listen", lambda path: None)
     id, _ = (join(plan, name).id for name in ("Ann", "Bob"))
     (tmp_path / "turn.json").write_text(json.dumps(turn()))
     with start("say", id, "--as", "Ann", tmp_path / "turn.json"):
