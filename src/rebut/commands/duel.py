@@ -19,8 +19,7 @@ from rebut.engine.journal import now
 from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.duel.debate import ARGUED_OUT, Duel, DuelOpened
-from rebut.formats.duel.naming import MAX_TOPIC_CHARS, identity, infer_topic, slug
-from rebut.formats.duel.titles import READERS
+from rebut.formats.duel.titles import MAX_TOPIC_CHARS, READERS, identity, infer_topic, slug
 from rebut.text.decoding import MAX_TEXT_BYTES, as_text, read_text
 from rebut.text.quoting import one_line, printable
 

@@ -24,7 +24,7 @@ from rebut.engine.records import Record
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError, some_of
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import CompareFiles, GuardsReplaced, Inherited, InheritedRound
+from rebut.formats.pair.events import CompareFiles, GuardsReplaced, Inherited, InheritedRound, Policy, Terms
 from rebut.formats.pair.ratchet.folder import (
     ABANDONED,
     ADVERSARIAL,
@@ -33,10 +33,9 @@ from rebut.formats.pair.ratchet.folder import (
     TIEBREAKER,
     Folder,
     Verdict,
+    check_continuing,
+    stated_verdict,
 )
-from rebut.formats.pair.ratchet.steering import check_continuing
-from rebut.formats.pair.ratchet.terms import Policy, Terms
-from rebut.formats.pair.ratchet.verdicts import stated_verdict
 from rebut.formats.pair.ratchet.workflow import BUILT_IN, Workflow, policy_named
 from rebut.formats.pair.record import OWN_FIELD
 from rebut.text.quoting import printable

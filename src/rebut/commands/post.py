@@ -19,10 +19,8 @@ from rebut.formats.verify import comments
 from rebut.formats.verify.comments import Finding
 from rebut.git import GitError, git
 from rebut.git.repository import Repository
-from rebut.github.address import locate, usual_address
-from rebut.github.client import Client, connect
-from rebut.github.conversation import Comment, Conversation, LineComment, Thread
-from rebut.github.pulls import PullRequest, open_pulls, read_pull
+from rebut.github.client import Client, connect, locate, usual_address
+from rebut.github.pulls import Comment, Conversation, LineComment, PullRequest, Thread, open_pulls, read_pull
 
 _MOST_LINES = 15
 """A suggestion grows to include the accused line, up to this size."""

@@ -13,8 +13,7 @@ from rebut.engine.result import Listing, Result
 from rebut.errors import InputError
 from rebut.formats import FORMATS, format_named
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.ratchet.folder import Verdict
-from rebut.formats.pair.ratchet.steering import check_deciding
+from rebut.formats.pair.ratchet.folder import Verdict, check_deciding
 from rebut.store.protocols import ENGINE, Summary
 from rebut.text.quoting import printable
 

@@ -20,7 +20,7 @@ from typing import Any
 from rebut import config
 from rebut.checks import obstacles
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, read_report
-from rebut.commands.project import Project
+from rebut.commands.project import find_root
 from rebut.commands.requests import Root
 from rebut.config import user_file
 from rebut.core.steps import Access
@@ -171,16 +171,21 @@ class Setup:
         return {"same": self.same, **asdict(self)}
 
 
-def init(*, root: Root = None, run: bool = True, note: Callable[[str], None] = lambda _: None) -> Setup:
+def init(
+    *,
+    root: Root = None,
+    allow: Sequence[str] = (),
+    run: bool = True,
+    note: Callable[[str], None] = lambda _: None,
+) -> Setup:
     """A `rebut.toml` that names guards is left as it is, and only tried."""
     if os.environ.get(SEAT_MARK):
         raise InputError("A seat of a debate may not set the project up. Answer the brief yourself.")
-    with Project(root) as project:
-        trees = Trees(project.root)
-    config.load(trees.root)  # Never add to an invalid file.
+    trees = Trees(find_root(root))
+    config.load(trees)  # Never add to an invalid file.
     kinds = _detected(trees)
     written = _write(trees.root / config.FILE_NAME, kinds)
-    sandbox, guards = asyncio.run(_try_guards(trees, note)) if run else (None, [])
+    sandbox, guards = asyncio.run(_try_guards(trees, allow, note)) if run else (None, [])
     return Setup([kind.name for kind in kinds], written, sandbox, guards)
 
 
@@ -211,8 +216,10 @@ def _write(file: Path, kinds: Sequence[Kind]) -> str:
     return top + table
 
 
-async def _try_guards(trees: Trees, note: Callable[[str], None]) -> tuple[str | None, list[Comparison]]:
-    settings = config.load(trees.root)
+async def _try_guards(
+    trees: Trees, allow: Sequence[str], note: Callable[[str], None]
+) -> tuple[str | None, list[Comparison]]:
+    settings = config.load(trees, allow=allow)
     if not settings.guards:
         return None, []
     with closing(await find_sandbox(trees.root, settings=settings.run, trees=trees)) as sandbox:

@@ -28,7 +28,8 @@ def encoding_of(data: bytes) -> str | None:
 def decode(data: bytes) -> str | None:
     """The text in `data`, normalized; None if it is binary."""
     encoding = encoding_of(data)
-    return encoding and normalized(data.decode(encoding, errors="replace"))
+    text = data.decode(encoding, errors="replace") if encoding else "\0"
+    return None if "\0" in text else normalized(text)
 
 
 def normalized(text: str) -> str:

@@ -83,7 +83,9 @@ class TextFile:
         starts = [0, *accumulate(map(len, old))]
         return self.splice(
             Splice(starts[first], starts[last], "".join(new[new_first:new_last]))
-            for tag, first, last, new_first, new_last in SequenceMatcher(None, old, new).get_opcodes()
+            for tag, first, last, new_first, new_last in SequenceMatcher(
+                None, old, new, autojunk=False
+            ).get_opcodes()
             if tag != "equal"
         )
 
@@ -95,6 +97,11 @@ class TextFile:
                 raise InputError(
                     f"{self.name} is saved as {self.encoding}, which has no {lacking!r}. Save it as UTF-8."
                 )
+            # A lone CR and an LF that come to stand together would read as one line end.
+            if self.raw[start - 1 : start] == "\r" and (new + raw[end:]).startswith("\n"):
+                new = "\r" + new
+            if new.endswith("\r") and raw[end:].startswith("\n"):
+                new += "\r"
             first, last = (len(self.raw[:place].encode(self.encoding)) for place in (start, end))
             data = data[:first] + new.encode(self.encoding) + data[last:]
             raw = raw[:start] + new + raw[end:]

@@ -1,25 +1,60 @@
 """Rendering. Every value is escaped, and the policy lets no script run but the page's own."""
 
 from base64 import b64encode
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any
+from typing import Any, Protocol
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
+from rebut.commands.project import Project
+from rebut.core.debate import Debate
 from rebut.formats import TONES
 from rebut.text.quoting import printable
 from rebut.text.templates import source
-from rebut.web import diffs, prose
-from rebut.web.passages import passages
-from rebut.web.visit import Visit
+from rebut.web import prose
+from rebut.web.sources import parse_diff, passages
 
 _STYLES = ("page", "bar", "forms", "list", "card", "findings", "transcript", "evidence", "narrow")
 _SCRIPTS = ("page", "replay", "live")
+
+
+class Controls(Protocol):
+    """What a reader who is logged in gets beside the debates."""
+
+    def bar(self) -> Markup:
+        """At the top right of every view."""
+
+    def debate(self, debate: Debate) -> Markup:
+        """Under the verdict."""
+
+    def finding(self, debate: Debate, finding: Mapping[str, Any]) -> Markup:
+        """At the end of a finding, which is given as `details()` has it."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One reader's access to one project: all that differs between a local page and a team's."""
+
+    open_project: Callable[[], Project]
+    name: str
+    base: str = "/"
+    """The address of the project's list. It ends in a slash."""
+    home: str = "/"
+    """Where the logo leads."""
+    controls: Controls | None = None
+    look_seconds: float = 0.1
+    """How often an open tab's view is checked for changes."""
+
+    def url(self, route: str = "", /, **query: object) -> str:
+        given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+        return f"{self.base}{route}?{given}" if given else f"{self.base}{route}"
 
 
 @dataclass(frozen=True)
@@ -29,13 +64,13 @@ class Frame:
     title: str
     html: Markup
     version: str = ""
-    """Changes whenever the rest does. Empty for a view that does not update itself."""
+    """Changes whenever the title or the HTML does. Empty for a view that does not update itself."""
     http_status: int = 200
 
 
 def document(frame: Frame, visit: Visit | None) -> str:
-    """With no visit, it stands alone: a saved file, or a view of no project."""
-    style, script = Markup(_style()), Markup(_script())
+    """With no visit, the document stands alone: a saved file, or a view of no project."""
+    style, script = _assets("css", _STYLES), _assets("js", _SCRIPTS)
     return render("document.html", frame=frame, visit=visit, policy=policy(), style=style, script=script)
 
 
@@ -49,7 +84,8 @@ def digest(value: object) -> str:
 
 @cache
 def policy() -> str:
-    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
+    assets = _assets("css", _STYLES), _assets("js", _SCRIPTS)
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in assets)
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
         "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'"
@@ -76,7 +112,7 @@ def environment() -> Environment:
         words=lambda word: word.replace("_", " "),
         counted=lambda number, noun: f"{number:,} {noun}{'s' * (number != 1)}",
         kind=lambda value: type(value).__name__,
-        diff=diffs.parse,
+        diff=parse_diff,
         passages=passages,
         utc=_utc,
     )
@@ -88,14 +124,7 @@ def _utc(when: datetime | str) -> datetime:
     return (datetime.fromisoformat(when) if isinstance(when, str) else when).astimezone(UTC)
 
 
-def _style() -> str:
-    return "".join(_asset(f"{name}.css") for name in _STYLES)
-
-
-def _script() -> str:
-    return "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-
-
 @cache
-def _asset(name: str) -> str:
-    return (files("rebut.web") / "assets" / name).read_text(encoding="utf-8")
+def _assets(suffix: str, names: tuple[str, ...]) -> Markup:
+    folder = files("rebut.web") / "assets"
+    return Markup("".join((folder / f"{name}.{suffix}").read_text(encoding="utf-8") for name in names))

@@ -12,8 +12,15 @@ from rebut.formats.pair import briefs, course, record
 from rebut.formats.pair.course import faults
 from rebut.formats.pair.events import Filed, Restarted, RoundGranted
 from rebut.formats.pair.interview import can_interview, interview
-from rebut.formats.pair.ratchet import steering
-from rebut.formats.pair.ratchet.folder import ABANDONED, META, Folder, Verdict, document
+from rebut.formats.pair.ratchet.folder import (
+    ABANDONED,
+    META,
+    Folder,
+    Verdict,
+    check_continuing,
+    check_deciding,
+    document,
+)
 from rebut.formats.pair.state import PairState
 from rebut.text.decoding import json_object
 from rebut.text.templates import render
@@ -27,7 +34,7 @@ class Pair(PairState):
         return list(faults(self, turn))
 
     def continuation(self, how: str, resumed: Resumed) -> Sequence[Event]:
-        steering.check_continuing(self.folder, how)
+        check_continuing(self.folder, how)
         if how == "abandon":
             return self._settled(Decided(decision="reject", reason=ABANDONED))
         if how == "resume":
@@ -36,7 +43,7 @@ class Pair(PairState):
         return [Restarted(unfixed=unfixed) if how == "restart" else RoundGranted(), resumed]
 
     def verdict(self, decided: Decided) -> Sequence[Event]:
-        steering.check_deciding(self.folder)
+        check_deciding(self.folder)
         return self._settled(decided)
 
     def with_filed_verdict(self, filed: Verdict) -> Sequence[Event]:

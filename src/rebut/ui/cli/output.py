@@ -157,7 +157,7 @@ def watched(start: Callable[..., "Result"], *subject: object, **options: Any) ->
 
 def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:
     """Print how a debate ended or stopped, and give the exit status."""
-    from rebut.web.address import card_url
+    from rebut.web.server import card_url
 
     goes_on = detached and result.status != "complete"
     url = card_url(result.root, result.id)
