@@ -1,4 +1,4 @@
-"""A project as release 0.1.0 left it (see make_release.py), with its log, frozen trees and records."""
+"""Projects as earlier releases left them (see make_release.py), with their logs, frozen trees and records."""
 
 import json
 import shutil
@@ -11,7 +11,8 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from support import command, debates, pairs
+from support import command, debates, pairs, reviews
+from support.checkouts import write
 
 import rebut
 from rebut.engine.project import Project
@@ -37,18 +38,22 @@ Log(Path.cwd()).delete("no-such-debate")
 """
 
 
-def unpack(folder):
-    with tarfile.open(Path(__file__).with_name("release-0.1.0.tar.xz")) as archive:
+def stored_by(*releases):
+    return pytest.mark.parametrize("shown", releases, indirect=True)
+
+
+def unpack(folder, release):
+    with tarfile.open(Path(__file__).with_name(f"release-{release}.tar.xz")) as archive:
         # Debian 12's Python has no filters.
         archive.extraction_filter = getattr(tarfile, "tar_filter", None)
         archive.extractall(folder)
     return json.loads((folder / ".rebut/shown.json").read_text())
 
 
-@pytest.fixture
-def shown(project):
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def shown(project, request):
     """What that release showed of each debate."""
-    return unpack(project)
+    return unpack(project, request.param)
 
 
 def query(log, statement):
@@ -69,6 +74,7 @@ def holds(now, then):
     return now == then
 
 
+@stored_by("0.1.0", "0.1.0-pair", "0.2.0")
 def test_every_debate_keeps_its_outcome_its_seats_and_its_turns(shown, project):
     assert {debate.id for debate in rebut.debates()} == {then["id"] for then in shown.values()}
     for name, then in shown.items():
@@ -77,6 +83,18 @@ def test_every_debate_keeps_its_outcome_its_seats_and_its_turns(shown, project):
             assert holds(now[field], then[field]), (name, field)
         assert Path(now["record"]).exists()
     assert query(project / ".rebut/log.db", "PRAGMA user_version") == [(FORMAT_VERSION,)]
+
+
+def standings(result):
+    return {finding["id"]: finding["standing"] for finding in result.get("findings", ())}
+
+
+@stored_by("0.1.0", "0.1.0-pair", "0.2.0")
+def test_an_ended_debate_shows_the_standings_that_it_ended_with(shown):
+    ended = {name: then for name, then in shown.items() if then["outcome"] and standings(then)}
+    assert ended
+    for name, then in ended.items():
+        assert standings(rebut.show(then["id"]).to_json()) == standings(then), name
 
 
 def test_a_waived_finding_stays_waived(shown):
@@ -92,6 +110,55 @@ def test_a_half_finished_debate_goes_on_from_its_last_turn(shown, project, name,
     result = debates.resume(then["id"], project)
     assert (then["outcome"], result.outcome) == (None, outcome)
     assert holds(result.transcript[: len(then["transcript"])], then["transcript"])
+
+
+@stored_by("0.2.0")
+@pytest.mark.parametrize("name", ["unbegun open verify", "half open verify"])
+def test_a_verify_with_open_seats_goes_on_and_every_seat_still_answers(shown, name):
+    then = shown[name]
+    result = rebut.resume(then["id"], agents=[reviews.by_phase()])
+    challengers = [said["seat"] for said in result.transcript if said["phase"] == "challenge"]
+    assert (result.outcome, sorted(challengers)) == ("SAFE", ["con", "devils-advocate", "pro"])
+    assert holds(result.transcript[: len(then["transcript"])], then["transcript"])
+
+
+@stored_by("0.2.0")
+def test_an_open_seat_can_still_take_its_turn(shown):
+    id = rebut.resume(shown["half open verify"]["id"], detach=True).id
+    try:
+        assert rebut.say(id, "pro", reviews.NOTHING).accepted
+    finally:
+        rebut.cancel(id)
+
+
+@stored_by("0.2.0")
+def test_a_fix_is_undone_and_redone_and_a_recheck_sees_each(shown, project):
+    def rechecked():
+        result = rebut.recheck(shown["branch verify"]["id"])
+        return result.outcome, reviews.found(result, "id", "since")
+
+    fixed = (project / "tax.py").read_text()
+    assert undo(shown["fix"]["id"]).files == ["tax.py"]
+    assert rechecked() == ("RISKY", [("F1", "open")])
+    redo(shown["fix"]["id"])
+    assert ((project / "tax.py").read_text(), rechecked()) == (fixed, ("SAFE", [("F1", "fixed")]))
+
+
+@stored_by("0.2.0")
+def test_a_new_verify_of_the_branch_follows_the_stored_ones(shown, project):
+    write(project, {"tax.py": (project / "tax.py").read_text().replace("0.2", "2")})
+    result = rebut.verify(base="main", agents=[reviews.by_phase()])
+    assert result.details["follows"] == shown["recheck of the fix"]["id"]
+    assert reviews.found(result, "standing", "fingerprint") == [
+        ("proven", shown["branch verify"]["findings"][0]["fingerprint"])
+    ]
+
+
+@stored_by("0.1.0-pair", "0.2.0")
+def test_a_pairs_stored_proof_bars_an_acceptance_in_another_round(shown):
+    adversary = [pairs.ACCEPT, pairs.says("REJECT")]
+    result = pairs.go_on(shown["proven pair"]["id"], "another-round", [pairs.DONE], adversary)
+    assert (result.outcome, reviews.found(result, "standing", "since")) == ("escalated", [("proven", "open")])
 
 
 def test_an_escalated_pair_takes_a_verdict(shown):
@@ -116,10 +183,11 @@ def test_a_pairs_edits_are_undone_and_redone_from_its_frozen_trees(shown, projec
     assert (project / made).read_text() == text
 
 
+@pytest.mark.ci
 def test_a_kill_at_any_statement_of_the_migration_loses_nothing(tmp_path):
     left_a_copy = False
     for statement in count():
-        unpack(root := tmp_path / str(statement))
+        unpack(root := tmp_path / str(statement), "0.1.0")
         log, copy = root / ".rebut/log.db", root / ".rebut/log.before-migration.db"
         before = contents(log)
         if subprocess.run([sys.executable, "-c", DYING_WRITER, str(statement)], cwd=root).returncode == 0:
@@ -136,7 +204,8 @@ def test_a_kill_at_any_statement_of_the_migration_loses_nothing(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is needed to mount a disk")
 def test_a_read_only_project_opens_without_a_migration(shown, project):
+    version = query(project / ".rebut/log.db", "PRAGMA user_version")
     read_only = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", project, project, command.REBUT]
     ran = subprocess.run([*read_only, "show", shown["ended duel"]["id"], "--json"], capture_output=True)
     assert json.loads(ran.stdout)["outcome"] == "MAX_TURNS"
-    assert query(project / ".rebut/log.db", "PRAGMA user_version") == [(1,)]
+    assert query(project / ".rebut/log.db", "PRAGMA user_version") == version
