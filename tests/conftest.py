@@ -23,6 +23,27 @@ PASSED_ON = ("HF_HUB_", "HF_HOME", "SSL_CERT_", "REQUESTS_CA_BUNDLE", "REBUT_CAC
 REQUIRE_ALL = bool(os.environ.get("REBUT_REQUIRE_ALL"))
 AGENT_PROGRAMS = {"claude", "codex", "gemini", "opencode"}
 
+# A test gets the `ci` marker if it uses one of these fixtures, or its path starts with one of these.
+CI_FIXTURES = {"browser", "github", "hub", "postgres", "terminal"}
+CI_PATHS = (
+    "faults/",
+    # Real toolchains, shells and terminals.
+    "adoption/test_shell.py",
+    "managing/test_menus.py",
+    "sandbox/test_dependencies.py",
+    "sandbox/test_init.py",
+    "sandbox/test_steps.py",
+    # Every provider's SDK.
+    "agents/test_api.py",
+    "agents/test_clouds.py",
+    "agents/test_limits.py",
+    # Many processes or many whole debates for each test.
+    "duel/test_command.py",
+    "local/test_accuracy.py",
+    "managing/test_pruning.py",
+    "roundtable/test_properties.py",
+)
+
 
 @pytest.fixture(scope="session")
 def clean_path(tmp_path_factory):
@@ -95,6 +116,29 @@ def postgres():
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full size")
     parser.addoption("--seed", type=int, default=1, help="the seed of the fault tests")
+
+
+def pytest_configure(config):
+    """Only the plain command leaves out the `ci` tests. Naming a path or a marker runs them."""
+    if not config.option.file_or_dir and config.option.markexpr == "not slow":
+        config.option.markexpr = "not slow and not ci"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(belongs_in_ci, items):
+        item.add_marker(pytest.mark.ci)
+
+
+def belongs_in_ci(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    starts_agent_clis = getattr(getattr(item.module, "bench", None), "__module__", "") == "support.agent_clis"
+    return (
+        item.nodeid.removeprefix("tests/").startswith(CI_PATHS)
+        or not CI_FIXTURES.isdisjoint(item.fixturenames)
+        or parameters.get("connect") == "postgres"
+        or starts_agent_clis
+    )
 
 
 @pytest.hookimpl(wrapper=True)

@@ -13,6 +13,8 @@ from rebut.core.tasks import Guard, GuardRun, RunGuards
 from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
 
+pytestmark = pytest.mark.ci
+
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 UNITTEST = f"{sys.executable} -S -m unittest"
 SOUND, BROKEN = {"shop.py": "RATE = 1\n"}, {"shop.py": "RATE = 2\n"}

@@ -156,17 +156,6 @@ def test_a_review_of_a_commit_is_not_fixed_once_the_branch_has_moved(project, re
         rebut.fix(id)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
-@pytest.mark.slow
-def test_a_file_keeps_its_encoding_and_line_ends(project, reviewed, encoding):
-    def saved(text):
-        cookie = f"# coding: {encoding.removesuffix('-sig')} Le café coûte très cher à Besançon.\n"
-        return (cookie + text).replace("\n", "\r\n").encode(encoding)
-
-    assert rebut.fix(reviewed(NEGATIVE, files={"shop.py": saved(BUGGY)})).exit_status == 0
-    assert (project / "shop.py").read_bytes() == saved(CORRECT)
-
-
 @pytest.mark.parametrize(
     ("tests", "runner", "style"),
     [

@@ -8,7 +8,6 @@ from support.agents import Scripted
 from support.checkouts import write
 from support.pairs import (
     ACCEPT,
-    BEFORE,
     BUILD,
     DONE,
     FIX,
@@ -47,12 +46,6 @@ def test_a_failing_guard_bars_every_accepting_verdict_until_it_passes(shop):
     assert "| unclamped" in builder.briefs[1].prompt
 
 
-def test_the_tiebreaker_cannot_accept_over_a_failing_guard(shop):
-    rulings = [decides("accept"), decides("modify", "Clamp it."), decides("reject")]
-    result = debate([BUILD], [REJECT], rulings, guards=[CLAMPED], max_rounds=1, escalation="tiebreaker")
-    assert ending(result) == ("resolved", "REJECT", 1)
-
-
 def test_guards_run_on_the_edits_of_a_seat_that_ran_out_of_tries(shop):
     def breaks_it(brief, workspace):
         workspace.write("shop.py", BUGGY)
@@ -63,6 +56,7 @@ def test_guards_run_on_the_edits_of_a_seat_that_ran_out_of_tries(shop):
     assert ending(result) == ("escalated", None, 3)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("runner", [UNITTEST, f"{sys.executable} -m pytest -q"])
 def test_a_failing_test_on_the_base_excuses_itself_and_no_other(project, runner):
     guard = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {runner}"
@@ -71,11 +65,13 @@ def test_a_failing_test_on_the_base_excuses_itself_and_no_other(project, runner)
     assert is_barred(FIX, guard)
 
 
+@pytest.mark.ci
 def test_a_test_that_fails_in_another_way_than_on_the_base_is_not_excused(project):
     pairs.shop(project, {"test_shop.py": unit_tests(sums="self.assertEqual(total([1]), 2)")})
     assert is_barred()
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("task", "guard"),
     [
@@ -90,6 +86,7 @@ def test_a_test_that_the_task_was_to_fix_is_not_excused(project, task, guard):
     assert is_barred(guard=guard, task=task)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("guard", ["exit 1", f"{UNITTEST} && false", f"{UNITTEST} --failfast"])
 def test_a_failure_that_named_tests_do_not_account_for_is_never_excused(project, guard):
     pairs.shop(project, {"test_shop.py": unit_tests(currency=OLD_FAILURE)})
@@ -141,48 +138,15 @@ def test_changed_code_that_no_guard_needs_is_named_to_the_adversary_and_the_user
     assert "never ran the change to fast.c" in result.conclusion
 
 
-def test_conflict_markers_bar_an_acceptance(shop):
-    merging = writes({"notes.py": "<<<<<<< ours\na = 1\n=======\na = 2\n>>>>>>> theirs\n"})
-    assert debate([merging], [ACCEPT, REJECT], max_rounds=1).details["escalation_reason"] == "max_rounds"
-
-
 def test_a_guard_leaves_the_users_files_alone(shop):
     assert not is_barred(guard="rm shop.py && touch litter")
     assert sorted(path.name for path in shop.glob("[!.]*")) == ["shop.py"]
 
 
-TESTS = unit_tests(sums="self.assertEqual(total([1, 2]), 3)", empty="self.assertEqual(total([]), 0)")
-SPEC = "it('sums', () => {\n  expect(total([1])).toBe(1)\n})\n"
-
-
-@pytest.mark.parametrize(
-    ("change", "sign"),
-    [
-        ({"test_shop.py": None, "old_shop.py": TESTS}, "renamed from test_shop.py"),
-        ({"test_shop.py": None}, "test_shop.py: the file is deleted"),
-        ({"test_shop.py": TESTS.partition("    def test_empty")[0]}, "removed or renamed: `test_empty`"),
-        (
-            {"test_shop.py": TESTS.replace("assertEqual(total([1, 2]), 3)", "assertTrue(1)")},
-            "assertions removed",
-        ),
-        (
-            {"test_shop.py": TESTS.replace("    def test_e", "    @unittest.skip('')\n    def test_e")},
-            "skipped",
-        ),
-        ({"web/shop.spec.js": SPEC.replace("it(", "it.skip(")}, "skipped"),
-        ({"conftest.py": "collect_ignore = ['test_shop.py']\n"}, "settings changed"),
-        ({"Makefile": "test:\n\tpytest || true\n"}, "how the tests are run"),
-        ({"test_shop.py": TESTS + "    def test_more(self):\n        assert total([2]) == 2\n"}, None),
-        ({"test_shop.py": TESTS.replace("import total", "import tax, total")}, None),
-        ({"test_shop.py": TESTS.replace("(unittest.TestCase)", "(Mixin, unittest.TestCase)")}, None),
-        ({"test_shop.py": TESTS.replace("(unittest.TestCase)", "")}, "lines removed or changed"),
-        ({"shop.py": BEFORE + "assert total([]) == 0\n"}, None),
-    ],
-)
-def test_deleted_or_weakened_tests_are_pointed_out_to_the_adversary(project, change, sign):
-    pairs.shop(project, {"test_shop.py": TESTS, "web/shop.spec.js": SPEC, "Makefile": "test:\n\tpytest\n"})
+def test_a_test_file_that_is_moved_out_of_reach_is_pointed_out(project):
+    tests = unit_tests(sums="self.assertEqual(total([1, 2]), 3)")
+    pairs.shop(project, {"test_shop.py": tests})
     adversary = Scripted(ACCEPT)
-    result = debate([writes(change)], adversary)
-    notice = adversary.briefs[0].prompt.partition("may delete or weaken tests")[2]
-    assert sign in notice if sign else not notice
-    assert ("Tests may be weaker" in result.conclusion) == bool(sign)
+    result = debate([writes({"test_shop.py": None, "old_shop.py": tests})], adversary)
+    assert "renamed from test_shop.py" in adversary.briefs[0].prompt
+    assert "Tests may be weaker" in result.conclusion

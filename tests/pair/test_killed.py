@@ -6,6 +6,7 @@ import re
 import signal
 from contextlib import chdir
 
+import pytest
 from support import pairs
 from support.agents import Scripted
 from support.pairs import BUILD, FIX, REJECT, TASK, provided, writes
@@ -61,6 +62,7 @@ def story(result):
     return text, diffs(result.id)
 
 
+@pytest.mark.ci
 def test_it_resumes_at_the_missing_turn_and_ends_with_the_same_transcript(shop, tmp_path):
     with chdir(pairs.shop(tmp_path / "undisturbed")):
         expected = story(rebut.pair(TASK, guards=["test -s shop.py"], agents=agents()))

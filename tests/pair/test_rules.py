@@ -1,4 +1,4 @@
-"""Verdicts, conditions and escalation."""
+"""A pair from start to end, in a real checkout. tests/rules has its rules."""
 
 import pytest
 from support.agents import Scripted
@@ -16,7 +16,6 @@ from support.pairs import (
     ending,
     folder_of,
     meta_of,
-    provided,
     says,
     writes,
 )
@@ -66,42 +65,10 @@ def test_a_repository_with_no_commit_is_compared_with_nothing(project):
 
 
 @pytest.mark.parametrize(
-    ("answers", "expected", "rounds", "left"),
-    [
-        ([provided("Add a test."), provided(met=[1])], "consensus", 2, []),
-        ([provided("Add a test."), provided("Rename it.", met=[1])], "consensus", 2, ["Rename it."]),
-        ([provided("One.", "Two."), provided(met=[1]), provided(met=["C2"])], "consensus", 3, []),
-        ([provided("One."), ACCEPT], "consensus", 2, []),
-        ([provided("One.", "Two."), provided("Two.", met=[1]), provided()], "escalated", 3, ["Two."]),
-        ([REJECT, REJECT, provided("One.")], "escalated", 3, ["One."]),
-    ],
-)
-def test_conditions_are_tracked_until_met(shop, answers, expected, rounds, left):
-    result = debate([BUILD], answers)
-    meta = meta_of(shop, result)
-    assert (meta["status"], meta["rounds"], meta["conditions"]) == (expected, rounds, left)
-    assert meta["escalation_reason"] == ("conditions_unresolved" if expected == "escalated" else None)
-
-
-def test_a_new_major_finding_keeps_met_conditions_from_ending_the_debate(shop):
-    builder = Scripted(BUILD)
-    grave = provided("Clamp it.", met=[1]) | {"findings": [finding()]}
-    assert debate(builder, [provided("One."), grave, ACCEPT]).details["rounds"] == 3
-    assert "2. Clamp it." in builder.briefs[2].task
-    assert "1. One." not in builder.briefs[2].task
-
-
-@pytest.mark.parametrize(
     ("answer", "why"),
     [
         (says("REJECT"), "needs a critical or major finding"),
-        (says("REJECT", NIT), "Minor findings block nothing"),
         (says("REJECT", finding(accused=quote("return invented()"))), "is not in shop.py"),
-        (says("ACCEPT", finding()), "cannot stand beside"),
-        (provided(), "needs at least one"),
-        (provided("One.", met=[7]), "no condition 7"),
-        (says("REGRESS"), "plan, test, build"),
-        (says("REGRESS", regress_to="harden"), "plan, test, build"),
         ("I could not read the diff.", "no JSON object"),
     ],
 )
@@ -109,16 +76,6 @@ def test_a_turn_that_breaks_a_rule_is_refused_with_the_reason(shop, answer, why)
     adversary = Scripted(answer, says("accept", NIT))
     assert ending(debate([BUILD], adversary)) == ("consensus", "ACCEPT", 0)
     assert why in " ".join(adversary.briefs[1].rejected)
-
-
-def test_a_task_that_led_to_no_change_can_be_rejected_without_a_finding(shop):
-    assert ending(debate([DONE], [says("REJECT")], max_rounds=1)) == ("escalated", None, 3)
-
-
-def test_a_regress_escalates_at_once_and_names_the_phase(shop):
-    result = debate([BUILD], [says("REGRESS", regress_to="Plan")])
-    assert (ending(result), meta_of(shop, result)["regress_target"]) == (("escalated", None, 3), "plan")
-    assert result.text.endswith("an earlier phase: plan.")
 
 
 @pytest.mark.parametrize("scripts", [(["no turn"], [ACCEPT]), ([BUILD], ["no turn"])])
@@ -130,14 +87,8 @@ def test_three_refused_turns_escalate(shop, scripts):
 @pytest.mark.parametrize(
     ("policy", "ruling", "expected", "decided_by"),
     [
-        ("human", decides("accept"), ("escalated", None, 3), None),
-        ("tiebreaker", decides("accept"), ("resolved", "ACCEPT", 0), "tiebreaker"),
-        ("tiebreaker", decides("modify", "Clamp it."), ("resolved", "CONDITIONAL_ACCEPT", 3), "tiebreaker"),
         ("orchestrator", decides("reject"), ("resolved", "REJECT", 1), "tiebreaker"),
-        ("tiebreaker", "no turn", ("escalated", None, 3), None),
         ("both", decides("accept"), ("escalated", None, 3), None),
-        ("none", decides("accept"), ("resolved", "REJECT", 1), "policy"),
-        ("promote", decides("accept"), ("resolved", "NOT_AGREED", 3), "policy"),
     ],
 )
 def test_the_policy_decides_an_escalation(shop, policy, ruling, expected, decided_by):
@@ -145,16 +96,6 @@ def test_the_policy_decides_an_escalation(shop, policy, ruling, expected, decide
     meta = meta_of(shop, result)
     assert (ending(result), meta["verdict"], meta["decided_by"]) == (expected, expected[1], decided_by)
     assert result.text.endswith("Tiebreaker's advice: accept. I accept it.") == (policy == "both")
-
-
-@pytest.mark.parametrize(
-    ("options", "outcome"),
-    [({"guards": ["true"]}, "consensus"), ({}, "escalated"), ({"escalation": "tiebreaker"}, "escalated")],
-)
-def test_a_small_models_acceptance_counts_only_beside_a_guard(shop, options, outcome):
-    result = debate([FIX], Scripted(ACCEPT, small=True), Scripted(decides("accept"), small=True), **options)
-    assert result.outcome == outcome
-    assert "Caution: A small local model" in result.conclusion
 
 
 class Doubter:

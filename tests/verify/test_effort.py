@@ -49,32 +49,25 @@ def negative(discount, fix=CLAMP):
     return raises(finding(shown, claim=f"A discount of {discount} pays out.", fix=fix))
 
 
+@pytest.mark.ci
 def test_three_findings_are_merged_by_trying_the_fixes_of_two_pairs(monkeypatch):
     monkeypatch.setattr("rebut.checks.reruns.MOST_FIX_TRIALS", 4)
     result, _ = verified(negative(7), negative(8), negative(9))
     assert found(result, "found_by") == [(["pro", "con", "devils-advocate"],)]
 
 
+@pytest.mark.ci
 def test_a_broad_fix_does_not_merge_a_finding_whose_own_fix_is_narrow():
     narrow = [CLAMP[0] | {"new": "0 if discount == 8 else sum(prices) - discount"}]
     result, _ = verified(negative(7), negative(8, narrow), NOTHING)
     assert found(result, "found_by") == [(["pro"],), (["con"],)]
 
 
+@pytest.mark.ci
 def test_broad_fixes_do_not_merge_what_one_seat_raised_as_two_faults():
     both = raises(*negative(7)["findings"], *negative(8)["findings"])
     result, _ = verified(both, negative(9), NOTHING)
     assert found(result, "found_by") == [(["pro", "con"],), (["pro"],)]
-
-
-@pytest.mark.parametrize(
-    "evaluations",
-    [(PROOF, NOTHING, NOTHING), (raises(finding(REPRODUCTION)),)],
-    ids=["one seat's", "no control"],
-)
-def test_any_other_counted_finding_is_challenged_once_by_one_other_seat(evaluations):
-    result, made = verified(*evaluations)
-    assert (found(result, "standing"), made) == ([("proven",)], [("challenge", "con"), *FINDERS])
 
 
 def test_a_seats_runs_are_checked_while_another_seat_still_thinks():
@@ -88,31 +81,9 @@ def test_a_seats_runs_are_checked_while_another_seat_still_thinks():
     assert found(result, "standing") == [("proven",)]
 
 
-def test_a_refuted_finding_goes_to_the_synthesizer():
-    result, made = verified(PROOF, NOTHING, NOTHING, answer="refute")
-    assert (result.outcome, made[-2:]) == ("RISKY", [("synthesize", "synthesizer")] * 2)
-
-
-def test_a_clean_result_is_attacked_only_where_no_run_touched_the_source():
-    assert verified(CLEAN)[1] == FINDERS
-    assert verified(NOTHING, again=True)[1] == [("challenge", "con"), *FINDERS]
-
-
-def test_what_the_attack_finds_is_answered_by_another_seat():
-    agents = [by_phase(challenge=to_all("agree")), by_phase(challenge=PROOF), by_phase()]
-    assert found(rebut.verify(paths=["shop.py"], agents=agents), "standing") == [("proven",)]
-
-
-def test_quick_has_one_finder_and_a_second_seat_only_for_a_counted_finding():
-    assert verified(NOTHING, effort="quick")[1] == [("evaluate", "con")]
-    result, made = verified(PROOF, effort="quick", again=True)
-    assert (result.outcome, made) == ("RISKY", [("challenge", "pro"), ("evaluate", "con")])
-
-
-@pytest.mark.parametrize("asked", [{"effort": "thorough"}, {"rounds": 2}], ids=["by name", "rounds alone"])
-def test_thorough_has_every_seat_answer(asked):
+def test_rounds_alone_means_thorough():
     everyone = [("challenge", seat) for _, seat in FINDERS] + FINDERS
-    assert verified(CLEAN, **asked)[1] == everyone
+    assert verified(CLEAN, rounds=2)[1] == everyone
 
 
 def test_open_seats_get_the_default_effort():

@@ -2,10 +2,13 @@
 
 import random
 
+import pytest
 from support.checkouts import repository, write
 from support.reviews import PYTHON, by_phase, finding, quote, raises, rules, run, to_all
 
 import rebut
+
+pytestmark = pytest.mark.ci
 
 GUARDS = {"none": [], "passes": ["true"], "fails": ["false"], "cannot run": ["no-such-runner"]}
 SEATS = ("honest", "honest", "lazy", "wrong", "wrong", "silent", "duplicated")

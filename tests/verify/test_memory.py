@@ -28,6 +28,9 @@ from support.reviews import (
 
 import rebut
 
+# Each test is several whole reviews.
+pytestmark = pytest.mark.ci
+
 PROOF = raises(finding(REPRODUCTION, fix=CLAMP))
 CLEAN = {"checks": [CHECK]}
 
@@ -76,7 +79,7 @@ def test_no_seat_can_talk_an_open_finding_away(shop):
     refutation = {
         "responses": [{"finding": "F1", "stance": "refute", "reason": "No.", "evidence": [PROMISE]}]
     }
-    assert state(pushed(challenge=refutation, rounds=1)[0]) == OPEN
+    assert state(pushed(challenge=refutation, effort="thorough", rounds=1)[0]) == OPEN
 
 
 def test_seats_read_only_what_changed_and_are_told_what_is_open(shop):
@@ -322,7 +325,7 @@ LARGER = run("from shop import total\nassert total([1], 9) == 0, f'got {total([1
 def test_a_seat_can_show_with_a_new_run_that_a_fix_is_not_whole(shop):
     pushed(PROOF)
     commit(shop, HALF_FIXED)
-    assert pushed(challenge=responds("agree", LARGER), rounds=1)[0].outcome == "RISKY"
+    assert pushed(challenge=responds("agree", LARGER), effort="thorough", rounds=1)[0].outcome == "RISKY"
     assert rebut.recheck().outcome == "RISKY"
 
 

@@ -38,6 +38,7 @@ def test_a_waived_finding_stops_blocking_here_and_when_it_comes_back_in_other_wo
     assert "Already waived: Refunds are negative totals." in again.conclusion
 
 
+@pytest.mark.ci
 def test_a_waiver_outlives_a_move_of_its_code_but_not_a_change(shop):
     waived()
     write(shop, {"shop.py": "import os\n\n" + BUGGY})
@@ -46,6 +47,7 @@ def test_a_waiver_outlives_a_move_of_its_code_but_not_a_change(shop):
     assert standings(accused()) == {"F1": "proven"}
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("raised", "standing"),
     [
@@ -63,6 +65,7 @@ def test_a_waiver_covers_only_the_fault_that_was_waived(shop, raised, standing):
     assert standings(accused(raised, paths=["."])) == {"F1": standing}
 
 
+@pytest.mark.ci
 def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):
     commit(shop, {"shop.py": CORRECT})
     git(shop, "switch", "--quiet", "--create", "work")
@@ -139,6 +142,7 @@ def test_a_person_settles_a_needs_human(decision, outcome, status):
     assert (settled.outcome, settled.exit_status, settled.details["decided_by"]) == (outcome, status, "human")
 
 
+@pytest.mark.ci
 def test_a_rerun_honours_a_persons_verdict_until_the_code_changes(shop):
     id = rebut.verdict(accused(finding()).id, "accept", reason="I read it.").id
     assert accused(finding()).id == id

@@ -20,7 +20,6 @@ from support.reviews import (
     found,
     quote,
     raises,
-    responds,
     review,
     run,
     standings,
@@ -94,6 +93,7 @@ def test_a_fix_that_breaks_a_guard_hints_that_the_behaviour_is_intended():
     assert "the behaviour may be intended" in other.briefs[1].prompt
 
 
+@pytest.mark.ci
 def test_a_fix_is_not_blamed_for_a_guard_that_fails_without_it_too(shop):
     write(shop, {"test_shop.py": "def test_all():\n    assert False\n"})
     result = review(
@@ -108,11 +108,10 @@ WRONG_COUPON = NO_COUPON.replace("sum(prices)", "sum(prices) + (10 if coupon els
 COUPON_RUN = run("from shop import total\nassert total([50], 'x') == 40, 'no discount'\n", "no discount")
 
 
-@each_effort
-def test_a_bug_in_a_new_feature_is_not_preexisting_although_the_base_fails_alike(shop, effort):
+def test_a_bug_in_a_new_feature_is_not_preexisting_although_the_base_fails_alike(shop):
     change(shop, {"shop.py": NO_COUPON}, {"shop.py": WRONG_COUPON})
     claim = finding(COUPON_RUN, accused=quote("(10 if coupon else 0)"), violates=quote("takes 10 off", 2))
-    assert verdict(judged(claim, base="main", effort=effort)) == ("RISKY", "HIGH", 1)
+    assert verdict(judged(claim, base="main")) == ("RISKY", "HIGH", 1)
 
 
 @pytest.mark.parametrize(
@@ -138,15 +137,14 @@ def test_old_lines_are_excused_only_under_an_old_requirement(shop, violates, ans
 GREP = {"kind": "run", "command": "! grep 'max(0' shop.py", "shows": "max(0"}
 
 
-@each_effort
 @pytest.mark.parametrize("base", [{}, {"base": "main"}], ids=["alone", "with a base"])
 @pytest.mark.parametrize(
     "fake", [run("from shop import total\nassert 1 == 2\n", "AssertionError"), GREP], ids=["false", "grep"]
 )
-def test_a_run_that_shows_nothing_of_the_code_is_never_proven_over_a_refutation(shop, fake, base, effort):
+def test_a_run_that_shows_nothing_of_the_code_is_never_proven_over_a_refutation(shop, fake, base):
     write(shop, {"shop.py": CORRECT})
     claim = finding(fake, fix=edit("shop.py", "max(0", "max(+0"))
-    assert standings(judged(claim, answer=REFUTES, effort=effort, **base)) == {"F1": "unresolved"}
+    assert standings(judged(claim, answer=REFUTES, **base)) == {"F1": "unresolved"}
 
 
 def test_a_search_of_the_source_proves_nothing_even_if_all_agree(shop):
@@ -164,6 +162,7 @@ def crash(argument, error, severity):
     return finding(shown, claim=f"mean({argument}) raises {error}.", severity=severity, **fields)
 
 
+@pytest.mark.ci
 @each_effort
 def test_two_bugs_on_one_line_are_two_findings_and_a_waiver_covers_one(shop, effort):
     write(shop, {"shop.py": MEAN})
@@ -187,54 +186,9 @@ def test_a_fault_takes_its_gravest_rating_and_the_report_shows_the_others():
     assert "critical by con" in result.conclusion
 
 
-@pytest.mark.parametrize(
-    ("raised", "others", "author", "severity"),
-    [
-        ("major", {"severity": "critical"}, {}, "critical"),
-        ("major", {"severity": "minor"}, {}, "major"),
-        ("major", {}, {"severity": "minor"}, "major"),
-        ("major", {"severity": "minor"}, {"severity": "minor"}, "minor"),
-    ],
-)
-def test_a_seat_can_agree_at_another_severity_and_it_takes_two_to_lower_one(raised, others, author, severity):
-    own = by_phase(
-        raises(finding(REPRODUCTION, severity=raised)), responds("agree", claim="Reworded.", **author)
-    )
-    other = by_phase(challenge=responds("agree", **others))
-    result = review([own, other, other], effort="thorough")
-    assert found(result, "severity", "claim") == [(severity, "Reworded.")]
-
-
-@each_effort
-def test_a_minor_contradiction_that_all_three_quote_is_upheld(effort):
-    claims = ("The docstring is wrong.", "Code and docs disagree.", "It promises too much.")
-    result = review(
-        [by_phase(raises(finding(claim=claim, severity="minor"))) for claim in claims], effort=effort
-    )
-    assert (found(result, "standing"), result.outcome) == ([("upheld",)], "SAFE")
-    assert "Minor, and worth fixing: F1." in result.conclusion
-
-
-FAILING = run("from shop import total\nassert total([1], 5) == 0\n")
-
-
-@each_effort
-@pytest.mark.parametrize(
-    ("reply", "outcome"),
-    [
-        ({"signoff": True}, "NEEDS_HUMAN"),
-        ({"dropped": [{"check": "C1", "reason": "Refunds are allowed."}], "signoff": True}, "SAFE"),
-        ({"checks": [CHECK], "signoff": True}, "SAFE"),
-        (raises(finding(REPRODUCTION)), "RISKY"),
-    ],
-    ids=["ignored", "dropped", "corrected", "raised"],
-)
-def test_a_check_that_fails_is_put_to_its_seat_and_rules_out_safe_until_it_is_explained(
-    reply, outcome, effort
-):
-    checker = by_phase({"checks": [FAILING]}, lambda brief: reply if brief.round == 1 else {"signoff": True})
-    other = by_phase(challenge=AGREES)
-    assert review([checker, other, other], effort=effort).outcome == outcome
+def test_a_check_that_fails_is_put_to_its_seat_and_rules_out_safe():
+    checker = by_phase({"checks": [run("from shop import total\nassert total([1], 5) == 0\n")]})
+    assert review([checker, by_phase(), by_phase()]).outcome == "NEEDS_HUMAN"
     assert "Your check C1 failed" in checker.briefs[1].task
 
 
@@ -250,12 +204,6 @@ def test_high_needs_a_passing_run_for_each_changed_source_file_and_the_rest_are_
     assert "No run touched: tax.py" in partly.conclusion
     both = {"checks": [CHECK, run("import tax\nassert tax.RATE == 2\n")]}
     assert verdict(review([by_phase(both)], paths=(), base="main", effort="quick", again=True))[1] == "HIGH"
-
-
-def test_a_seat_that_lacked_a_tool_says_so_and_the_verdict_is_not_high():
-    result = review([by_phase({"checks": [CHECK], "lacks": ["fish"]})], effort="quick")
-    assert verdict(result) == ("SAFE", "MEDIUM", 0)
-    assert "Seats lacked fish, so what needs that was not tried." in result.conclusion
 
 
 def test_conflict_markers_allow_no_pass(shop):

@@ -13,11 +13,13 @@ from support.reviews import (
     CORRECT,
     FRAMING,
     NOTHING,
+    PROMISE,
     REPRODUCTION,
     SIGN_OFF,
     finding,
     quote,
     raises,
+    responds,
     review,
     seats,
 )
@@ -93,3 +95,20 @@ def test_the_sarif_passes_its_schema():
         sarif, json.loads(SARIF_SCHEMA.read_text()), format_checker=jsonschema.FormatChecker()
     )
     assert [result["level"] for result in sarif["runs"][0]["results"]] == ["error", "warning"]
+
+
+def test_disagreement_is_shown_with_both_sides():
+    agents = seats(
+        [NOTHING, responds("refute", PROMISE)], [raises(finding()), SIGN_OFF], [NOTHING, responds("agree")]
+    )
+    conclusion = review(agents, effort="thorough").conclusion
+    assert "pro, refute: I refute." in conclusion
+    assert "devils-advocate, agree: I agree." in conclusion
+
+
+def test_the_same_fault_from_several_seats_is_reported_once():
+    shown = finding(REPRODUCTION)
+    reworded = shown | {"claim": "The total can go below zero."}
+    result = review(seats(con=[raises(shown), SIGN_OFF], advocate=[raises(reworded), SIGN_OFF]))
+    [found] = result.details["findings"]
+    assert (found["found_by"], found["duplicates"][0]["id"]) == (["con", "devils-advocate"], "F2")

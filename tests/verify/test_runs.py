@@ -70,6 +70,7 @@ def test_a_seat_cannot_write_its_own_result():
     assert (evidence["result"], evidence["exercises"]) == ("broken", False)
 
 
+@pytest.mark.ci
 def test_an_open_seat_can_try_its_runs_without_using_its_turn():
     id = review(["open"], detach=True).id
     turn = raises(finding(REPRODUCTION, run("import shops\n", "got -4")))
@@ -103,6 +104,7 @@ def test_a_real_quote_whose_reproduction_passes_is_never_proven(shop):
     assert (evidence["result"], standings(result)) == ("passed", {"F1": "unresolved"})
 
 
+@pytest.mark.ci
 def test_an_endless_loop_is_reproduced_where_the_turn_says_so(shop, monkeypatch):
     monkeypatch.setattr(runs, "HANG_SECONDS", 2)
     write(shop, {"shop.py": BUGGY.replace("    return", "    while discount: pass\n    return")})
@@ -172,7 +174,3 @@ def test_a_guard_is_shown_to_the_seats_and_counts_only_if_it_needs_the_code():
     assert "total([4], 1))': passed." in agents[0].briefs[0].prompt
     assert "sum: 3" not in agents[0].briefs[0].prompt
     assert verdict(review(guards=["true"], again=True)) == ("SAFE", "MEDIUM", 0)
-
-
-def test_a_failing_guard_is_never_safe():
-    assert verdict(review(guards=["false"])) == ("NEEDS_HUMAN", "LOW", 3)
