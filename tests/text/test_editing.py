@@ -3,6 +3,7 @@
 import codecs
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -128,3 +129,14 @@ def test_rewrite_keeps_the_bytes_of_each_line_that_stays(saved, data):
 @given(files())
 def test_rewriting_with_the_same_text_changes_nothing(saved):
     assert saved.file.rewrite(saved.text).data == saved.file.data
+
+
+@pytest.mark.parametrize("new", ["", "\nb"], ids=["an emptied line", "an added line"])
+def test_a_lone_cr_and_a_following_lf_stay_two_line_ends(new):
+    assert TextFile.of("file.txt", b"a\rb\nc\n").replace("b", new).text == f"a\n{new}\nc\n"
+
+
+def test_rewrite_keeps_the_line_ends_of_many_equal_lines():
+    data = b"a\n" + b"}\n}\r\n" * 150 + b"z\n"
+    file = TextFile.of("file.txt", data)
+    assert file.rewrite(file.text.upper()).data == data.upper()
