@@ -190,7 +190,7 @@ def test_renames_are_shown_as_renames(shop):
     git(shop, "mv", "old", "new")
     result, sent = quiet_review()
     assert (result.outcome, len(result.details["scope"])) == ("SAFE", 20)
-    assert "rename from old/19.py" in sent
+    assert "### new/19.py (renamed from old/19.py)" in sent
     assert "unchanged_" not in sent
 
 
