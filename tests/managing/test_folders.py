@@ -75,7 +75,11 @@ def test_listing_and_showing_sound_debates_write_nothing(shop):
 
 
 def test_listing_and_showing_make_no_log_and_load_nothing_heavy(project):
-    code = f"import sys, rebut; rebut.debates(); rebut.show({foreign(project)!r}); print(*sys.modules)"
+    code = f"""import sys
+from rebut.ui.cli import rebut
+for words in (["--help"], ["list"], ["show", {foreign(project)!r}]):
+    rebut.main(words, standalone_mode=False)
+print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"pydantic", "asyncio"} & set(loaded.split())
     assert not (project / ".rebut").exists()
@@ -88,10 +92,12 @@ def test_files_read_the_same_however_they_were_saved(project, encoding):
 
     meta = {"status": "Consensus", "rounds_completed": "11", "verdict": "accept", "reasoning": "Café."}
     text = json.dumps(meta, indent=2, ensure_ascii=False)
-    result = show(foreign(project, verdicts=[saved(f"Café {n}.\n") for n in range(1, 12)], meta=saved(text)))
+    result = show(
+        foreign(project, verdicts=[saved(f"Le café coûte {n} €.\n") for n in range(1, 12)], meta=saved(text))
+    )
     assert (ending(result), result.details["reasoning"]) == (("consensus", "ACCEPT", 0), "Café.")
     assert [said["turn"]["text"] for said in result.transcript[1::2]] == [
-        f"Café {n}.\n" for n in range(1, 12)
+        f"Le café coûte {n} €.\n" for n in range(1, 12)
     ]
 
 

@@ -167,15 +167,15 @@ def test_two_continues_at_once_run_one_debate(shop, tmp_path):
 
 
 def test_a_continue_that_another_overtakes_grants_no_second_round(escalated):
-    class Overtaken(list):
-        """Its agents are looked at after it has read the debate, and before it has claimed it."""
+    def claim_late(launcher, id):
+        monkeypatch.undo()
+        go_on(escalated, "another-round", [DONE], [REJECT])
+        launcher.claim(id)
 
-        def __iter__(self):
-            go_on(escalated, "another-round", [DONE], [REJECT])
-            return super().__iter__()
-
+    monkeypatch = pytest.MonkeyPatch()
+    monkeypatch.setattr("rebut.commands.launcher.Launcher.claim", claim_late)
     with pytest.raises(InputError, match="has just continued"):
-        api.resume(escalated, how="another-round", agents=Overtaken([Scripted(DONE)]))
+        api.resume(escalated, how="another-round", agents=[Scripted(DONE)])
     assert api.show(escalated).details["max_rounds"] == 2
 
 

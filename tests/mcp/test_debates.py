@@ -83,7 +83,9 @@ async def test_subagents_fill_a_verify_and_the_engine_gives_the_verdict(project)
                 assert (await tools.say(seat, answer(seat, turn["phase"]), "bad-total"))["accepted"]
 
     async with served() as tools:
-        started = await tools.call("start_verify", question="Totals right?", agents=["open"], id="bad-total")
+        started = await tools.call(
+            "start_verify", question="Totals right?", agents=["open"], id="bad-total", effort="thorough"
+        )
         with pytest.raises(ToolError, match="has not ended"):
             await tools.call("moa_complete", task_id="bad-total")
         await asyncio.gather(*map(subagent, started["seats"]))
@@ -99,12 +101,11 @@ async def test_a_turn_whose_runs_outlast_the_call_is_not_lost(project, monkeypat
     turn = reviews.raises(reviews.finding(reviews.REPRODUCTION))
     async with served() as tools:
         await tools.call("start_verify", paths=["shop.py"], agents=["open"], id="t")
-        await tools.say("explorer", reviews.FRAMING)
         monkeypatch.setattr("rebut.ui.mcp.debates.WAIT_SECONDS", 1.001)
         assert (await tools.say("con", turn))["checking"]
         while "con" in (await tools.call("wait_result", id="t"))["waiting_for"]:
             assert (await tools.wait("con"))["status"] == "timeout"
-    assert rebut.show("t").turns == 2
+    assert rebut.show("t").turns == 1
 
 
 async def test_a_pair_that_an_agent_steers_is_never_decided_by_a_human(project, home, tmp_path):

@@ -140,7 +140,7 @@ def test_a_fix_is_undone_and_redone_and_a_recheck_sees_each(shown, project):
     fixed = (project / "tax.py").read_text()
     assert undo(shown["fix"]["id"]).files == ["tax.py"]
     assert rechecked() == ("RISKY", [("F1", "open")])
-    redo(shown["fix"]["id"])
+    undo(shown["fix"]["id"], redo=True)
     assert ((project / "tax.py").read_text(), rechecked()) == (fixed, ("SAFE", [("F1", "fixed")]))
 
 

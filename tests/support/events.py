@@ -22,11 +22,9 @@ from rebut.core.tasks import (
     TryFixes,
 )
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import FilesCompared, PairOpened
-from rebut.formats.pair.ratchet.terms import Terms
-from rebut.formats.pair.steps import CompareFiles
+from rebut.formats.pair.events import CompareFiles, FilesCompared, PairOpened, Terms
+from rebut.formats.verify.course import USUAL_ROUNDS, debater_names
 from rebut.formats.verify.debate import Verify
-from rebut.formats.verify.effort import USUAL_ROUNDS, debater_names
 from rebut.formats.verify.events import Revision, VerifyOpened
 
 FAILURE = "AssertionError: got -4"
@@ -65,7 +63,7 @@ def changed(path, before, after, **fields):
 def refusal(debate, seat, answer):
     """Why the rules refuse this turn; empty if they accept it."""
     due = _due(debate, seat)
-    return " ".join(debate.faults(due, _turn(debate, due, answer)))
+    return " ".join(debate.violations(due, _turn(debate, due, answer)))
 
 
 def brief(debate, seat):

@@ -82,7 +82,6 @@ def test_a_blind_turn_is_not_printed_while_an_open_seat_is_due_and_ctrl_c_names_
     with start("verify", "shop.py", "--agent", "open", "--id", "review") as process:
         try:
             url = next(line for line in process.stderr if line.startswith("Live:")).split()[1]
-            assert say("review", "explorer", reviews.FRAMING)
             next(line for line in process.stderr if line.startswith("[evaluate"))
             assert say("review", "pro", reviews.raises(reviews.finding(claim="A secret.")))
             assert "stays sealed" in get(url).text

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 from support import reviews
-from support.pages import aside, say
+from support.pages import aside
 
 import rebut
 from rebut import cancel
@@ -23,7 +23,6 @@ def review(project):
     """The id of a verify whose three debaters are open, and due to evaluate."""
     (project / "shop.py").write_text(reviews.BUGGY)
     id = aside(rebut.verify, None, ["shop.py"], agents=["open"], id="review", rounds=1, detach=True).id
-    assert say(id, "explorer", reviews.FRAMING)
     yield id
     cancel(id, root=project)
 

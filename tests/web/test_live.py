@@ -50,7 +50,7 @@ def test_sealed_turns_appear_in_their_order_and_the_card_is_as_a_latecomer_gets_
     assert say("review", "pro", reviews.NOTHING)
     assert say("review", "devils-advocate", reviews.NOTHING)
 
-    expect(tab.locator(".turn h3")).to_have_text(["explorer", "con", "pro", "devils-advocate"])
+    expect(tab.locator(".turn h3")).to_have_text(["con", "pro", "devils-advocate"])
     followed = tab.locator("main").inner_text()
     tab.reload()
     assert tab.locator("main").inner_text() == followed

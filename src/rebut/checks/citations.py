@@ -21,20 +21,20 @@ MAX_RUNS = 12
 
 
 class Citations:
-    """One turn's check. It leaves `faults`, and the files that were cited for the first time."""
+    """One turn's check. It leaves `violations`, and the files that were cited for the first time."""
 
     def __init__(self, trees: Trees, debate: Debate) -> None:
         self._trees, self._root = trees, trees.root
         self._is_hidden = hidden_in(trees.root)
         self._debate = debate
         self._texts = dict(debate.quotable)
-        self.faults: list[str] = []
+        self.violations: list[str] = []
         self.frozen: list[FileFrozen] = []
 
     def check(self, turn: Turn) -> Turn:
         runs = list(within(turn, Run))
         if len(runs) > MAX_RUNS or sum(1 for _ in within(turn, Quote)) > MAX_QUOTES:
-            self.faults.append(f"A turn may hold {MAX_QUOTES} quotes and {MAX_RUNS} runs. Keep the best.")
+            self.violations.append(f"A turn may hold {MAX_QUOTES} quotes and {MAX_RUNS} runs. Keep the best.")
             return turn
         for run in runs:
             self._check_files(run)
@@ -45,7 +45,7 @@ class Citations:
             path = self._path(quote.path)
             text = self._text(path)
         except InputError as error:
-            self.faults.append(f"Cannot quote {one_line(quote.path)[:200]}: {error}")
+            self.violations.append(f"Cannot quote {one_line(quote.path)[:200]}: {error}")
             return quote
         if line := locate(quote.text, text, quote.line):
             return Quote(path=path, line=line, text=quote.text, result="verified")
@@ -53,7 +53,7 @@ class Citations:
             line = self._change.line_now(path, line)
             return Quote(path=path, line=line, text=quote.text, result="verified", removed=True)
         number, real = nearest_line(quote.text, text, quote.line)
-        self.faults.append(
+        self.violations.append(
             f'The quote "{one_line(quote.text)[:120]}" is not in {path}. '
             f"The nearest real line is {number}: {one_line(real)[:300]}"
         )
@@ -61,18 +61,18 @@ class Citations:
 
     def _earlier_turn(self, cited: EarlierTurn, _: Model) -> EarlierTurn:
         if not 1 <= cited.number <= len(self._debate.turns):
-            self.faults.append(f"There is no turn {cited.number} to cite.")
+            self.violations.append(f"There is no turn {cited.number} to cite.")
         return EarlierTurn(number=cited.number, result="verified")
 
     def _check_files(self, run: Run) -> None:
         if "\0" in run.command:
-            self.faults.append("A run's command cannot hold a NUL character.")
+            self.violations.append("A run's command cannot hold a NUL character.")
         for path in run.files:
             plain = posixpath.normpath(path)
             if "\0" in path or plain == "." or _leaves_project(plain) or self._is_hidden(plain):
-                self.faults.append(f"A run's files need plain paths inside the project, not {path!r}.")
+                self.violations.append(f"A run's files need plain paths inside the project, not {path!r}.")
             elif (tree := self._debate.tree) and self._trees.read(tree, plain) is not None:
-                self.faults.append(f"A run may only add files, and {plain} exists. Choose a new path.")
+                self.violations.append(f"A run may only add files, and {plain} exists. Choose a new path.")
 
     def _path(self, cited: str) -> str:
         path = posixpath.normpath(cited)

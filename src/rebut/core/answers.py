@@ -159,8 +159,8 @@ def parse(answer: Answer, kind: type[Turn]) -> Turn:
         # Half a surrogate pair is valid JSON, but cannot be stored or printed.
         turn = kind.model_validate_json(_SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)))
     except ValidationError as error:
-        faults = explain(error, _WORDING)[:_MOST_REASONS]
-        reasons = (one_line(f"{fault.json_path or 'The turn'}: {fault.problem}.")[:300] for fault in faults)
+        problems = explain(error, _WORDING)[:_MOST_REASONS]
+        reasons = (one_line(f"{one.json_path or 'The turn'}: {one.problem}.")[:300] for one in problems)
         raise Refusal(*reasons) from None
     if around.strip() != TURN and (said := contradiction(around, turn)):
         raise Refusal(

@@ -54,7 +54,7 @@ class Debate(ABC):
         """What the rules ask for next."""
 
     @abstractmethod
-    def faults(self, due: Due, turn: Turn) -> list[str]:
+    def violations(self, due: Due, turn: Turn) -> list[str]:
         """Every rule that a turn breaks. Its quotes have been checked, and its runs not yet."""
 
     @abstractmethod

@@ -142,8 +142,8 @@ class Mailbox:
     async def _checked(self, debate: Debate, due: Due, answer: Answer) -> tuple[Turn, Sequence[Event]]:
         citations = Citations(self.trees, debate)
         turn = citations.check(parse(answer, debate.phases[due.phase]))
-        if faults := [*citations.faults, *debate.faults(due, turn)]:
-            raise Refusal(*faults)
+        if violations := [*citations.violations, *debate.violations(due, turn)]:
+            raise Refusal(*violations)
         if debate.tree and any(within(turn, Run)):
             change = Change(self.trees, debate.tree, debate.base)
             turn = await _with_runs(

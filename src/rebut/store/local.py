@@ -60,7 +60,7 @@ class Notifier:
         try:
             version = self._log.version()
         except RebutError:
-            version = None  # The waiters meet the fault themselves when they read.
+            version = None  # The waiters meet the error themselves when they read.
         if version is None or version != self._version:
             self._version = version
             for debate in self._waiters:

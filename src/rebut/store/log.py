@@ -206,12 +206,12 @@ class Log:
     def _select(self, query: str, *values: object) -> list[Any]:
         if not (self._connection or self.path.exists()):
             return []
-        with self._one_thread, self._faults():
+        with self._one_thread, self._errors():
             return self._connected().execute(query, values).fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._one_thread, self._faults():
+        with self._one_thread, self._errors():
             if not self._is_current:
                 self._make_current()
             with self._connected() as db:
@@ -256,7 +256,7 @@ class Log:
         return self._connection
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError, OSError) as error:

@@ -26,7 +26,7 @@ from starlette.routing import Route
 from rebut.commands.project import Project
 from rebut.engine.result import Listing
 from rebut.errors import InputError, RebutError
-from rebut.formats import Label
+from rebut.formats import FORMATS, Label
 from rebut.text.quoting import one_line
 from rebut.web.card import Card, record_files
 from rebut.web.html import Frame, Visit, digest, document, policy, render

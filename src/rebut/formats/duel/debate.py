@@ -106,7 +106,7 @@ class Duel(Debate):
         status = self.threshold(self.opened.fail_on).exit_status if outcome in ARGUED_OUT else 4
         return Closed(outcome=outcome, reason=reason, exit_status=status)
 
-    def faults(self, due: Due, turn: Turn) -> list[str]:
+    def violations(self, due: Due, turn: Turn) -> list[str]:
         assert isinstance(turn, DuelTurn)
         return list(_violations(self, due.seat, turn))
 
@@ -258,9 +258,9 @@ class Duel(Debate):
     def conclusion(self, record: str) -> str:
         return self.conclusion_at(self.threshold(self.opened.fail_on), record)
 
-    def conclusion_at(self, threshold: Threshold, record: str) -> str:
-        applies = self.closed and self.closed.outcome in ARGUED_OUT and threshold.severity
-        return render("duel/conclusion.txt", duel=self, record=record, threshold=applies and threshold)
+    def conclusion_at(self, limit: Threshold, record: str) -> str:
+        applies = self.closed and self.closed.outcome in ARGUED_OUT and limit.severity
+        return render("duel/conclusion.txt", duel=self, record=record, threshold=applies and limit)
 
     def details(self) -> dict[str, Any]:
         def held(pair: tuple[str | None, str] | None) -> dict[str, str | None] | None:

@@ -93,7 +93,7 @@ def _check_disk(pair: PairState) -> EngineTask | None:
 MAX_TURN_CHARS = 80_000
 
 
-def faults(pair: PairState, turn: Turn) -> Iterator[str]:
+def violations(pair: PairState, turn: Turn) -> Iterator[str]:
     if len(turn.model_dump_json()) > MAX_TURN_CHARS:
         yield f"The turn is over {MAX_TURN_CHARS:,} characters. Keep what matters most."
     if isinstance(turn, Attack):

@@ -9,7 +9,7 @@ from rebut.core.brief import Interview
 from rebut.core.events import Decided, Event, Resumed, Turn
 from rebut.core.steps import Due, Step
 from rebut.formats.pair import briefs, course, record
-from rebut.formats.pair.course import faults
+from rebut.formats.pair.course import violations
 from rebut.formats.pair.events import Filed, Restarted, RoundGranted
 from rebut.formats.pair.interview import can_interview, interview
 from rebut.formats.pair.ratchet.folder import (
@@ -30,8 +30,8 @@ class Pair(PairState):
     def step(self) -> Step:
         return course.next_step(self)
 
-    def faults(self, due: Due, turn: Turn) -> list[str]:
-        return list(faults(self, turn))
+    def violations(self, due: Due, turn: Turn) -> list[str]:
+        return list(violations(self, turn))
 
     def continuation(self, how: str, resumed: Resumed) -> Sequence[Event]:
         check_continuing(self.folder, how)

@@ -91,7 +91,7 @@ class Roundtable(Debate):
             return Ask()
         return Ask((Due(names[self._passed % len(names)], "roundtable", self.rounds_completed + 1),))
 
-    def faults(self, due: Due, turn: Turn) -> list[str]:
+    def violations(self, due: Due, turn: Turn) -> list[str]:
         assert isinstance(turn, Speech)
         if not turn.content.strip():
             return ["content: this must not be blank."]

@@ -55,7 +55,7 @@ class Case:
     """The cases that the engine knows to be this fault, itself included. They share what is said."""
     answers: list[Answer] = field(default_factory=list)
     """Those that name this very case."""
-    put_to: dict[str, int] = field(default_factory=dict)
+    shown_to: dict[str, int] = field(default_factory=dict)
     """The last round in which each seat had it before them."""
     rulings: list[Ruling] = field(default_factory=list)
     original: "Case | None" = None
@@ -252,7 +252,7 @@ class Case:
     @property
     def _was_answered(self) -> bool:
         shown = self.reproduced_in
-        turns = (round for case in self.same for seat, round in case.put_to.items() if seat != self.seat)
+        turns = (round for case in self.same for seat, round in case.shown_to.items() if seat != self.seat)
         return shown is not None and max(turns, default=-1) > max(shown, 0)
 
     @property

@@ -213,7 +213,7 @@ def leads(cases: Collection[Case]) -> list[Case]:
 
 def _unanswered(cases: Collection[Case], is_blocked: bool) -> list[Case]:
     def needs_answer(case: Case) -> bool:
-        if case.keeps_standing or any(other.put_to.keys() - {case.seat} for other in case.same):
+        if case.keeps_standing or any(other.shown_to.keys() - {case.seat} for other in case.same):
             return False
         if case.standing == "preexisting":
             return not is_blocked

@@ -137,7 +137,7 @@ class Verify(Debate):
             return list(asked.get(seat, ()))
         return [id for id, case in self.review.cases.items() if case.awaits(seat)]
 
-    def faults(self, due: Due, turn: Turn) -> list[str]:
+    def violations(self, due: Due, turn: Turn) -> list[str]:
         match turn:
             case Framing():
                 return [*violations.of_framing(turn, self.opened.listing)]
@@ -150,12 +150,12 @@ class Verify(Debate):
                     *violations.of_responses(turn, due.seat, self.review.cases, self.owed_by(due.seat)),
                     *violations.of_drops(turn, checks),
                     *(violations.of_dispute(turn, dispute.finding) if dispute else ()),
-                    *self._faults_of_claims(due, turn),
+                    *self._claim_violations(due, turn),
                 ]
         assert isinstance(turn, Evaluation)
-        return self._faults_of_claims(due, turn)
+        return self._claim_violations(due, turn)
 
-    def _faults_of_claims(self, due: Due, turn: Evaluation | Challenge) -> list[str]:
+    def _claim_violations(self, due: Due, turn: Evaluation | Challenge) -> list[str]:
         scope, is_whole = self.state.files | self.state.to_read, bool(self.base and not self.opened.paths)
         return [*violations.of_claims(turn, scope, self.length_cap(due.seat), is_whole_change=is_whole)]
 

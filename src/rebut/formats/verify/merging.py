@@ -75,10 +75,10 @@ def gather(
         before = list(cases) if round.number else []
         for said in round.turns:
             for id in before if round.asked is None else round.asked.get(said.seat, ()):
-                cases[id].put_to[said.seat] = round.number
+                cases[id].shown_to[said.seat] = round.number
             for response in said.turn.responses if isinstance(said.turn, Challenge) else ():
                 cases[response.finding].answers.append(Answer(said.seat, round.number, response))
-                cases[response.finding].put_to[said.seat] = round.number
+                cases[response.finding].shown_to[said.seat] = round.number
             for finding in said.turn.findings:
                 number += 1
                 cases[f"F{number}"] = Case(f"F{number}", finding, panel, said, round.number)

@@ -33,7 +33,10 @@ def serve(root: Root = None) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     with server_for(root) as server:
-        asyncio.run(over_stdio(server))
+        try:
+            asyncio.run(over_stdio(server))
+        except* BrokenPipeError:
+            pass  # The client left before it had its answer.
 
 
 @contextmanager
