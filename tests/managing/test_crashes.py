@@ -40,8 +40,8 @@ def in_shell(script, words, **options):
 def test_a_crash_exits_4_and_names_a_file_with_its_traceback(project, tmp_path, raised, said):
     program = (
         "import rebut.commands.project, rebut.ui.cli\n"
-        f"def broken(**_): raise {raised}\n"
-        "rebut.commands.project.debates = broken\n"
+        f"def broken(_): raise {raised}\n"
+        "rebut.commands.project.Project.debates = broken\n"
         "rebut.ui.cli.main()"
     )
     status, output = in_shell(f'TMPDIR={tmp_path} "$@" list', [sys.executable, "-c", program])

@@ -51,7 +51,7 @@ def negative(discount, fix=CLAMP):
 
 @pytest.mark.ci
 def test_three_findings_are_merged_by_trying_the_fixes_of_two_pairs(monkeypatch):
-    monkeypatch.setattr("rebut.checks.reruns.MOST_FIX_TRIALS", 4)
+    monkeypatch.setattr("rebut.checks.runs.MOST_FIX_TRIALS", 4)
     result, _ = verified(negative(7), negative(8), negative(9))
     assert found(result, "found_by") == [(["pro", "con", "devils-advocate"],)]
 

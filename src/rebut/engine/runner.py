@@ -9,8 +9,7 @@ from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent, Busy, NotLoggedIn, Reply
 from rebut.checks.change import Change
 from rebut.checks.guards import run_guard
-from rebut.checks.reruns import rerun, try_fixes
-from rebut.checks.runs import RunChecker
+from rebut.checks.runs import RunChecker, rerun, try_fixes
 from rebut.checks.scope import read_scope
 from rebut.config import Config
 from rebut.core.debate import Debate

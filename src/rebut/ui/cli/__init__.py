@@ -1,17 +1,21 @@
 """The `rebut` command. A command imports the engine only once it runs, so that the others start fast."""
 
+import io
 import os
 import re
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from rebut.errors import RebutError
 from rebut.ui.cli.options import root_option
 from rebut.ui.cli.output import fail, on_terminal
-from rebut.ui.cli.streams import prepare_streams
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _MODULES = {
     "verify": ("verify", "recheck", "dispute", "waive", "post"),
@@ -101,3 +105,36 @@ def main() -> None:
         if "surrogates not allowed" in str(error) and (word := _not_text(sys.argv[1:])):
             fail(f"{word!r} is not valid UTF-8, so it cannot be stored. Rename or retype it.", 2)
         fail(crash_message(error), RebutError.exit_status)
+
+
+class _Output(io.FileIO):
+    """A reader that has gone changes neither the work nor the exit status."""
+
+    _is_lost = False
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        try:
+            if not self._is_lost:
+                return super().write(data)
+        except OSError as error:
+            self._is_lost = True
+            # A result that was wanted and could not be saved is a failure. Progress is not.
+            if self.fileno() == 1 and not isinstance(error, BrokenPipeError):
+                raise
+        return memoryview(data).nbytes
+
+
+def prepare_streams() -> None:
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        stream = getattr(sys, name)
+        if stream is None:
+            # Else the next file to be opened, such as the log, would take its number.
+            os.dup2(nothing := os.open(os.devnull, os.O_RDWR), number)
+            os.set_inheritable(number, True)
+            if nothing != number:
+                os.close(nothing)
+        if number and stream is getattr(sys, f"__{name}__"):
+            output = io.BufferedWriter(_Output(number, "w", closefd=False))
+            encoding = stream.encoding if stream else "utf-8"
+            setattr(sys, name, io.TextIOWrapper(output, encoding, "backslashreplace", line_buffering=True))
+    sys.stdin = sys.stdin or os.fdopen(0, closefd=False)

@@ -99,7 +99,7 @@ def given_or_picked(id: str | None, root: str | None, as_json: bool) -> str | No
 
 
 def pick(root: str | None) -> str | None:
-    from rebut.ui.cli.questions import Choice, choose
+    from rebut.ui.cli.menus import Choice, choose
 
     if not (found := listings(root)):
         raise InputError(NONE_YET)
