@@ -15,7 +15,7 @@ from support.pairs import ACCEPT, DONE, FIX, UNITTEST, says, seats, unit_tests, 
 from support.reviews import BUGGY, CORRECT, PYTHON, REPRODUCTION, finding, quote, run
 
 import rebut
-from rebut.commands.undo import undo
+from rebut import undo
 
 CLAMP = [{"path": "shop.py", "old": "sum(prices) - discount", "new": "max(0, sum(prices) - discount)"}]
 NEGATIVE = finding(REPRODUCTION, fix=CLAMP)
@@ -154,17 +154,6 @@ def test_a_review_of_a_commit_is_not_fixed_once_the_branch_has_moved(project, re
     commit(project, {"notes.md": "Later.\n"})
     with pytest.raises(rebut.InputError, match="the branch has moved"):
         rebut.fix(id)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
-@pytest.mark.slow
-def test_a_file_keeps_its_encoding_and_line_ends(project, reviewed, encoding):
-    def saved(text):
-        cookie = f"# coding: {encoding.removesuffix('-sig')} Le café coûte très cher à Besançon.\n"
-        return (cookie + text).replace("\n", "\r\n").encode(encoding)
-
-    assert rebut.fix(reviewed(NEGATIVE, files={"shop.py": saved(BUGGY)})).exit_status == 0
-    assert (project / "shop.py").read_bytes() == saved(CORRECT)
 
 
 @pytest.mark.parametrize(

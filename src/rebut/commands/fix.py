@@ -25,8 +25,7 @@ from rebut.core.tasks import Files, Guard
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import Fixing, Recheck, Rechecked
-from rebut.formats.pair.ratchet.terms import Terms
+from rebut.formats.pair.events import Fixing, Recheck, Rechecked, Terms
 from rebut.formats.verify.debate import Verify
 from rebut.formats.verify.merging import Fault
 from rebut.git import disk

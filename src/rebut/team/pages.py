@@ -27,9 +27,8 @@ from rebut.team.orders import Post
 from rebut.team.projects import Projects
 from rebut.team.remote import checked_repository, page_path
 from rebut.team.tokens import DECIDE, READ, SESSION_DAYS, Token, Tokens
-from rebut.web.html import Frame, document, render
+from rebut.web.html import Frame, Visit, document, render
 from rebut.web.site import Site
-from rebut.web.visit import Visit
 
 Form = dict[str, str]
 

@@ -1,14 +1,17 @@
-"""The page's three routes. None of them opens a file by a name that a request gave."""
+"""The page's three routes and what they show. No route opens a file by a name that a request gave."""
 
 import asyncio
 import json
 import socket
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 import uvicorn
 from starlette.applications import Starlette
@@ -21,22 +24,110 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Route
 
 from rebut.commands.project import Project
-from rebut.errors import RebutError
-from rebut.web.address import HOST
-from rebut.web.card import record_files
-from rebut.web.html import document, policy
-from rebut.web.views import View
-from rebut.web.visit import Visit
+from rebut.engine.result import Listing
+from rebut.errors import InputError, RebutError
+from rebut.formats import FORMATS, Label
+from rebut.text.quoting import one_line
+from rebut.web.card import Card, record_files
+from rebut.web.html import Frame, Visit, digest, document, policy, render
 
+PAGE_SIZE = 50
+MAX_SEARCH_CHARS = 200
+STATES = {"decision": "Waits for a decision", "unfinished": "Unfinished", "ended": "Ended"}
+
+_LIST_LOOK_SECONDS = 0.5
+"""A search costs more than a look at one debate, so an open list is refreshed less often."""
 _POLL_SECONDS = 2.0
 """The longest that a tab without a stream of its own goes between two requests."""
+
+
+@dataclass(frozen=True)
+class Search:
+    text: str
+    format: str | None
+    state: str | None
+    page: int
+
+    @classmethod
+    def parse(cls, query: Mapping[str, str]) -> Self:
+        text, format, state = (one_line(query.get(name, "")) for name in ("q", "format", "state"))
+        page = query.get("page", "1")
+        if len(text) > MAX_SEARCH_CHARS:
+            raise InputError(f"A search holds at most {MAX_SEARCH_CHARS} characters. Use fewer words.")
+        for name, value, choices in (("format", format, FORMATS), ("state", state, STATES)):
+            if value and value not in choices:
+                raise InputError(f"There is no {name} {value[:50]!r}. Choose from: {', '.join(choices)}.")
+        if not (page.isdecimal() and len(page) < 7 and int(page)):
+            raise InputError(f"There is no page {page[:50]!r}. Pages are numbered from 1.")
+        return cls(text, format or None, state or None, int(page))
+
+
+@dataclass(frozen=True)
+class Row:
+    listing: Listing
+    label: Label | None
+    """None until the debate has ended."""
+    awaits_decision: bool
+    length: tuple[int, str]
+
+    @classmethod
+    def of(cls, listing: Listing) -> Self:
+        outcome, headline = listing.outcome, listing.details
+        if not (format := FORMATS.get(listing.format)):  # A newer rebut stored the debate.
+            return cls(listing, Label(outcome) if outcome else None, False, (listing.turns, "turn"))
+        label = format.label(outcome, headline) if outcome else None
+        return cls(listing, label, format.awaits_decision(outcome, headline), format.length(listing))
+
+
+class View(ExitStack):
+    """What a URL shows: a card, the list or an error. Keeps its project open, so must stay in one thread."""
+
+    def __init__(self, visit: Visit, query: Mapping[str, str]) -> None:
+        super().__init__()
+        self._visit, self._query, self._id = visit, query, query.get("task_id", "")
+        self.look_seconds = visit.look_seconds if self._id else max(visit.look_seconds, _LIST_LOOK_SECONDS)
+
+    def frame(self, seen: str | None = None) -> Frame | None:
+        """None while the view is still at the version `seen`."""
+        try:
+            return self._card.frame(seen) if self._id else self._list(Search.parse(self._query), seen)
+        except RebutError as error:
+            html = render("error.html", message=str(error), visit=self._visit)
+            status = 404 if isinstance(error, InputError) else 500
+            return None if digest(html) == seen else Frame("Nothing to show", html, digest(html), status)
+
+    @cached_property
+    def _project(self) -> Project:
+        return self.enter_context(self._visit.open_project())
+
+    @cached_property
+    def _card(self) -> Card:
+        return Card(self._project, self._id, self._visit)
+
+    def _list(self, search: Search, seen: str | None) -> Frame | None:
+        # The store pages the list, since a team's can be very long. One extra row shows that a page follows.
+        limit, offset = PAGE_SIZE + 1, (search.page - 1) * PAGE_SIZE
+        found = self._project.search(search.text, search.format, search.state, limit=limit, offset=offset)
+        if (version := digest((search, found))) == seen:
+            return None
+        html = render(
+            "index.html",
+            visit=self._visit,
+            search=search,
+            rows=[Row.of(listing) for listing in found[:PAGE_SIZE]],
+            has_more=len(found) > PAGE_SIZE,
+            formats=FORMATS,
+            states=STATES,
+            max_chars=MAX_SEARCH_CHARS,
+        )
+        return Frame(one_line(self._visit.name), html, version)
 
 
 def serve(root: Path, listener: socket.socket, closing: threading.Event) -> None:
     """One project's page, for this machine, until `closing` is set."""
     site = Site(lambda _: Visit(partial(Project, root), root.name), closing)
-    # Another site could otherwise point a name of its own at this address, and read the debates.
-    own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+    # Against DNS rebinding, by which another site could read the debates.
+    own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[listener.getsockname()[0], "localhost"])
     app = Starlette(routes=site.routes(), middleware=[own_hosts])
     # The terminal and, under MCP, stdout belong to others: only a crash is worth a line.
     quiet = {"log_config": None, "log_level": "error", "access_log": False}
@@ -92,9 +183,8 @@ class Site:
 
     def events(self, request: Request) -> Response:
         """Each message is the whole view, so a browser that missed some has no gap."""
-        return StreamingResponse(
-            self._messages(request, self._visit(request)), media_type="text/event-stream"
-        )
+        messages = self._messages(request, self._visit(request))
+        return StreamingResponse(messages, media_type="text/event-stream")
 
     async def _messages(self, request: Request, visit: Visit) -> AsyncIterator[str]:
         query = request.query_params
@@ -112,7 +202,7 @@ class Site:
                     return
                 if is_last:
                     return
-                await asyncio.sleep(visit.look_seconds)
+                await asyncio.sleep(view.look_seconds)
                 await run_in_threadpool(self._visit, request)
         except HTTPException:
             return  # The reader has lost access since the stream began.

@@ -19,11 +19,11 @@ from rebut.formats.pair.events import (
     Moved,
     Restarted,
     RoundGranted,
+    Terms,
     Tiebreak,
 )
 from rebut.formats.pair.guard_policy import weakenings
 from rebut.formats.pair.ratchet.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
-from rebut.formats.pair.ratchet.terms import Terms
 
 
 @dataclass

@@ -23,11 +23,11 @@ from rebut.formats.pair.events import (
     Redone,
     Restarted,
     RoundGranted,
+    Terms,
     Tiebreak,
     Undone,
 )
 from rebut.formats.pair.guard_policy import weakenings
-from rebut.formats.pair.ratchet import globs
 from rebut.formats.pair.ratchet.folder import (
     ADVERSARIAL,
     DEBATES,
@@ -36,8 +36,8 @@ from rebut.formats.pair.ratchet.folder import (
     PHASES,
     TIEBREAKER,
     Verdict,
+    matching_scope,
 )
-from rebut.formats.pair.ratchet.terms import Terms
 from rebut.text.templates import render
 
 _BY_EXIT_STATUS = {0: "ACCEPT", 1: "REJECT"}
@@ -106,7 +106,7 @@ class PairState(Debate):
         return self.attempt.scope.files if self.attempt.scope else ()
 
     def in_scope(self, paths: Iterable[str]) -> list[str]:
-        return globs.matching(self.terms.scope, paths)
+        return matching_scope(self.terms.scope, paths)
 
     @property
     def is_untouched(self) -> bool:

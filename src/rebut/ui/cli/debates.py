@@ -94,7 +94,7 @@ def _show_diffs(id: str, root: str | None, as_json: bool) -> None:
 
 
 def _save_page(id: str, path: Path, root: str | None, as_json: bool) -> None:
-    from rebut.web.export import save_html
+    from rebut.web.card import save_html
 
     with open_project(root) as project:
         save_html(project, id := project.locate(id).id, path)
@@ -236,8 +236,8 @@ def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> 
     with open_project(root) as project:
         id = None if id is None else project.locate(id).id
     with Page(project.root) as page, suppress(KeyboardInterrupt):
-        if page.fault:
-            raise RebutError(f"{page.fault} To save a debate as a file instead: `rebut show ID --html FILE`.")
+        if page.error:
+            raise RebutError(f"{page.error} To save a debate as a file instead: `rebut show ID --html FILE`.")
         if as_json:
             print_json({"card_url": page.url(id), "port": page.port, "mode": page.mode})
         else:
