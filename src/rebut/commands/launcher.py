@@ -36,8 +36,7 @@ class Launcher:
     def __init__(
         self, mailbox: Mailbox, leases: Leases, loop: asyncio.Runner, config: Config, request: Checking
     ) -> None:
-        if os.environ.get(SEAT_MARK):
-            raise InputError("A seat of a debate may not start another one. Answer the brief yourself.")
+        refuse_seat()
         self.mailbox, self.config, self.watcher = mailbox, config, request.watcher
         options: dict[str, Any] = {
             each.name: getattr(request, each.name, each.default) for each in fields(Running)
@@ -169,14 +168,15 @@ class Launcher:
         )
 
 
+def refuse_seat() -> None:
+    if os.environ.get(SEAT_MARK):
+        raise InputError("A seat of a debate may not start another one. Answer the brief yourself.")
+
+
 def new_id(format: str) -> str:
     return f"{format}-{secrets.token_hex(4)}"
 
 
 def archive_folder(id: str) -> str:
     elsewhere = os.environ.get("MOAMCP_LOGS_DIR")
-    return (
-        str(Path(elsewhere, id).absolute())
-        if elsewhere and not os.environ.get("REBUT_SERVER")
-        else f"{STATE_FOLDER}/logs/{id}"
-    )
+    return str(Path(elsewhere, id).absolute()) if elsewhere else f"{STATE_FOLDER}/logs/{id}"

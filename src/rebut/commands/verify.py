@@ -15,7 +15,7 @@ from rebut.commands.launcher import Launcher, archive_folder, new_id
 from rebut.commands.project import Project
 from rebut.commands.pruning import run_and_prune
 from rebut.commands.requests import RecheckRequest, VerifyRequest, checked_id
-from rebut.core.scope import ReadScope
+from rebut.core.scope import ReadScope, ScopeRead
 from rebut.core.tasks import Guard
 from rebut.engine.result import Result
 from rebut.errors import InputError
@@ -42,6 +42,8 @@ class Found:
     waivers: tuple[Waiver, ...]
     """Those in the file on disk."""
     imported: Memory = Memory()
+    scope: ScopeRead | None = None
+    """From a team's client, since only a checkout knows its line ends and its encrypted files."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def start_verify(project: Project, order: VerifyOrder) -> Result:
             return project.result(settled[0].id)
         debate = _opening(project, launcher, order, prepare=True)
         if request.watcher.can_ask:
-            confirm_size(project, order, estimate_of(debate, launcher.agents))
+            _confirm_size(project, order, estimate_of(debate, launcher.agents))
         launcher.claim(debate.id)
         project.mailbox.open(Verify(debate.id), *debate.events)
         return run_and_prune(project, launcher, debate.id)
@@ -110,14 +112,14 @@ def start_recheck(project: Project, order: RecheckOrder) -> Result:
     request, found, code = order.request, order.found, order.found.code
     last, id = following.verify_named(project, request.id or ""), new_id("recheck")
     with project.launcher(request, code.base) as launcher:
-        paths = last.opened.paths or (() if last.base else tuple(last.state.files))
-        scope = read_scope(project.trees, ReadScope(code.tree, code.base, paths, exclude=last.opened.exclude))
+        scope = found.scope or scope_of(project, order)
+        assert scope
         memory = following.remembered(project, found.follows, Memory(), code.tree)
         changes = {
             "tree": code.tree,
             "base": code.base,
             "revision": code.revision,
-            "paths": paths,
+            "paths": _rechecked_paths(last),
             "listing": (),
             "guards": Guard.each_of(request.guards) or last.opened.guards,
             "waivers": findings.in_force(project, code, found.waivers),
@@ -134,7 +136,25 @@ def start_recheck(project: Project, order: RecheckOrder) -> Result:
         return run_and_prune(project, launcher, id)
 
 
-def confirm_size(project: Project, order: VerifyOrder, size: Estimate) -> None:
+def scope_of(project: Project, order: VerifyOrder | RecheckOrder) -> ScopeRead | None:
+    """None where an explorer is to choose the files."""
+    code = order.found.code
+    if isinstance(order, RecheckOrder):
+        last = following.verify_named(project, order.request.id or "")
+        task = ReadScope(code.tree, code.base, _rechecked_paths(last), exclude=last.opened.exclude)
+        return read_scope(project.trees, task)
+    request = order.request
+    if not (request.paths or code.base):
+        return None
+    task = ReadScope(code.tree, code.base, tuple(map(str, request.paths)), exclude=tuple(request.exclude))
+    return fixed_scope(project.trees, task, code.base_name, staged=request.staged)
+
+
+def _rechecked_paths(last: Verify) -> tuple[str, ...]:
+    return last.opened.paths or (() if last.base else tuple(last.state.files))
+
+
+def _confirm_size(project: Project, order: VerifyOrder, size: Estimate) -> None:
     limit = project.config(order.found.code.base).ask_above_tokens or ASK_ABOVE_TOKENS
     if size.input_tokens[0] > limit and not order.request.watcher.confirm(
         f"This is a large review: {size} Go on?"
@@ -171,8 +191,7 @@ def _opening(project: Project, launcher: Launcher, order: VerifyOrder, *, prepar
     request, found, code, trees = order.request, order.found, order.found.code, project.trees
     id = new_id(Verify.format) if request.id is None else checked_id(request.id)
     goal, paths, exclude = request.question or "", tuple(map(str, request.paths)), tuple(request.exclude)
-    task = ReadScope(code.tree, code.base, paths, exclude=exclude)
-    scope = fixed_scope(trees, task, code.base_name, staged=request.staged) if paths or code.base else None
+    scope = found.scope or scope_of(project, order)
     memory = following.remembered(project, found.follows, found.imported, code.tree)
     effort = request.effort or "standard"
     debaters = debater_names(request.debaters, effort)

@@ -66,6 +66,8 @@ LONGEST_PAUSE = 120.0
 
 @dataclass
 class Runner:
+    """A team's worker extends `start`, `take_turn` and `hear`."""
+
     mailbox: Mailbox
     id: str
     agents: Mapping[str, Agent]
@@ -80,7 +82,7 @@ class Runner:
         try:
             while not _is_over(debate := self.mailbox.look(self.id), busy=bool(jobs)):
                 self.watcher.update(debate)
-                self._start(debate, jobs)
+                self.start(debate, jobs)
                 news = asyncio.create_task(self._news(debate))
                 try:
                     await asyncio.wait([news, *jobs.values()], return_when=asyncio.FIRST_COMPLETED)
@@ -96,14 +98,14 @@ class Runner:
                 job.cancel()
             await asyncio.gather(*jobs.values(), return_exceptions=True)
 
-    def _start(self, debate: Debate, jobs: dict[str | None, asyncio.Task[None]]) -> None:
+    def start(self, debate: Debate, jobs: dict[str | None, asyncio.Task[None]]) -> None:
         if debate.interruption:
             return
         if debate.engine_task and not isinstance(debate.next, CommandTask) and None not in jobs:
             jobs[None] = asyncio.create_task(self._do_engine_task(debate))
         for due in debate.due:
             if due.seat in self.agents and due.seat not in jobs:
-                jobs[due.seat] = asyncio.create_task(self._take_turn(debate, due))
+                jobs[due.seat] = asyncio.create_task(self.take_turn(debate, due))
 
     async def _news(self, debate: Debate) -> None:
         """Wait for the next event. A peer that another runner should fill gets one turn's time."""
@@ -124,22 +126,22 @@ class Runner:
             self.id, lambda latest: [event] if latest.engine_task == debate.engine_task else ()
         )
 
-    async def _take_turn(self, debate: Debate, due: Due) -> None:
+    async def take_turn(self, debate: Debate, due: Due) -> None:
         if exhausted := self.budget.exhausted:
             self._stop(due, Interrupted(reason=exhausted))
             return
         try:
             async with asyncio.timeout(debate.turn_timeout):
-                reply = await self._hear(debate, due)
+                reply = await self.hear(debate, due)
         except (TimeoutError, OSError, RebutError) as error:
             if (wasted := self.agents[due.seat].take_unreported()).tokens:
-                self._charge(Spent(seat=due.seat, usage=wasted))
+                self.charge(Spent(seat=due.seat, usage=wasted))
             if isinstance(error, NotLoggedIn) and await self._replace(due.seat, error):
                 return
             failed = Interrupted(reason=f"{due.seat} failed: {error}")
             self._stop(due, debate.lapse([due.seat]) if isinstance(error, TimeoutError) else failed)
             return
-        self._charge(Spent(seat=due.seat, usage=reply.usage, model=reply.model))
+        self.charge(Spent(seat=due.seat, usage=reply.usage, model=reply.model))
         await self.mailbox.submit(self.id, due.seat, reply.answer, answering=due)
 
     async def _replace(self, name: str, error: NotLoggedIn) -> bool:
@@ -164,12 +166,12 @@ class Runner:
             return True
         return False
 
-    def _charge(self, spent: Spent) -> None:
+    def charge(self, spent: Spent) -> None:
         self.mailbox.add(self.id, spent)
         if warning := self.budget.charge(spent.seat, spent.usage):
             self.watcher.note(warning)
 
-    async def _hear(self, debate: Debate, due: Due) -> Reply:
+    async def hear(self, debate: Debate, due: Due) -> Reply:
         agent, workspace = self.agents[due.seat], await self._workspace(debate, due)
         brief = replace(debate.brief(due), interview=debate.interview(due))
         failures = 0

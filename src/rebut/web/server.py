@@ -9,6 +9,7 @@ import os
 import select
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from hashlib import sha256
 from itertools import cycle, islice
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import quote
 
+from rebut.commands.project import Project
 from rebut.files import folder_lock, lock
 
 HOST = "127.0.0.1"
@@ -58,8 +60,8 @@ def _digest(root: str | Path) -> str:
 class Page:
     """Entering never fails: where nothing may listen, `mode` is "off" and `error` says why."""
 
-    def __init__(self, root: str | Path) -> None:
-        self.root = Path(root).resolve()
+    def __init__(self, root: str | Path, open_project: Callable[[Path], Project] = Project) -> None:
+        self.root, self._open_project = Path(root).resolve(), open_project
         self.port = port_of(self.root)
         self.mode: Literal["own", "reuse", "off"] = "off"
         self.error = ""
@@ -95,7 +97,7 @@ class Page:
             if not self._closing.is_set():
                 from rebut.web.site import serve
 
-                serve(self.root, listener, self._closing)
+                serve(self.root, self._open_project, listener, self._closing)
 
     def _claim(self) -> socket.socket | None:
         """Listen on the project's port, unless another process already serves the page."""

@@ -123,9 +123,11 @@ class View(ExitStack):
         return Frame(one_line(self._visit.name), html, version)
 
 
-def serve(root: Path, listener: socket.socket, closing: threading.Event) -> None:
+def serve(
+    root: Path, open_project: Callable[[Path], Project], listener: socket.socket, closing: threading.Event
+) -> None:
     """One project's page, for this machine, until `closing` is set."""
-    site = Site(lambda _: Visit(partial(Project, root), root.name), closing)
+    site = Site(lambda _: Visit(partial(open_project, root), root.name), closing)
     # Against DNS rebinding, by which another site could read the debates.
     own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[listener.getsockname()[0], "localhost"])
     app = Starlette(routes=site.routes(), middleware=[own_hosts])

@@ -203,9 +203,11 @@ def delete(id: str | None, yes: bool, as_json: bool, root: str | None) -> None:
 def prune(older_than: int | None, yes: bool, as_json: bool, root: str | None) -> None:
     """Free the space in .rebut that no debate needs."""
     from rebut import api
+    from rebut.commands.project import Project
     from rebut.commands.steering import ended_before
 
-    with open_project(root) as project:
+    # A team's debates are not this machine's to prune.
+    with Project(root) as project:
         ids = [] if older_than is None else ended_before(project, older_than)
     if ids and not yes:
         which = some_of(ids, 5)
@@ -235,7 +237,7 @@ def watch(id: str | None, in_browser: bool, as_json: bool, root: str | None) -> 
 
     with open_project(root) as project:
         id = None if id is None else project.locate(id).id
-    with Page(project.root) as page, suppress(KeyboardInterrupt):
+    with Page(project.root, open_project) as page, suppress(KeyboardInterrupt):
         if page.error:
             raise RebutError(f"{page.error} To save a debate as a file instead: `rebut show ID --html FILE`.")
         if as_json:

@@ -12,6 +12,7 @@ import click
 from rebut.core.debate import Debate
 from rebut.core.events import Resumed, Usage
 from rebut.engine.watcher import Watcher
+from rebut.team import open_project
 from rebut.text.quoting import one_line, printable
 from rebut.ui.cli.output import command, fail, seat_flag, styled
 from rebut.web.server import Page
@@ -55,7 +56,7 @@ class LiveView(Watcher):
             self._shown = len(debate.events)
             self._print(f"Resuming {debate.id} at turn {len(debate.turns) + 1}.\n")
         self._tell(debate)
-        page = self._page = self._page or self._stack.enter_context(Page(root))
+        page = self._page = self._page or self._stack.enter_context(Page(root, open_project))
         self._print(f"No live page. {page.error}\n" if page.error else f"Live: {page.url(debate.id)}\n")
         for seat in debate.seats.values():
             if seat.is_open and not debate.closed:

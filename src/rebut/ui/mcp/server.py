@@ -42,7 +42,7 @@ def serve(root: Root = None) -> None:
 @contextmanager
 def server_for(root: Root = None) -> Iterator[Server[Any]]:
     """A project's server, for any transport. The page is up for as long."""
-    with open_project(root) as project, Page(project.root) as page:
+    with open_project(root) as project, Page(project.root, open_project) as page:
         yield _server(ToolContext(project, page))
 
 
