@@ -22,8 +22,8 @@ from support.postgres import Postgres
 from support.team import Team, proves_the_bug
 
 import rebut
-from rebut.team.postgres.database import Database
-from rebut.team.postgres.tokens import Tokens
+from rebut.team.database import Database
+from rebut.team.tokens import Tokens
 
 AGENT_SECONDS = 1.0
 DEBATES_A_PLACE = 3

@@ -16,11 +16,11 @@ def connect(request, project, tmp_path_factory):
 
     def connect():
         if url:
-            from rebut.team.postgres.backend import postgres_backend
-            from rebut.team.postgres.database import Database
+            from rebut.team.database import Database
+            from rebut.team.store import PostgresLog
 
             root = roots.pop() if roots else tmp_path_factory.mktemp("elsewhere")
-            backend = postgres_backend(stack.enter_context(Database(url)), repository, root)
+            backend = PostgresLog(stack.enter_context(Database(url)), repository).backend(root)
         else:
             backend = local_backend(project)
         stack.callback(backend.close)

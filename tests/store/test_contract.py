@@ -124,6 +124,7 @@ def test_a_deleted_debate_frees_its_id(connect):
     assert log.read("one") == [C]
 
 
+@pytest.mark.parametrize("connect", ["sqlite"], indirect=True)  # On a team, a debate has a job instead.
 def test_a_lease_has_one_holder_until_it_is_left(connect):
     mine, theirs = connect().leases, connect().leases
     with mine.lease("one", ENGINE):

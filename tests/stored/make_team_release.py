@@ -2,8 +2,8 @@
 
     python tests/stored/make_team_release.py tests/stored/team-VERSION
 
-It writes `team-VERSION.sql.xz`, and in `team-VERSION.json` the token and what was shown of each debate. Neither
-changes once it is committed.
+It writes `team-VERSION.sql.xz`, and in `team-VERSION.json` the token and what was shown of each debate.
+Neither changes once it is committed.
 """
 
 import json

@@ -60,8 +60,8 @@ class Team(ExitStack):
         (self.folder / "rebut/rebut.toml").write_text(text)
 
     def token(self, name, scopes=("read", "submit", "decide", "seat:*"), repositories=("*",)):
-        from rebut.team.postgres.database import Database
-        from rebut.team.postgres.tokens import Tokens
+        from rebut.team.database import Database
+        from rebut.team.tokens import Tokens
 
         with Database(self.database) as database:
             return Tokens(database).create(name, list(repositories), list(scopes))

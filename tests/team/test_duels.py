@@ -13,7 +13,7 @@ from support.team import Gate, usual_answer
 import rebut
 from rebut import cancel, delete
 from rebut.git.frozen import Trees
-from rebut.team.transfer import LocalObjects
+from rebut.team.transfer import check_out
 
 
 def test_a_duel_ends_as_it_does_on_one_machine(team, project, tmp_path, monkeypatch):
@@ -91,9 +91,9 @@ def test_files_laid_out_like_a_git_folder_are_no_repository_on_a_worker(project,
     config = "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = ..\n"
     files = {"HEAD": "ref: refs/heads/main\n", "objects/x": "", "refs/x": "", "config": config}
     assert not Trees(write(tmp_path / "whole", files)).is_repository
-    uploaded = LocalObjects(repository(project, {"a": ""}))
+    uploaded = Trees(repository(project, {"a": ""}))
     write(project, files)
-    uploaded.check_out(uploaded.freeze(), tmp_path / "worker")
+    check_out(uploaded, uploaded.freeze(), tmp_path / "worker")
     assert sorted(path.name for path in (tmp_path / "worker").iterdir()) == ["a", "config", "objects", "refs"]
 
 

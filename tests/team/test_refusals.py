@@ -1,8 +1,10 @@
 """Bad requests get a quick, clear refusal, and leave nothing behind."""
 
 import hashlib
-import json
+import secrets
 import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support import command
@@ -11,7 +13,7 @@ from support.team import use
 
 import rebut
 from rebut.team import transfer
-from rebut.team.remote_server import Server
+from rebut.team.remote import Server
 from rebut.team.transfer import GitObject
 
 TABLES = ("debates", "events", "objects", "repositories")
@@ -33,16 +35,21 @@ def post(team, path, body, token=None):
     return team.request("POST", f"/api/{path}?repository={team.repository}", token or team.full_token, body)
 
 
-def opening(format="duel", seat=(), more=(), **fields):
-    usual = {"path": "plan.md", "text": "A plan.", "topic": "Plan", "record": ".rp1/work/debates/plan.md"}
-    if format == "verify":
-        usual = {"goal": "Right?", "debaters": ["pro"], "rounds": 1, "room": 9000, "record": ".rebut/logs/x"}
-    events = [
-        (f"{format.title()}Opened", usual | fields),
-        ("Joined", {"seat": {"name": "Ann", **dict(seat)}}),
-        *more,
-    ]
-    return {"format": format, "after": 0, "events": [(kind, json.dumps(body)) for kind, body in events]}
+def duel(key=None, settings=(), **request):
+    document = {"text": "A plan.", "piped": False, "name": "Ann", "host": "unknown"}
+    request = {"document": "plan.md", "topic": "Plan"} | request
+    return {
+        "key": key or secrets.token_hex(16),
+        "request": request,
+        "document": document,
+        "settings": dict(settings),
+    }
+
+
+def verify(tree, **request):
+    code = {"tree": tree, "base": None, "base_name": "", "revision": {}, "intent": [], "notes": []}
+    found = {"code": code, "follows": [], "waivers": []}
+    return {"key": secrets.token_hex(16), "request": {"question": "Right?"} | request, "found": found}
 
 
 @pytest.mark.parametrize(
@@ -71,9 +78,7 @@ def test_a_token_is_stored_as_a_digest_and_ends_when_it_is_revoked(team, monkeyp
     before = stored(team)
     with pytest.raises(rebut.InputError, match="lacks the scope 'submit'"):
         rebut.duel("plan.md")
-    assert (
-        post(team, "debates/x/events", opening(), secret)[0] == post(team, "objects", b"", secret)[0] == 403
-    )
+    assert post(team, "commands/duel", duel(), secret)[0] == post(team, "objects", b"", secret)[0] == 403
     assert stored(team) == before
     assert command.rebut("token", "revoke", "lin", "--database", team.database).status == 0
     with pytest.raises(rebut.InputError, match="revoked"):
@@ -105,57 +110,93 @@ def test_only_health_is_open_to_all(team, path):
 
 
 def test_a_client_of_another_release_is_told_which_to_install(team, monkeypatch):
-    monkeypatch.setattr("rebut.team.remote_server.RELEASE", "9.9.9")
+    monkeypatch.setattr("rebut.team.remote.RELEASE", "9.9.9")
     with pytest.raises(rebut.InputError, match=r"this is 9\.9\.9\. Install rebut=="):
         rebut.debates()
 
 
-TURN = {"number": 1, "seat": "Ann", "phase": "duel", "round": 1, "turn": {}}
-
-
 @pytest.mark.parametrize(
-    ("request_body", "message"),
+    ("name", "body", "message"),
     [
-        (opening(seat={"agent": "cmd:touch ran"}), "only the workers' slots"),
-        (opening(seat={"agent": "house", "fallbacks": ["cmd:touch ran"]}), "only the workers' slots"),
-        (opening(unconfined=True), "always use their sandbox"),
-        (opening(record="/etc/profile"), "record must lie in"),
-        (opening(record=".rp1/work/debates/../../../.git/hooks/pre-commit"), "record must lie in"),
-        (opening(more=[("TurnAccepted", TURN)]), "may not add the event TurnAccepted"),
-        (opening(more=[("Decided", {"decision": "accept", "reason": "Mine."})]), "may not add the event"),
-        (opening(more=[("Unheard", {})]), "has no event"),
-        (opening(text=5), "malformed"),
-        (opening() | {"format": "pair"}, "runs only on your own machine"),
-        (opening() | {"format": "os.path"}, "no format named"),
-        (opening("verify", tree="0" * 40), "not uploaded whole"),
-        (b"[" * 100_000, "not JSON"),
+        ("duel", duel(agents=["cmd:touch ran"]), "no slot of the team's workers"),
+        ("duel", duel(agents=["mine"], settings={"aliases": {"mine": ["cmd:touch ran", ""]}}), "no slot of"),
+        ("duel", duel(no_sandbox=True), "always use their sandbox"),
+        ("duel", duel(allow=["network"]), "may not set allow"),
+        ("duel", duel(root="elsewhere"), "may not set root"),
+        ("duel", duel(record="elsewhere.md"), "no option 'record'"),
+        ("duel", duel(max_cost=-1), "above 0"),
+        ("duel", duel(topic=5), "topic is 5"),
+        ("duel", duel() | {"events": []}, "malformed"),
+        ("duel", duel() | {"document": None}, "malformed"),
+        ("duel", duel() | {"files": "0" * 40}, "not uploaded whole"),
+        ("pair", duel(), "runs only on your own machine"),
+        ("verify", verify("0" * 40), "not uploaded whole"),
+        ("verify", verify("--all"), "not uploaded whole"),
+        ("verify", verify("0" * 40, paths=["a/../../b"]), "outside the project"),
+        ("verify", b"[" * 100_000, "not JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_opening_that_no_rebut_would_send_stores_nothing(team, request_body, message):
+def test_a_command_that_no_rebut_would_send_stores_nothing(team, name, body, message):
     before = stored(team)
-    status, answer = post(team, "debates/forged/events", request_body)
-    assert (status in (400, 403), message in answer["error"]) == (True, True), answer
+    status, answer = post(team, f"commands/{name}", body)
+    assert (status, message in answer["error"]) == (400, True), answer
     assert stored(team) == before
 
 
-def test_a_client_cannot_end_a_debate_or_reopen_one(team):
-    assert post(team, "debates/mine/events", opening())[0] == 200
-    ending = (
-        "Closed",
-        json.dumps({"outcome": "ACCEPTED_CONSENSUS", "reason": "I say so.", "exit_status": 0}),
+def test_a_client_cannot_choose_where_a_record_lies(team):
+    id = post(team, "commands/duel", duel(topic="../../../.git/hooks/pre-commit"))[1]["id"]
+    assert Path(rebut.show(id).record).parent == Path.cwd() / ".rp1/work/debates"
+    post(
+        team, "objects", transfer.pack([blob := git_object("blob", b"A = 1"), tree := tree_of("a.py", blob)])
     )
-    post(team, "debates/mine/events", {"format": "duel", "after": 2, "events": [ending]})
-    assert rebut.show("mine").outcome is None
+    assert "cannot be an id" in post(team, "commands/verify", verify(tree.id, id="../x"))[1]["error"]
 
 
-def test_a_request_that_is_sent_again_is_stored_once(team):
-    path = f"/api/debates/twice/events?repository={team.repository}"
-    assert [
-        team.request("POST", path, team.full_token, opening(), **{"Rebut-Retry": "1"})[0] for _ in "ab"
-    ] == [200, 200]
-    assert post(team, "debates/twice/events", opening())[0] == 409
-    assert len(team.request("GET", path, team.full_token)[1]["events"]) == 2
+def test_a_client_cannot_add_an_event(team):
+    id = rebut.join("plan.md", "Ann").id
+    assert post(team, f"debates/{id}/events", {})[0] == 405
+
+
+@pytest.mark.parametrize(
+    ("scope", "names"),
+    [
+        ("submit", ["verify", "estimate", "recheck", "duel", "continue", "cancel"]),
+        ("decide", ["verdict", "waive", "dispute", "delete"]),
+    ],
+)
+def test_each_command_needs_its_scope(team, scope, names):
+    token = team.token(f"all-but-{scope}", {"read", "submit", "decide", "seat:*"} - {scope})
+    for name in names:
+        status, answer = post(team, f"commands/{name}", duel(), token)
+        assert (status, f"lacks the scope {scope!r}" in answer["error"]) == (403, True), name
+
+
+def test_a_command_that_is_sent_again_takes_effect_once(team):
+    post(
+        team, "objects", transfer.pack([blob := git_object("blob", b"A = 1"), tree := tree_of("a.py", blob)])
+    )
+    body = verify(tree.id, paths=["a.py"], agents=["open"])
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(lambda _: post(team, "commands/verify", body), range(3)))
+    answers.append(post(team, "commands/verify", body))
+    [debate] = rebut.debates()
+    assert {(status, answer["id"], answer["runs"]) for status, answer in answers} == {(200, debate.id, True)}
+
+
+def test_a_few_objects_that_describe_endless_paths_open_no_debate(team):
+    objects, mode = [git_object("blob", b"text")], "100644"
+    for _ in range(6):
+        entries = (f"{mode} {n:03}\0".encode() + bytes.fromhex(objects[-1].id) for n in range(100))
+        objects, mode = [*objects, git_object("tree", b"".join(entries))], "40000"
+    assert post(team, "objects", transfer.pack(objects))[0] == 200
+    assert "over 300,000 files" in post(team, "commands/verify", verify(objects[-1].id))[1]["error"]
+
+
+def test_a_tree_that_holds_one_name_twice_stores_nothing(team):
+    before, blob = stored(team), git_object("blob", b"text")
+    twice = git_object("tree", tree_of("a", blob, "120000").data + tree_of("a", blob).data)
+    assert (post(team, "objects", transfer.pack([blob, twice]))[0], stored(team)) == (400, before)
 
 
 @pytest.mark.parametrize("name", ["..", ".", "a/../../b", "/etc/passwd", ".GIT", ".rebut", ""])
@@ -173,7 +214,7 @@ def test_an_object_under_anothers_id_is_refused(team):
 def test_a_tree_that_holds_a_secret_file_opens_no_debate(team):
     tree = tree_of(".env", blob := git_object("blob", b"KEY=1"))
     post(team, "objects", transfer.pack([blob, tree]))
-    assert "secret file" in post(team, "debates/leak/events", opening("verify", tree=tree.id))[1]["error"]
+    assert "secret file" in post(team, "commands/verify", verify(tree.id))[1]["error"]
 
 
 def test_an_upload_past_the_limit_is_refused_before_it_is_read(team):

@@ -2,9 +2,11 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 from support import command, reviews
+from support.agents import Scripted
 from support.checkouts import commit, git, repository, write
 from support.command import eventually
 from support.reviews import BUGGY, CORRECT, NOTHING, SIGN_OFF, standings
@@ -12,6 +14,7 @@ from support.team import Gate, proves_the_bug, use
 
 import rebut
 from rebut import cancel
+from rebut.team.remote import Server
 
 SECRET = "sk-do-not-upload"
 
@@ -104,12 +107,8 @@ def test_a_newer_push_cancels_the_review_that_it_replaces(team, branch):
 
 
 def test_only_new_objects_are_uploaded_and_never_a_secret(team, branch, monkeypatch):
-    from rebut.team.remote_backend import RemoteObjects
-
-    sent, add = [], RemoteObjects.add
-    monkeypatch.setattr(
-        RemoteObjects, "add", lambda self, objects: (sent.extend(objects), add(self, objects))
-    )
+    sent, add = [], Server.add
+    monkeypatch.setattr(Server, "add", lambda self, objects: (sent.extend(objects), add(self, objects)))
     commit(branch, {".env": f"KEY={SECRET}\n", "deep/id_rsa": SECRET})
     first = rebut.verify(base="main", agents=["open"], detach=True)
     assert ".env" in json.dumps(first.details)
@@ -178,3 +177,46 @@ def test_a_verified_fix_is_applied_on_another_machine_and_rechecked_by_the_worke
         {"F1": "fixed"},
         CORRECT,
     )
+
+
+def test_an_estimate_opens_nothing_and_a_large_review_asks_first(team, branch):
+    class Asked(rebut.Watcher):
+        can_ask = True
+
+        def __init__(self, answer):
+            self.answer, self.questions = answer, []
+
+        def confirm(self, question):
+            self.questions.append(question)
+            return self.answer
+
+    write(Path.home(), {".config/rebut/rebut.toml": "ask_above_tokens = 1\n"})
+    assert rebut.estimate(base="main").files == 1
+    with pytest.raises(rebut.InputError, match="Nothing was started"):
+        rebut.verify(base="main", watcher=Asked(False))
+    assert rebut.debates() == []
+    rebut.verify(base="main", agents=["open"], detach=True, watcher=(asked := Asked(True)))
+    assert (len(asked.questions), len(rebut.debates())) == (1, 1)
+
+
+def test_a_slot_of_ones_own_leads_to_the_workers_and_adds_instructions(team, branch):
+    own = '[slots.mine]\nagent = "house"\ninstructions = "care.md"\n'
+    write(Path.home() / ".config/rebut", {"rebut.toml": own, "care.md": "Mind the rounding."})
+    team.answer = finds_nothing
+    result = rebut.verify(base="main", agents=["mine"], effort="quick")
+    assert {seat["agent"] for seat in result.seats} == {"house"}
+    assert "Mind the rounding." in team.calls[0].prompt
+
+
+@pytest.mark.slow
+def test_a_verify_of_this_machine_stays_here_and_can_be_followed(team, branch, monkeypatch):
+    with monkeypatch.context() as alone:
+        alone.delenv("REBUT_SERVER")
+        local = rebut.verify(base="main", agents=[Scripted(lambda brief, _: proves_the_bug(brief))]).id
+    assert rebut.recheck(local).details["findings"][0]["since"] == "open"
+    assert not team.rows("SELECT id FROM rebut_debates WHERE repository = %s", team.repository)
+    team.answer = finds_nothing
+    shared = rebut.verify(base="main", follows=local)
+    assert (shared.details["follows"], shared.outcome) == (local, "RISKY")
+    assert command.rebut("prune", "--older-than", "0", "--yes").status == 0
+    assert [debate.id for debate in rebut.debates()] == [shared.id]

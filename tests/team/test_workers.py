@@ -16,8 +16,8 @@ from support.postgres import Postgres
 from support.team import Gate, Team, use, usual_answer
 
 import rebut
-from rebut.team.postgres.database import Database
-from rebut.team.postgres.queue import TURNS, Job, enqueue
+from rebut.team.database import Database
+from rebut.team.queue import TURNS, Job, defer
 
 pytestmark = pytest.mark.slow
 
@@ -160,8 +160,9 @@ def test_an_open_seats_turn_that_is_checked_twice_is_logged_once(own_team, is_va
     )
     # As if its worker had died between logging the turn and giving the receipt.
     own_team.rows("UPDATE rebut_submissions SET receipt = NULL")
+    [(number,)] = own_team.rows("SELECT debate FROM rebut_submissions")
     with Database(own_team.database) as database:
-        database.transact(lambda db: enqueue(db, Job(TURNS, "acme/shop", id, submission=key, tries=1)))
+        database.transact(lambda db: defer(db, Job(TURNS, "acme/shop", id, submission=key, tries=1), number))
     again = eventually(lambda: own_team.rows("SELECT receipt FROM rebut_submissions")[0][0])
     assert (json.loads(again), rebut.show(id).text) == (json.loads(receipt), events)
 

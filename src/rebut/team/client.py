@@ -1,13 +1,11 @@
-"""The project of a team's client. It uploads trees, posts commands and reads events, and adds no event itself.
+"""The project of a team's client. It uploads trees, posts commands and reads events, but adds none.
 
 Pairs, roundtables and earlier debates stay in the local log, and are listed with the team's.
 """
 
 import json
-import os
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import takewhile
@@ -19,7 +17,7 @@ from rebut.commands.duel import DuelOrder
 from rebut.commands.launcher import refuse_seat
 from rebut.commands.project import Project
 from rebut.commands.requests import Checking, DebateRequest, Running
-from rebut.commands.verify import Found, RecheckOrder, VerifyOrder
+from rebut.commands.verify import Found, RecheckOrder, VerifyOrder, scope_of
 from rebut.config import Config
 from rebut.core.answers import Answer, Refusal
 from rebut.core.debate import Debate
@@ -35,7 +33,7 @@ from rebut.git.secrets import hidden_in
 from rebut.store.local import local_backend
 from rebut.store.protocols import Backend, Query, Row, Summary
 from rebut.team import orders
-from rebut.team.orders import Checked, Document, Offer, Order, Outcome, Post, Settings, Submission
+from rebut.team.orders import Checked, Document, Offer, Order, Outcome, Post, Settings
 from rebut.team.remote import LONGEST_WAIT, WITHHELD, RemoteEvents, Server, in_background
 from rebut.team.transfer import SharedTrees, without_secrets
 
@@ -106,11 +104,14 @@ class ClientProject(Project):
             fields["settings"] = self._settings(request, self._config_for(order))
             fields["request"] = {name: value for name, value in request.to_json().items() if name != "allow"}
         if isinstance(order, VerifyOrder | RecheckOrder):
-            fields["found"] = self._shared(order.found)
+            found = self._shared(order.found)
+            fields["found"] = replace(found, scope=scope_of(self, replace(order, found=found)))
         if isinstance(order, DuelOrder):
             if hidden_in(self.root)(order.path):
                 raise InputError(f"{order.path} is a secret file, and those are never shared with a team.")
-            fields["document"] = Document(text=order.text, piped=order.piped, name=order.name, host=order.host)
+            fields["document"] = Document(
+                text=order.text, piped=order.piped, name=order.name, host=order.host
+            )
             # The seats read the project. Outside git that could be any folder, so nothing is sent.
             fields["files"] = self._upload(self.trees.freeze()) if self.trees.is_repository else None
         return post.model_copy(update=fields)
@@ -123,7 +124,7 @@ class ClientProject(Project):
         return self.config(self.mailbox.look(self.find(vars(order)["id"]).id).config_tree)
 
     def _settings(self, request: Checking, config: Config) -> Settings:
-        """No program or address of this machine's slots is sent: only the workers' slot that each leads to."""
+        """Of this machine's slots it holds no program or address, only the workers' slot behind each."""
         offer = Offer(**self.server.ask("GET", "slots"))
         aliases = {name: found for name in config.agents if (found := _resolved(name, config, offer))}
         defaults = config.agents if aliases.keys() >= set(config.agents) else ()
@@ -171,7 +172,7 @@ class _BothStores:
     def __init__(self, root: Path, local: Backend, server: Server, seat: str | None = None) -> None:
         self._local, self._server, self._events = local, server, RemoteEvents(server, seat)
         self._fetched: dict[str, Summary] = {}
-        self.backend = Backend(self, self, self, self)
+        self.backend: Backend = Backend(self, self, self, self)
         # Whatever is opened here is local, so only reading a tree may involve the server.
         self.put, self.get = local.trees.put, SharedTrees(root, server).get
         self.lease, self.exclusive = local.leases.lease, local.leases.exclusive
@@ -225,7 +226,9 @@ class _BothStores:
     def damaged(self, cause: str) -> RebutError:
         if not self._fetched:
             return self._local.log.damaged(cause)
-        return RebutError(f"The log on {self._server.url} is damaged ({cause}). Tell whoever runs the server.")
+        return RebutError(
+            f"The log on {self._server.url} is damaged ({cause}). Tell whoever runs the server."
+        )
 
     def close(self) -> None:
         self._local.close()

@@ -96,7 +96,9 @@ class Pages:
         if not token or not token.has(READ):
             return page("Log in", "login", 403, next=path, is_refused=True)
         # A login must never lead to another site.
-        is_local = path.startswith("/") and not path.startswith("//") and "\\" not in path and path.isprintable()
+        is_local = (
+            path.startswith("/") and not path.startswith("//") and "\\" not in path and path.isprintable()
+        )
         response = RedirectResponse(path if is_local else "/", 303)
         is_secure = request.headers.get("origin", "").startswith("https:")
         response.set_cookie(
@@ -125,7 +127,9 @@ class Pages:
             raise InputError(f"There is no action {action[:100]!r}.")
         if action == "dispute":
             self._require_latest(repository, id)
-        self._projects.perform(reader.token, repository, action, Post(key=secrets.token_hex(16), request=fields))
+        self._projects.perform(
+            reader.token, repository, action, Post(key=secrets.token_hex(16), request=fields)
+        )
         return RedirectResponse(f"{page_path(repository)}?{urlencode({'task_id': id})}", 303)
 
     def _require_latest(self, repository: str, id: str) -> None:

@@ -30,7 +30,7 @@ from rebut.store.codec import summarize
 from rebut.store.protocols import Summary
 from rebut.team import status
 from rebut.team.database import Database
-from rebut.team.orders import COMMANDS, Order, Outcome, Post, Settings, request_of
+from rebut.team.orders import COMMANDS, Order, Outcome, Post, request_of
 from rebut.team.queue import Job
 from rebut.team.store import CommandNote, PostgresLog, Repeated
 from rebut.team.tokens import SUBMIT, Token
@@ -156,11 +156,15 @@ class _Relay(Watcher):
 class _CommandProject(SharedProject):
     """For one command of a client. It builds no agent and runs no code."""
 
-    def __init__(self, database: Database, reader: SharedProject, token: Token, post: Post, order: Order) -> None:
+    def __init__(
+        self, database: Database, reader: SharedProject, token: Token, post: Post, order: Order
+    ) -> None:
         request = request_of(order)
         limits = {name: getattr(request, name, None) for name in ("max_cost", "max_tokens")}
         note = CommandNote(post.key, limits if isinstance(request, Checking) else None, post.files)
-        super().__init__(reader.root, reader.repository, PostgresLog(database, reader.repository, command=note))
+        super().__init__(
+            reader.root, reader.repository, PostgresLog(database, reader.repository, command=note)
+        )
         self.database, self.reader, self.token, self.settings = database, reader, token, post.settings
         self.runs = False
         if post.files:

@@ -149,7 +149,9 @@ class PendingTurns:
     def answer(self, job: Job, receipt: Mapping[str, object]) -> None:
         def work(db: Connection) -> None:
             if held := held_debate(db, job):
-                update = "UPDATE rebut_submissions SET receipt = %s, job = NULL WHERE debate = %s AND key = %s"
+                update = (
+                    "UPDATE rebut_submissions SET receipt = %s, job = NULL WHERE debate = %s AND key = %s"
+                )
                 db.execute(update, (json.dumps(receipt), held[0], job.submission))
                 notify(db, *self._place)
 

@@ -141,7 +141,9 @@ class RemoteEvents:
 
     def wait(self, debate: str, seconds: float) -> None:
         """Until the debate has more events than were last read."""
-        self._server.ask("GET", f"debates/{debate}/news", after=len(self._cache.get(debate, ())), wait=seconds)
+        self._server.ask(
+            "GET", f"debates/{debate}/news", after=len(self._cache.get(debate, ())), wait=seconds
+        )
 
     def _fetch(self, debate: str, after: int) -> list[Row]:
         answer = self._server.ask("GET", f"debates/{debate}/events", after=after, seat=self._seat)

@@ -133,7 +133,9 @@ class _Api:
 
     def metrics(self, request: Request) -> Response:
         (token := self._token(request)).require(READ)
-        return Response(generate_latest(status.Metrics(self._database, token)), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            generate_latest(status.Metrics(self._database, token)), media_type=CONTENT_TYPE_LATEST
+        )
 
     def slots(self, call: _Call) -> object:
         if not call.token.has(DECIDE):
@@ -234,7 +236,10 @@ class _Api:
         return Response(transfer.pack(store.fetch(ids)), media_type="application/octet-stream")
 
     async def _when(self, call: _Call, look: Callable[[], T], seconds: float) -> T:
-        end, topic = time.monotonic() + seconds, topic_of(call.project.repository, call.request.path_params["id"])
+        end, topic = (
+            time.monotonic() + seconds,
+            topic_of(call.project.repository, call.request.path_params["id"]),
+        )
         with self._database.listener.watching(topic) as news:
             while not (found := await run_in_threadpool(look)) and not self._closing.is_set():
                 try:
@@ -249,7 +254,9 @@ class _Api:
     ) -> Route:
         async def endpoint(request: Request) -> Response:
             token, project = await run_in_threadpool(self._admit, request)
-            answer = await run_in_threadpool(handler, _Call(token, project, request, await body_of(request, limit)))
+            answer = await run_in_threadpool(
+                handler, _Call(token, project, request, await body_of(request, limit))
+            )
             answer = await answer if inspect.isawaitable(answer) else answer
             return answer if isinstance(answer, Response) else _json(answer)
 

@@ -227,7 +227,9 @@ class _Leases:
         """An advisory lock, which ends with its connection."""
         try:
             with self._database.connect() as db:
-                db.execute("SELECT pg_advisory_lock(hashtextextended(%s, 0))", (f"{self._repository} {name}",))
+                db.execute(
+                    "SELECT pg_advisory_lock(hashtextextended(%s, 0))", (f"{self._repository} {name}",)
+                )
                 yield
         except psycopg.OperationalError as error:
             raise DatabaseDown(error) from None

@@ -103,7 +103,9 @@ class GitStore:
             if tree:
                 entries = listed[tree] = {}
             elif name in (".", "..") or "/" in name or name in entries or not _may_hold(name):
-                raise InputError(f"A tree may not hold the name {name[:100]!r}: it must stay inside its root.")
+                raise InputError(
+                    f"A tree may not hold the name {name[:100]!r}: it must stay inside its root."
+                )
             else:
                 entries[name] = Node(mode, digest)
         return listed

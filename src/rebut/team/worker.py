@@ -33,7 +33,18 @@ from rebut.team import status
 from rebut.team.database import Database
 from rebut.team.orders import Checked, Offer
 from rebut.team.projects import Projects, SharedProject
-from rebut.team.queue import DEBATES, MOST_TRIES, TURNS, Connector, Intake, Job, PendingTurns, TakenOver, hand_over, release
+from rebut.team.queue import (
+    DEBATES,
+    MOST_TRIES,
+    TURNS,
+    Connector,
+    Intake,
+    Job,
+    PendingTurns,
+    TakenOver,
+    hand_over,
+    release,
+)
 from rebut.team.transfer import check_out
 
 _LONGEST_BEAT = 2.0
@@ -100,7 +111,7 @@ class Worker:
                     install_signal_handlers=False,
                 )
 
-    async def _task(self, context: JobContext, **_: object) -> None:
+    async def _task(self, context: JobContext, /, **_: object) -> None:
         job = Job.of(context.job)
         work = self._running[job.id] = _Work(job, self._projects, self._slots, self._draining, self._say)
         try:
