@@ -30,7 +30,6 @@ from rebut.core.model import within
 from rebut.core.steps import Ask, Due, Step
 from rebut.errors import InputError
 from rebut.formats.duel.excerpt import Excerpt, excerpt
-from rebut.formats.duel.interview import interview
 from rebut.formats.duel.points import (
     SEVERITIES,
     EarlierPoint,
@@ -188,6 +187,8 @@ class Duel(Debate):
         )
 
     def interview(self, due: Due) -> Interview:
+        from rebut.formats.duel.interview import interview
+
         return partial(interview, self, due)
 
     def excerpt(self, seat: Seat) -> Excerpt:
