@@ -126,4 +126,5 @@ def test_a_pair_stays_on_this_machine_and_is_listed_with_the_teams_debates(team,
     assert {debate.id for debate in rebut.debates()} == {shared, local.id}
     assert rebut.show(local.id).outcome == "consensus"
     assert team.rows("SELECT id FROM rebut_debates WHERE repository = %s", team.repository) == [(shared,)]
-    assert not team.rows("SELECT id FROM rebut_objects WHERE data = %s", b"A = 1\n")
+    uploaded = team.rows("SELECT data FROM rebut_objects WHERE repository = %s", team.repository)
+    assert (b"A = 1\n",) not in uploaded

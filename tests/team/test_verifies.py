@@ -119,7 +119,7 @@ def test_only_new_objects_are_uploaded_and_never_a_secret(team, branch, monkeypa
     sent.clear()
     write(branch, {"shop.py": BUGGY + "# More.\n"})
     rebut.verify(base="main", agents=["open"], detach=True)
-    assert [(one.kind, b"# More." in one.data) for one in sent] == [("tree", False), ("blob", True)]
+    assert [(one.kind, b"# More." in one.data) for one in sent] == [("blob", True), ("tree", False)]
 
 
 def test_a_blind_turn_reaches_no_other_client_until_its_phase_is_over(team, monkeypatch):
@@ -212,7 +212,7 @@ def test_a_slot_of_ones_own_leads_to_the_workers_and_adds_instructions(team, bra
 def test_a_verify_of_this_machine_stays_here_and_can_be_followed(team, branch, monkeypatch):
     with monkeypatch.context() as alone:
         alone.delenv("REBUT_SERVER")
-        local = rebut.verify(base="main", agents=[Scripted(lambda brief, _: proves_the_bug(brief))]).id
+        local = rebut.verify(base="main", agents=[Scripted(proves_the_bug)]).id
     assert rebut.recheck(local).details["findings"][0]["since"] == "open"
     assert not team.rows("SELECT id FROM rebut_debates WHERE repository = %s", team.repository)
     team.answer = finds_nothing

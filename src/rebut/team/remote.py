@@ -147,7 +147,7 @@ class RemoteEvents:
 
     def _fetch(self, debate: str, after: int) -> list[Row]:
         answer = self._server.ask("GET", f"debates/{debate}/events", after=after, seat=self._seat)
-        return [Row(*row) for row in answer["events"]]
+        return [Row(*row) for row in answer]
 
 
 async def in_background(request: Callable[[], T]) -> T:

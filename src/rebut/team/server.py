@@ -171,6 +171,8 @@ class _Api:
 
     def events(self, call: _Call) -> object:
         """With a stand-in for each event that a blind phase hides, apart from the seat's own."""
+        if not call.project.is_logged(call.request.path_params["id"]):
+            return []
         asked, debate = _parsed(_Position, dict(call.request.query_params)), call.debate()
         call.token.require_reader(debate)
         if asked.seat is not None:
@@ -182,7 +184,7 @@ class _Api:
                 return encode(event)
             return Row(WITHHELD, event.model_dump_json(include={"at"}))
 
-        return {"events": [row(*placed) for placed in enumerate(debate.events) if placed[0] >= asked.after]}
+        return [row(place, event) for place, event in enumerate(debate.events) if place >= asked.after]
 
     async def news(self, call: _Call) -> object:
         """Answers once the debate no longer has `after` events, or after `wait` seconds."""
