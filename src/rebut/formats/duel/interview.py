@@ -7,16 +7,18 @@ next. Questions about the same exchange are asked in a row, so that the model re
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rebut.core.brief import Respondent, question
 from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Quote
 from rebut.core.model import within
 from rebut.core.steps import Due
-from rebut.formats.duel.debate import Duel
 from rebut.formats.duel.excerpt import Sentence, sentences
 from rebut.formats.duel.turns import Argument, DuelTurn, Stance
+
+if TYPE_CHECKING:
+    from rebut.formats.duel.debate import Duel
 
 # One for each try at saying something new. After a refusal the first is skipped.
 _TEMPERATURES = (0.0, 0.8, 1.1)
@@ -49,12 +51,12 @@ class _Question:
     opening: str
 
 
-async def interview(duel: Duel, due: Due, respondent: Respondent) -> dict[str, Any]:
+async def interview(duel: "Duel", due: Due, respondent: Respondent) -> dict[str, Any]:
     return await _Interview(duel, due.seat, respondent).turn()
 
 
 class _Interview:
-    def __init__(self, duel: Duel, seat: str, respondent: Respondent) -> None:
+    def __init__(self, duel: "Duel", seat: str, respondent: Respondent) -> None:
         excerpt = duel.excerpt(duel.seats[seat])
         self._duel = duel
         self._seat = seat
