@@ -170,7 +170,7 @@ async def test_a_missing_login_is_named(agent, workspaces):
 
 @pytest.mark.parametrize(("program", "words"), [("sleep 60", "--acp"), ("true", "without an answer")])
 async def test_a_program_that_does_not_speak_it_is_named(workspaces, monkeypatch, program, words):
-    monkeypatch.setattr("rebut.agents.acp.agent.GREETING_SECONDS", 1 if "sleep" in program else 60)
+    monkeypatch.setattr("rebut.agents.acp.GREETING_SECONDS", 1 if "sleep" in program else 60)
     agent = choosing.build(choosing.bind(f"acp:{program}", config.Config()), config.Config())
     with pytest.raises(AgentError, match=words):
         await agent.speak(brief(), workspaces())

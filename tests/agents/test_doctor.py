@@ -6,7 +6,7 @@ from support.agent_clis import bench
 from support.checkouts import write
 from support.model_server import in_order
 
-from rebut.engine.doctor import doctor as diagnose
+from rebut.agents.doctor import doctor as diagnose
 
 READY = {"ready": True}
 
@@ -47,14 +47,14 @@ def test_agents_are_tried_at_once_and_one_that_rambles_is_broken(project, server
         return READY if request.model == "works" else "Hello!"
 
     server.script = script
-    checks = diagnose(agents=["openai:rambles", "openai:works"]).agents
+    checks = diagnose(project, agents=["openai:rambles", "openai:works"]).agents
     assert [check.status for check in checks] == ["broken", "works"]
 
 
 def test_an_agent_that_hangs_is_broken(project, server):
     over = threading.Event()
     server.script = lambda _: over.wait() and READY
-    diagnosis = diagnose(agents=["openai:m"], timeout=0.5)
+    diagnosis = diagnose(project, agents=["openai:m"], timeout=0.5)
     over.set()
     assert diagnosis.failing == ["openai:m"]
     assert "no answer within 0.5 s" in diagnosis.agents[0].detail
@@ -73,5 +73,5 @@ def test_a_bare_machine_is_told_of_the_local_model_and_how_to_get_a_sandbox(code
 def test_the_users_slots_are_tried(project, server, home):
     server.script = in_order(READY)
     write(home, {".config/rebut/rebut.toml": 'slots = {work = "openai:m", typo = "claud"}'})
-    statuses = {check.name: check.status for check in diagnose().agents}
+    statuses = {check.name: check.status for check in diagnose(project).agents}
     assert (statuses["work"], statuses["typo"]) == ("works", "broken")

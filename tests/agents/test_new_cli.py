@@ -1,4 +1,4 @@
-"""An agent CLI is one file: a copy of rebut gets one more, and no other edit."""
+"""An agent CLI is one file and one row of the table of logins: a copy of rebut gets those, and no more."""
 
 import json
 import os
@@ -14,21 +14,19 @@ from support.duels import script
 import rebut
 
 MODULE = """
-from rebut.agents.cli.common.agent import AgentCli
-from rebut.agents.programs import Outcome, Place
+from rebut.agents.cli import AgentCli
+from rebut.agents.programs import Outcome
+from rebut.git.logins import login_paths
 from rebut.sandbox import Program
-
-HOME = Place(".toy", "TOY_HOME")
 
 
 class Toy(AgentCli):
     package = "toy"
     login = "toy login"
-    logins = (HOME,)
     host_marks = ("INSIDE_TOY",)
 
     async def program(self, call):
-        return Program(["toy"], call.prompt, state=[HOME.path])
+        return Program(["toy"], call.prompt, state=login_paths("toy"))
 
     def outcome(self, events, call):
         return Outcome(answer=events[0])
@@ -62,6 +60,8 @@ def python(tmp_path, home):
     """Runs Python with the copy of rebut."""
     package = shutil.copytree(Path(rebut.__file__).parent, tmp_path / "copy/rebut")
     write(package, {"agents/cli/toy.py": MODULE})
+    logins, table = package / "git/logins.py", "_CLI_LOGINS = {"
+    logins.write_text(logins.read_text().replace(table, table + '"toy": (Place(".toy", "TOY_HOME"),),'))
     write(home, {".toy/token": "swordfish"})
 
     def python(*arguments, **variables):
@@ -96,4 +96,4 @@ def test_quick_commands_import_no_cli(command, project):
     argv = [sys.executable, "-v", "-m", "rebut", command]
     imports = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
     assert "import 'rebut.ui.cli" in imports
-    assert "import 'rebut.agents.cli." not in imports
+    assert "import 'rebut.agents.cli" not in imports

@@ -9,7 +9,7 @@ from support.agents import Scripted
 from support.reviews import BUGGY
 
 from rebut.agents import choosing
-from rebut.agents.prices import list_price, price
+from rebut.agents.base import list_price, price
 from rebut.config import Config
 from rebut.core.events import Usage
 

@@ -2,7 +2,7 @@ import json
 
 import jsonschema
 
-from rebut.agents.cli.common.schemas import from_strict, strict
+from rebut.agents.cli.schemas import from_strict, strict
 from rebut.core.answers import parse
 from rebut.core.events import Turn
 from rebut.core.evidence import Finding

@@ -9,8 +9,7 @@ import pytest
 from support.briefs import brief
 
 from rebut.agents.base import Binding
-from rebut.agents.local import build
-from rebut.agents.local.actions import MAX_ACTIONS, act
+from rebut.agents.local import MAX_ACTIONS, act, build
 from rebut.core.steps import Access
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import find_sandbox
@@ -148,7 +147,7 @@ async def test_an_interview_can_run_commands_only_where_the_seat_may(question):
 
 async def test_without_an_interview_the_answer_fits_the_briefs_schema(tiny, sandbox, monkeypatch):
     # The arguments that noise would give to an action could fill the context.
-    monkeypatch.setattr("rebut.agents.local.actions.MAX_ACTIONS", 0)
+    monkeypatch.setattr("rebut.agents.local.MAX_ACTIONS", 0)
     agent = await prepared(tiny)
     reply = await agent.speak(brief(schema=VERDICT), sandbox.workspace(Access.READ))
     jsonschema.validate(reply.answer, VERDICT)

@@ -6,7 +6,7 @@ import pytest
 from support.model_requests import Call
 from support.model_server import ModelServer
 
-from rebut.engine.doctor import doctor
+from rebut.agents.doctor import doctor
 
 
 def runs_it(request):
@@ -23,12 +23,12 @@ def test_an_agents_shell_works_only_if_it_ran_the_command(project, monkeypatch, 
         server.script = script
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", "dummy")
-        found = {check.name: check.status for check in doctor(agents=["openai:m"]).abilities}
+        found = {check.name: check.status for check in doctor(project, agents=["openai:m"]).abilities}
     assert found["shell of openai:m"] == status
 
 
-def test_what_a_sandbox_cannot_do_is_named_with_its_fix(sandbox):
-    found = {check.name: check for check in doctor(agents=["open"]).abilities}
+def test_what_a_sandbox_cannot_do_is_named_with_its_fix(project, sandbox):
+    found = {check.name: check for check in doctor(project, agents=["open"]).abilities}
     assert {found[name].status for name in ("shell", "temporary file", "here-document")} == {"works"}
     has_loopback = sandbox.name.startswith("bubblewrap")
     assert (found["port"].status == "works") == has_loopback == ("--allow" not in found["port"].detail)

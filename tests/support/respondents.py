@@ -1,7 +1,7 @@
 """A small model that follows a script, in a seat with a real shell."""
 
 from rebut import Agent, Reply
-from rebut.agents.local.respondent import LocalRespondent
+from rebut.agents.local import LocalRespondent
 
 
 class Small(Agent):

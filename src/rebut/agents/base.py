@@ -1,7 +1,10 @@
-"""The base class of every agent, with what it is built from and what it answers."""
+"""What every agent shares: the base class, its errors with keys redacted, and the price of its tokens."""
 
+import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +13,15 @@ from rebut.core.brief import Brief
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import Workspace
+from rebut.text.quoting import one_line
 
 FACTS = ("harness", "model", "small", "room", "has_tools")
 """The attributes of an agent that its seat records."""
+
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s]+@")
+_SHORTEST_KEY = 8
+_LONGEST_CAUSE = 500
 
 
 class NotLoggedIn(AgentError):
@@ -100,3 +109,57 @@ class Agent(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release what the agent holds."""
+
+
+def parts_seen(last: Brief | None, brief: Brief) -> int:
+    """How many of the brief's parts a conversation that answered `last` holds. Zero means: start afresh.
+
+    A conversation that holds anything beyond those parts is dropped, or one ruling could sway the next.
+    """
+    return len(last.parts) if last and brief.parts[: len(last.parts)] == last.parts else 0
+
+
+def price(agent: Agent, input_tokens: int, output_tokens: int, *, calls: int = 1) -> float | None:
+    """In US dollars, for these totals over `calls` requests; None if the model or its price is not known."""
+    if agent.is_free:
+        return 0.0
+    usage = Usage(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens)
+    return list_price(usage, agent.model, agent.provider)
+
+
+def list_price(usage: Usage, model: str, provider: str = "") -> float | None:
+    """The requests are taken to be of equal size. Their number matters: a long one has a higher rate."""
+    import genai_prices
+
+    calls = max(usage.calls, 1)
+    request = genai_prices.Usage(
+        input_tokens=usage.input_tokens // calls,
+        cache_read_tokens=usage.cached_tokens // calls,
+        output_tokens=usage.output_tokens // calls,
+    )
+    # opencode writes a model as PROVIDER/MODEL.
+    prefix, _, rest = model.partition("/")
+    for seller, name in ((provider, model), (prefix, rest) if rest else ("", model)):
+        with suppress(LookupError, ValueError):
+            return float(
+                genai_prices.calc_price(request, name, provider_id=seller or None).total_price * calls
+            )
+    return None
+
+
+def secret_variables(variables: Iterable[str]) -> list[str]:
+    return list(filter(_SECRET_NAME.search, variables))
+
+
+def without_keys(text: str, *keys: str) -> str:
+    """One line, without `keys` or any key of the environment. Errors echo keys, and end up in the log."""
+    secrets = {*keys, *(os.environ[name].strip() for name in secret_variables(os.environ))}
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_KEY:
+            text = text.replace(secret, "[key]")
+    return one_line(_PASSWORD_IN_URL.sub("", text))
+
+
+def redacted(cause: str, *keys: str) -> str:
+    """`without_keys`, cut short to stand inside a sentence."""
+    return without_keys(cause, *keys)[:_LONGEST_CAUSE].rstrip(". ")

@@ -6,10 +6,10 @@ from importlib import import_module
 
 from rebut.agents import cli, cmd, providers
 from rebut.agents.base import Agent, Binding
-from rebut.agents.logins import from_home
 from rebut.config import Config
 from rebut.core.events import OPEN
 from rebut.errors import InputError, did_you_mean
+from rebut.git.logins import from_home
 
 _PROGRAMS = ("cmd", "acp")
 
@@ -73,7 +73,7 @@ def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
             login=(*bound.login, *map(from_home, slot.login)),
         )
     if (kind := kind.lower()) in _PROGRAMS:
-        command = cmd.anchored(kind, argument)
+        command = cmd.absolute_command(kind, argument)
         return Binding(f"{kind}:{command}", kind, command)
     return Binding(value, kind, argument)
 
@@ -94,6 +94,7 @@ def build(binding: Binding, config: Config) -> Agent | None:
 
 
 def _module(binding: Binding, config: Config) -> str:
+    """The module whose `build` makes this kind of agent."""
     if binding.kind in (*_PROGRAMS, "local"):
         return binding.kind
     if binding.kind in cli.NAMES:

@@ -6,8 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from rebut.agents.base import Agent, Binding, Reply
-from rebut.agents.redaction import without_keys
+from rebut.agents.base import Agent, Binding, Reply, without_keys
 from rebut.core.brief import Brief
 from rebut.errors import AgentError, InputError
 from rebut.sandbox import Program, Workspace
@@ -39,7 +38,7 @@ def named_files(argv: list[str]) -> list[Path]:
     return [Path(word) for word in argv if word.startswith("/") and _exists(word)]
 
 
-def anchored(kind: str, command: str) -> str:
+def absolute_command(kind: str, command: str) -> str:
     """The command with its files made absolute: it runs in the project's root, and is resumed anywhere."""
     try:
         program, *arguments = shlex.split(command)

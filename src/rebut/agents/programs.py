@@ -1,23 +1,18 @@
 """What agent CLIs and ACP agents share: one process for each turn, and a conversation that it resumes."""
 
-import os
 import re
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from rebut.agents.base import Agent, Binding, Busy, NotLoggedIn, Reply
-from rebut.agents.conversation import parts_seen
-from rebut.agents.prices import list_price
-from rebut.agents.redaction import redacted
+from rebut.agents.base import Agent, Binding, Busy, NotLoggedIn, Reply, list_price, parts_seen, redacted
 from rebut.core.answers import Answer
 from rebut.core.brief import Brief
 from rebut.core.events import Usage
 from rebut.errors import AgentError
 from rebut.sandbox import Workspace
 
-# These programs pass on a provider's failure only in words.
-_USED_UP = re.compile(
+# These programs report a provider's failure only as text.
+_QUOTA = re.compile(
     r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|monthly|spend\w*) (limit|quota)"
     r"|insufficient[ _](quota|balance|credits)|credit balance|out of credits|TerminalQuotaError"
     r"|quota exceeded\. check your plan|exceeded your current quota(?!.*retry in)"
@@ -33,24 +28,6 @@ _NO_LOGIN = re.compile(
 )
 _REFUSED = re.compile(r"\b(status|error:?) 40[024]\b|invalid_request_error", re.IGNORECASE)
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|^(warning:|\s+at ).*", re.IGNORECASE | re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Place:
-    """`~/folder/inside`, or `$moved_by/inside` where that variable is set."""
-
-    folder: str
-    moved_by: str = ""
-    inside: str = ""
-
-    @property
-    def usual(self) -> Path:
-        return Path.home() / self.folder / self.inside
-
-    @property
-    def path(self) -> Path:
-        moved = os.environ.get(self.moved_by)
-        return Path(moved, self.inside) if moved else self.usual
 
 
 @dataclass(frozen=True)
@@ -73,7 +50,7 @@ class Outcome:
     answer: Answer = ""
     usage: Usage = field(default_factory=Usage)
     model: str | None = None
-    fault: str = ""
+    error: str = ""
 
 
 class ProgramAgent(Agent):
@@ -88,7 +65,7 @@ class ProgramAgent(Agent):
 
     @abstractmethod
     async def call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:
-        """Run the program once. It has `seen` so many of the brief's parts in `session`."""
+        """Run the program once. `session` already holds the first `seen` parts of the brief."""
 
     @abstractmethod
     def login_advice(self, cause: str) -> str: ...
@@ -98,17 +75,19 @@ class ProgramAgent(Agent):
         session, self._session = self._session, None
         if session and (seen := parts_seen(session.brief, brief)):
             outcome = self._counted(await self.call(brief, seen, session, workspace))
-            if not outcome.fault:
+            if not outcome.error:
                 return self._reply(outcome, brief, session.usage)
-            if outcome.session and ((error := self._error(outcome.fault)).retry or is_used_up(outcome.fault)):
+            if outcome.session and (
+                (error := self._classified(outcome.error)).retry or is_quota_error(outcome.error)
+            ):
                 raise error
         outcome = self._counted(await self.call(brief, 0, None, workspace))
-        if outcome.fault:
-            raise self._error(outcome.fault)
+        if outcome.error:
+            raise self._classified(outcome.error)
         return self._reply(outcome, brief, Usage())
 
     def _counted(self, outcome: Outcome) -> Outcome:
-        self._unreported += priced(outcome.usage, outcome.model or self.model)
+        self._unreported += with_cost(outcome.usage, outcome.model or self.model)
         return outcome
 
     def _reply(self, outcome: Outcome, brief: Brief, before: Usage) -> Reply:
@@ -116,9 +95,9 @@ class ProgramAgent(Agent):
             self._session = Session(outcome.session, brief, before + outcome.usage)
         return Reply(outcome.answer, self.take_unreported(), outcome.model)
 
-    def _error(self, fault: str) -> AgentError:
-        cause = redacted(fault)
-        if is_used_up(cause):
+    def _classified(self, message: str) -> AgentError:
+        cause = redacted(message)
+        if is_quota_error(cause):
             return AgentError(
                 f"{self.name} has used up its quota ({cause}). Wait for its reset, or use another --agent."
             )
@@ -130,19 +109,29 @@ class ProgramAgent(Agent):
         return AgentError(f"{self.name} failed ({cause}). {advice}", retry=not _REFUSED.search(cause))
 
 
-def is_used_up(cause: str) -> bool:
+def is_quota_error(cause: str) -> bool:
     """Whether a failure lasts until a quota resets or is paid for."""
-    return bool(_USED_UP.search(cause))
+    return bool(_QUOTA.search(cause))
 
 
-def priced(usage: Usage, model: str) -> Usage:
+def with_cost(usage: Usage, model: str) -> Usage:
     """Where a program gives no cost: what its tokens would cost at list prices."""
     if usage.cost is not None or not usage.tokens:
         return usage
     return usage.model_copy(update={"cost": list_price(usage, model)})
 
 
-def last_words(stderr: str) -> str:
+def turn_usage(total: Usage, before: Usage) -> Usage:
+    """One turn's share, for a program that reports the totals of its conversation."""
+    return Usage(
+        calls=1,
+        input_tokens=max(0, total.input_tokens - before.input_tokens),
+        cached_tokens=max(0, total.cached_tokens - before.cached_tokens),
+        output_tokens=max(0, total.output_tokens - before.output_tokens),
+    )
+
+
+def error_summary(stderr: str) -> str:
     """The lines most likely to say why a program failed."""
     lines = [line for line in _NOISE.sub("", stderr).splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower()]

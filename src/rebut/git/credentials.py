@@ -3,8 +3,9 @@
 import os
 import re
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
+
+from rebut.git.logins import all_logins
 
 _IN_HOME = (
     *(".ssh", ".gnupg", ".password-store", ".pki", ".1password", ".vault-token"),
@@ -55,9 +56,7 @@ def credentials() -> list[Path]:
     """The real paths of those that exist."""
     folder = home()
     places = [Path(place) for name in _MOVED_BY if (place := os.environ.get(name))]
-    # Each agent names its own. That layer lies above this one, and is asked by name rather than left to
-    # register itself, so that no order of imports can leave a login readable.
-    places += import_module("rebut.agents.logins").logins()
+    places += all_logins()
     for usual, variable, names in _FOLDERS:
         for parent in filter(os.path.isdir, _both(folder / usual, variable)):
             places += [parent / name for name in names]

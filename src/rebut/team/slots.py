@@ -8,9 +8,10 @@ from typing import Any
 
 from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent
-from rebut.config import load, user_file
+from rebut.config import load
 from rebut.core.events import OPEN
 from rebut.errors import InputError
+from rebut.git.logins import user_file
 from rebut.team.postgres import status
 from rebut.team.postgres.database import Database
 

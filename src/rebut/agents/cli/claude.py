@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event
-from rebut.agents.cli.common.schemas import portable
-from rebut.agents.programs import Outcome, Place
-from rebut.agents.redaction import named_like_keys
+from rebut.agents.base import secret_variables
+from rebut.agents.cli import AgentCli, Call, Event
+from rebut.agents.cli.schemas import portable
+from rebut.agents.programs import Outcome
 from rebut.core.events import Usage
+from rebut.git.logins import LOGINS
 from rebut.sandbox import Program
 
-_HOME = Place(".claude", "CLAUDE_CONFIG_DIR")
-_ACCOUNT = Place(".claude.json")
+_HOME, _ACCOUNT = LOGINS["claude"]
 # --restricted ignores every settings file, and some logins live in the user's.
 _LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "env", "model")
 _CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".config/gcloud"}
@@ -23,7 +23,6 @@ _CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".
 class Claude(AgentCli):
     package = "@anthropic-ai/claude-code"
     login = "claude auth login"
-    logins = (_HOME, _ACCOUNT)
     host_marks = (
         "CLAUDECODE",
         "CLAUDE_CODE_ENTRYPOINT",
@@ -51,7 +50,7 @@ class Claude(AgentCli):
             *([f"--resume={call.session.id}"] if call.session else []),
         ]
         variables = {*os.environ, *settings.get("env", ())}
-        keys = [name for name in named_like_keys(variables) if name.isidentifier()]
+        keys = [name for name in secret_variables(variables) if name.isidentifier()]
         env = {
             # An `@name` in the subject is not a file to attach, and a memory would pass between blind seats.
             "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
@@ -82,7 +81,7 @@ class Claude(AgentCli):
                 case {"type": "result"}:
                     outcome.usage = _usage(event, len(messages), call.spent)
                     outcome.answer = event.get("structured_output") or event.get("result", "")
-                    outcome.fault = _fault(event) if event.get("is_error") else ""
+                    outcome.error = _error(event) if event.get("is_error") else ""
         return outcome
 
 
@@ -100,7 +99,7 @@ def _usage(result: Event, calls: int, before: Usage) -> Usage:
     )
 
 
-def _fault(result: Event) -> str:
+def _error(result: Event) -> str:
     said = result.get("result") or " ".join(result.get("errors", ())) or result["subtype"]
     return f"status {status}: {said}" if (status := result.get("api_error_status")) else str(said)
 

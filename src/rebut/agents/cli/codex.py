@@ -1,22 +1,34 @@
-"""Codex."""
+"""Codex, and the MCP server that gives it rebut's tools when its seat has no shell."""
 
+import asyncio
 import json
 import os
-from collections.abc import Sequence
+import secrets
+import socket
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event, Request, by_request, saved_events
-from rebut.agents.cli.common.schemas import from_strict, strict
-from rebut.agents.programs import Outcome, Place
-from rebut.agents.redaction import redacted
+import tomlkit
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+from tomlkit.exceptions import TOMLKitError
+
+from rebut.agents.base import redacted
+from rebut.agents.cli import AgentCli, Call, Event, Request, by_request, saved_events
+from rebut.agents.cli.schemas import from_strict, strict
+from rebut.agents.programs import Outcome, turn_usage
+from rebut.agents.tools import tools_for
 from rebut.config import EFFORTS
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
-from rebut.sandbox import Program
+from rebut.git.logins import LOGINS
+from rebut.sandbox import Program, Workspace
 from rebut.text.decoding import read_text
 
-_HOME = Place(".codex", "CODEX_HOME")
+[_HOME] = LOGINS["codex"]
 _TOKEN_VARIABLE = "REBUT_TOOLS_TOKEN"
 _SETTINGS: dict[str, Any] = {
     "approval_policy": "never",
@@ -36,7 +48,6 @@ _SETTINGS: dict[str, Any] = {
 class Codex(AgentCli):
     package = "@openai/codex"
     login = "codex login"
-    logins = (_HOME,)
     host_marks = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX")
     provider = "openai"
     efforts = EFFORTS
@@ -59,9 +70,7 @@ class Codex(AgentCli):
         env = {}
         if not call.workspace.can_run:
             # Codex reads files only through its shell, so a seat without one gets rebut's tools.
-            from rebut.agents.cli.common.tool_server import serve_tools
-
-            url, env[_TOKEN_VARIABLE] = await call.stack.enter_async_context(serve_tools(call.workspace))
+            url, env[_TOKEN_VARIABLE] = await call.stack.enter_async_context(_serve_tools(call.workspace))
             env["NO_PROXY"] = f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
             settings |= {"features.shell_tool": False, "features.view_image": False}
             servers["project"] = {
@@ -89,27 +98,18 @@ class Codex(AgentCli):
             match event:
                 case {"type": "thread.started", "thread_id": thread}:
                     outcome.session = thread
-                    outcome.model, requests = _saved(thread)
+                    outcome.model, requests = _saved_requests(thread)
                 case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
                     said = text
                 case {"type": "turn.failed", "error": {"message": message}}:
-                    outcome.fault = message
+                    outcome.error = message
                 case {"type": "turn.completed", "usage": total}:
                     outcome.answer = from_strict(said)
-                    turn = Usage(
-                        calls=1,
-                        input_tokens=max(0, total["input_tokens"] - call.spent.input_tokens),
-                        cached_tokens=max(0, total["cached_input_tokens"] - call.spent.cached_tokens),
-                        output_tokens=max(0, total["output_tokens"] - call.spent.output_tokens),
-                    )
-                    outcome.usage = by_request(turn, requests)
+                    outcome.usage = by_request(turn_usage(_usage(total), call.spent), requests)
         return outcome
 
 
 def _user_config(home: Path) -> dict[str, Any]:
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
-
     file = home / "config.toml"
     try:
         # Codex takes TOML 1.1, which `tomllib` does not.
@@ -119,7 +119,7 @@ def _user_config(home: Path) -> dict[str, Any]:
         raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Fix it.") from None
 
 
-def _saved(thread: str) -> tuple[str | None, list[Request]]:
+def _saved_requests(thread: str) -> tuple[str | None, list[Request]]:
     """The events name neither the model nor the single requests, but the saved conversation does."""
     model = None
     requests: dict[int, Request] = {}
@@ -129,23 +129,63 @@ def _saved(thread: str) -> tuple[str | None, list[Request]]:
             case {"type": "turn_context", "payload": {"model": name}}:
                 model = str(name)
             case {"payload": {"info": {"last_token_usage": used, "total_token_usage": total}}}:
-                usage = Usage(
-                    calls=1,
-                    input_tokens=used["input_tokens"],
-                    cached_tokens=used["cached_input_tokens"],
-                    output_tokens=used["output_tokens"],
-                )
                 # It repeats a count when only its rate limits change.
-                requests[total["total_tokens"]] = (model or "", usage)
+                requests[total["total_tokens"]] = (model or "", _usage(used))
     return model, list(requests.values())
 
 
-def _toml(value: Any) -> str:
-    import tomlkit
+def _usage(used: Event) -> Usage:
+    sent, cached = used["input_tokens"], used["cached_input_tokens"]
+    return Usage(calls=1, input_tokens=sent, cached_tokens=cached, output_tokens=used["output_tokens"])
 
+
+def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(name)}={_toml(inner)}" for name, inner in value.items()) + "}"
     return str(tomlkit.item(value).as_string())
+
+
+@asynccontextmanager
+async def _serve_tools(workspace: Workspace) -> AsyncIterator[tuple[str, str]]:
+    """Gives the address and its bearer token: loopback is open to every user of the machine."""
+    import uvicorn
+    from mcp.server import MCPServer
+
+    class Server(uvicorn.Server):
+        @contextmanager
+        def capture_signals(self) -> Iterator[None]:
+            """Leave Ctrl-C to the debate's own handler."""
+            yield
+
+    tools = tools_for(workspace)
+    names = ", ".join(tool.__name__ for tool in tools)
+    mcp = MCPServer("project", instructions=f"The project's files: {names}.", log_level="CRITICAL")
+    for tool in tools:
+        mcp.add_tool(tool, structured_output=False)
+    app = mcp.streamable_http_app(stateless_http=True, json_response=True)
+    token = secrets.token_urlsafe()
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        offered = Headers(scope=scope).get("authorization", "")
+        allowed = secrets.compare_digest(offered.encode(), f"Bearer {token}".encode())
+        await (app if allowed else Response(status_code=401))(scope, receive, send)
+
+    config = uvicorn.Config(guarded, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1)
+    server = Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+
+        async def serve() -> None:
+            # In a task of its own, so that a failure of the call does not come out as an exception group.
+            async with mcp.session_manager.run():
+                await server.serve([listener])
+
+        serving = asyncio.create_task(serve())
+        try:
+            yield url, token
+        finally:
+            server.should_exit = True
+            await serving
 
 
 CLI = Codex

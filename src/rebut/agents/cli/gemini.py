@@ -4,12 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event, Request, by_request, saved_events
-from rebut.agents.programs import Outcome, Place
+import tomlkit
+
+from rebut.agents.cli import AgentCli, Call, Event, Request, by_request, saved_events
+from rebut.agents.programs import Outcome
 from rebut.core.events import Usage
+from rebut.git.logins import LOGINS
 from rebut.sandbox import Program
 
-_HOME = Place("", "GEMINI_CLI_HOME", ".gemini")
+[_HOME] = LOGINS["gemini"]
 _DEFAULTS = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
 _ESCAPED = r"(Each at sign above has been given a backslash. Write `\@` as the at sign alone.)"
 
@@ -17,7 +20,6 @@ _ESCAPED = r"(Each at sign above has been given a backslash. Write `\@` as the a
 class Gemini(AgentCli):
     package = "@google/gemini-cli"
     login = "gemini"
-    logins = (_HOME,)
     host_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
     provider = "google"
     efforts = ("minimal", "low", "medium", "high")
@@ -28,8 +30,6 @@ class Gemini(AgentCli):
         return super().login_advice(cause)
 
     async def program(self, call: Call) -> Program:
-        import tomlkit
-
         tools = ["read_file", "grep_search", "glob", "list_directory"]
         tools += ["run_shell_command"] if call.workspace.can_run else []
         tools += ["write_file", "replace"] if call.writes else []
@@ -69,7 +69,7 @@ class Gemini(AgentCli):
                 case {"type": "tool_use"}:
                     said = ""
                 case {"type": "result", "status": "error"}:
-                    outcome.fault = event["error"]["message"]
+                    outcome.error = event["error"]["message"]
                 case {"type": "result", "stats": stats}:
                     outcome.answer = said
                     # A small model that only routes the request comes first.

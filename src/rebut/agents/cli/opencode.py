@@ -5,16 +5,15 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from rebut.agents.cli.common.agent import AgentCli, Call, Event
-from rebut.agents.programs import Outcome, Place, last_words
-from rebut.agents.redaction import redacted
+from rebut.agents.base import redacted
+from rebut.agents.cli import AgentCli, Call, Event
+from rebut.agents.programs import Outcome, error_summary
 from rebut.config import EFFORTS
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError
+from rebut.git.logins import LOGINS, Place
 from rebut.sandbox import Program
 
-_CONFIG = Place(".config", "XDG_CONFIG_HOME", "opencode")
-_DATA = Place(".local/share", "XDG_DATA_HOME", "opencode")
 _STATE = Place(".local/state", "XDG_STATE_HOME", "opencode")
 _CACHE = Place(".cache", "XDG_CACHE_HOME", "opencode")
 _ENV = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
@@ -25,20 +24,19 @@ _PLUGINS = ("opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*/*.[
 class Opencode(AgentCli):
     package = "opencode-ai"
     login = "opencode auth login"
-    logins = (_CONFIG, _DATA)
     host_marks = ("OPENCODE", "OPENCODE_PID")
     efforts = EFFORTS
-    _user: dict[str, Any] | None = None
+    _user_config: dict[str, Any] | None = None
 
     async def program(self, call: Call) -> Program:
-        state = [place.path for place in (_CONFIG, _DATA, _STATE, _CACHE)]
-        if self._user is None:
+        state = [place.path for place in (*LOGINS["opencode"], _STATE, _CACHE)]
+        if self._user_config is None:
             asking = Program(["opencode", "debug", "config", "--pure"], env=_ENV, state=state)
             done = await call.workspace.launch(asking)
             try:
-                self._user = json.loads(done.stdout)
+                self._user_config = json.loads(done.stdout)
             except ValueError:
-                cause = redacted(last_words(done.stderr) or f"exit status {done.status}")
+                cause = redacted(error_summary(done.stderr) or f"exit status {done.status}")
                 raise AgentError(f"opencode cannot start ({cause}). Run `opencode debug config`.") from None
         tools = ["read", "grep", "glob"]
         tools += ["bash"] if call.workspace.can_run else []
@@ -47,7 +45,7 @@ class Opencode(AgentCli):
             "agent": {
                 "rebut": {"mode": "primary", "permission": {"*": "deny"} | dict.fromkeys(tools, "allow")}
             },
-            "mcp": {name: {"enabled": False} for name in (self._user or {}).get("mcp", ())},
+            "mcp": {name: {"enabled": False} for name in (self._user_config or {}).get("mcp", ())},
             "share": "disabled",
             **dict.fromkeys(("formatter", "lsp", "snapshot"), False),
         }
@@ -61,7 +59,9 @@ class Opencode(AgentCli):
         return Program(argv, call.prompt, env, state, blanked=_PLUGINS)
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
-        outcome = Outcome(model=(self._user or {}).get("model") if self.model == UNKNOWN_MODEL else None)
+        outcome = Outcome(
+            model=(self._user_config or {}).get("model") if self.model == UNKNOWN_MODEL else None
+        )
         said = ""
         for event in events:
             outcome.session = event.get("sessionID", outcome.session)
@@ -73,7 +73,7 @@ class Opencode(AgentCli):
                 case {"type": "error", "error": error}:
                     data = error.get("data", {})
                     status = f"status {data['statusCode']}: " if "statusCode" in data else ""
-                    outcome.fault = status + data.get("message", error["name"])
+                    outcome.error = status + data.get("message", error["name"])
                 case {"type": "step_finish", "part": {"tokens": used} as step}:
                     outcome.answer = said if step["reason"] == "stop" else ""
                     outcome.usage += Usage(

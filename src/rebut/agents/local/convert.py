@@ -2,7 +2,6 @@
 
 import json
 import math
-import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
+from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
 from rebut.errors import InputError
@@ -148,14 +148,9 @@ class Checkpoint:
 
 
 def _tensors(file: Path) -> Iterator[_Tensor]:
-    data = np.memmap(file, mode="r")
-    start = 8 + struct.unpack("<Q", data[:8].tobytes().ljust(8))[0]
-    if start > len(data):
-        raise ValueError(f"{file.name} is not a safetensors file")
-    for name, entry in json.loads(data[8:start].tobytes()).items():
-        if name != "__metadata__" and not name.endswith("inv_freq"):
-            first, last = (start + offset for offset in entry["data_offsets"])
-            yield _Tensor(name, data[first:last].view(_STORED_AS[entry["dtype"]]).reshape(entry["shape"]))
+    for name, tensor in SafetensorsLocal(file).tensors.items():
+        if not name.endswith("inv_freq"):
+            yield _Tensor(name, tensor.mmap_bytes().view(_STORED_AS[tensor.dtype]).reshape(tensor.shape))
 
 
 def _kind(tensor: _Tensor, large: bool) -> Kind:

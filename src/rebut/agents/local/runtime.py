@@ -1,20 +1,18 @@
-"""One GGUF model, loaded into this process through llama.cpp."""
+"""One GGUF model, loaded into this process through setup.cpp."""
 
 import asyncio
 import os
 import re
-import socket
 import tempfile
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http.client import HTTPConnection
-from json import dumps, load
 from pathlib import Path
 from typing import Any
 
-from rebut.agents.local import llama
+import httpx2
+
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
 
@@ -22,7 +20,9 @@ from rebut.errors import AgentError, InputError
 _BATCH_TOKENS = 64
 # Generation is bound by the speed of memory, and more threads than this only wait for each other.
 _MOST_THREADS = 8
-_OTHER_PROMPTS_MIB = 1024
+_PROMPT_CACHE_MIB = 1024
+# OpenMP's default is a hundred times this. On a shared core, a spinning thread delays the one it waits for.
+_SPINS = "3000"
 _LONGEST_SOCKET_FOLDER = 70
 _PROMPT = "<the prompt>"
 _CONTROL_TOKEN = re.compile(r"<(?=\||/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
@@ -36,23 +36,23 @@ class Completion:
     """Whether it ran out of tokens before its end."""
 
 
-class TooLong(AgentError):
-    """A prompt that does not fit the context."""
-
-
 class Runtime:
-    def __init__(self, file: Path, context: int, threads: int) -> None:
-        # llama.cpp insists on listening. It gets a socket in a private folder, gone once the model is loaded.
+    def __init__(self, name: str, file: Path, context: int, threads: int) -> None:
+        self.name = name
+        # setup.cpp insists on listening. It gets a socket in a private folder, gone once the model is loaded.
         parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER else "/tmp"
         with tempfile.TemporaryDirectory(prefix="rebut-", dir=parent) as folder:
             address = f"{folder}/model.sock"
             self._server = _serve(file, context, threads, address)
-            facts = _request(address, "/v1/models")["data"][0]["meta"]
             chat = {
                 "messages": [{"role": "user", "content": _PROMPT}],
                 "chat_template_kwargs": {"enable_thinking": False},
             }
-            frame = _request(address, "/apply-template", chat).get("prompt", "")
+            with httpx2.Client(
+                transport=httpx2.HTTPTransport(uds=address, trust_env=False), timeout=None
+            ) as http:
+                facts = http.get("http://localhost/v1/models").json()["data"][0]["meta"]
+                frame = http.post("http://localhost/apply-template", json=chat).json().get("prompt", "")
         if _PROMPT not in frame:
             raise InputError(f"{file} has no usable chat template. Name an instruct model.")
         self._before, _, self._after = frame.partition(_PROMPT)
@@ -65,7 +65,7 @@ class Runtime:
     ) -> Completion:
         """What follows `opening` in the answer to `prompt`, up to the end of the first match of `until`."""
         request = {
-            "prompt": self._before + _inert(prompt) + self._after + _inert(opening),
+            "prompt": self._before + _escaped(prompt) + self._after + _escaped(opening),
             "stream": True,
             "return_progress": True,
             "timings_per_token": True,
@@ -83,7 +83,7 @@ class Runtime:
         text = ""
         last: dict[str, Any] = {}
 
-        def hear(chunk: dict[str, Any]) -> bool:
+        def on_chunk(chunk: dict[str, Any]) -> bool:
             nonlocal text, last
             last = chunk
             text += "".join(choice["text"] for choice in chunk.get("choices", ()))
@@ -92,7 +92,7 @@ class Runtime:
                 return True
             return abandoned.is_set()
 
-        self._server.handle_completions(request, hear)
+        self._server.handle_completions(request, on_chunk)
         if "choices" not in last:
             raise self._failure(last.get("error", last))
         counts = last["timings"]
@@ -106,7 +106,7 @@ class Runtime:
 
     def _failure(self, error: Mapping[str, Any]) -> AgentError:
         if error.get("type") == "exceed_context_size_error":
-            return TooLong(
+            return AgentError(
                 f"A prompt of {error['n_prompt_tokens']:,} tokens does not fit the local model's context of "
                 f"{self.context:,}. Narrow the subject, or use an agent with a larger context."
             )
@@ -122,18 +122,18 @@ def thread_count() -> int:
     return min(cores, _MOST_THREADS)
 
 
-def _inert(text: str) -> str:
+def _escaped(text: str) -> str:
     """A document that spells out a control token must not end the message that holds it."""
     return _CONTROL_TOKEN.sub(r"\g<0> ", text).encode(errors="replace").decode()
 
 
 def _serve(file: Path, context: int, threads: int, address: str) -> Any:
-    package = llama.load()
+    package = _import_llama()
     params = package.CommonParams()
     params.model.path = str(file)
     params.n_ctx = context
     params.n_batch = params.n_ubatch = _BATCH_TOKENS
-    params.cache_ram_mib = _OTHER_PROMPTS_MIB
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
     for cpu in (params.cpuparams, params.cpuparams_batch):
         cpu.n_threads = threads
         cpu.poll = 0
@@ -146,13 +146,18 @@ def _serve(file: Path, context: int, threads: int, address: str) -> Any:
     except RuntimeError:
         raise InputError(
             f"{file} could not be loaded: it is damaged, too large for this machine's memory, or of a kind "
-            "that llama.cpp does not know. Delete it and fetch it again, or name another model."
+            "that setup.cpp does not know. Delete it and fetch it again, or name another model."
         ) from None
 
 
-def _request(address: str, path: str, body: object = None) -> Any:
-    connection = HTTPConnection("localhost")
-    with socket.socket(socket.AF_UNIX) as connection.sock:
-        connection.sock.connect(address)
-        connection.request("POST" if body else "GET", path, dumps(body) if body else None)
-        return load(connection.getresponse())
+def _import_llama() -> Any:
+    # OpenMP reads its settings once, on loading. The programs that rebut starts should not inherit ours.
+    ours = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+    if ours:
+        os.environ["GOMP_SPINCOUNT"] = _SPINS
+    try:
+        import xllamacpp  # type: ignore[import-untyped]
+    finally:
+        if ours:
+            del os.environ["GOMP_SPINCOUNT"]
+    return xllamacpp

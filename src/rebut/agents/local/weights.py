@@ -2,21 +2,26 @@
 
 Each model from the hub gets one entry in rebut's cache, made last and atomically: the converted file, or a
 link into the hub's own cache. A model that has its entry needs no network.
+
+The packages of `rebut[local]` are imported where they are used: a name is checked before they are installed.
 """
 
+import errno
+import io
 import os
 import re
+import shutil
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-from platformdirs import user_cache_path
+import httpx2
 
-from rebut.agents.local.progress import Progress
+from rebut.agents.local.setup import Advance, Progress, cache_folder
 from rebut.errors import AgentError, InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -27,6 +32,16 @@ _PART = re.compile(r"-(\d{5})-of-\d{5}\.gguf$")
 _BEST_FIRST = ("q4_k_m", "q4_0", "q4_k_s", "q5_k_m", "q6_k", "q8_0")
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _SAFETENSORS = re.compile(r"model[^/]*\.safetensors")
+_LISTING_SECONDS = 30
+_BAR_FROM_BYTES = 20_000_000
+
+
+class Refused(InputError):
+    """The hub has no such model, or will not hand it out."""
+
+
+class Unreachable(AgentError):
+    """The hub gave no usable answer."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +60,10 @@ class OnDisk:
             return self.path / best
         stats = [(self.path / file).stat() for file in _safetensors(files, str(self.path))]
         entry = _entry(self.name, f"{self.path} {[(stat.st_size, stat.st_mtime_ns) for stat in stats]}")
-        with _making(entry) as draft:
+        with _new_entry(entry) as draft:
             if draft:
-                with _reading(self.path) as checkpoint:
-                    _convert(checkpoint, draft, self.name, progress)
+                with _reading(self.path) as checkpoint, progress.bar(f"Converting {self.name}") as advance:
+                    checkpoint.convert(draft, advance)
         return entry
 
 
@@ -66,30 +81,29 @@ class OnHub:
         return _entry(self.name, f"{self.repository}/{self.file}")
 
     def obtain(self, progress: Progress) -> Path:
-        with _making(self.entry) as draft:
+        with _new_entry(self.entry) as draft:
             if draft:
                 self._fetch(draft, progress)
         # Follow one link only: the parts of a split model are found by their names.
         return self.entry.readlink() if self.entry.is_symlink() else self.entry
 
     def _fetch(self, draft: Path, progress: Progress) -> None:
-        from rebut.agents.local import hub
-
-        files = hub.listing(self.repository)
+        files = _listing(self.repository)
         if self.file and self.file not in files:
             near = did_you_mean(self.file, files) or " Check its name."
-            raise hub.Refused(f"{self.repository} has no file {self.file}.{near}")
+            raise Refused(f"{self.repository} has no file {self.file}.{near}")
         if chosen := self.file or _best_gguf(files):
             parts = sorted(file for file in files if _PART.sub("", file) == _PART.sub("", chosen))
-            first, *_ = (hub.download(self.repository, part, progress) for part in parts)
+            first, *_ = (_download(self.repository, part, progress) for part in parts)
             draft.symlink_to(first.absolute())
             return
         weights = _safetensors(files, self.repository)
-        first, *_ = (hub.download(self.repository, file, progress) for file in _DESCRIPTIONS if file in files)
+        first, *_ = (_download(self.repository, file, progress) for file in _DESCRIPTIONS if file in files)
         with _reading(first.parent, self.repository) as checkpoint:
             for file in weights:
-                hub.download(self.repository, file, progress)
-            _convert(checkpoint, draft, self.name, progress)
+                _download(self.repository, file, progress)
+            with progress.bar(f"Converting {self.name}") as advance:
+                checkpoint.convert(draft, advance)
 
 
 # Apache-2.0 and ungated. It answers without thinking aloud first, and its plain attention lets the prefix
@@ -113,16 +127,15 @@ def source_of(name: str) -> Source:
     )
 
 
-def obtain_default(progress: Progress) -> tuple[Source, Path]:
-    if DEFAULT.entry.exists():
-        return DEFAULT, DEFAULT.obtain(progress)
-    from rebut.agents.local import hub
-
+def obtain(source: Source | None, progress: Progress) -> tuple[Source, Path]:
+    """The model that was named, or else the default or its fallback, and its file."""
+    if source:
+        return source, source.obtain(progress)
     try:
         return DEFAULT, DEFAULT.obtain(progress)
-    except hub.Refused:
+    except Refused:
         progress.say(f"The model hub refuses {DEFAULT.repository}. Using the weaker {FALLBACK.name}.")
-    except hub.Unreachable:
+    except Unreachable:
         if not FALLBACK.entry.exists():
             raise
         progress.say(f"{DEFAULT.repository} cannot be fetched now. Using the weaker {FALLBACK.name}.")
@@ -149,17 +162,15 @@ def _safetensors(files: Sequence[str], place: str) -> list[str]:
     return weights
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("REBUT_CACHE_DIR") or user_cache_path("rebut")).absolute()
-
-
 def _entry(name: str, identity: str) -> Path:
     return cache_folder() / "models" / f"{name[:60]}-{sha256(os.fsencode(identity)).hexdigest()[:8]}.gguf"
 
 
 @contextmanager
-def _making(entry: Path) -> Iterator[Path | None]:
+def _new_entry(entry: Path) -> Iterator[Path | None]:
     """Where to write an entry; None if it is there, or another process made it while this one waited."""
+    from filelock import FileLock
+
     if entry.exists():
         yield None
         return
@@ -196,6 +207,74 @@ def _reading(folder: Path, name: str = "") -> Iterator["Checkpoint"]:
         ) from None
 
 
-def _convert(checkpoint: "Checkpoint", draft: Path, name: str, progress: Progress) -> None:
-    with progress.bar(f"Converting {name}") as advance:
-        checkpoint.convert(draft, advance)
+def _listing(repository: str) -> list[str]:
+    from huggingface_hub import model_info
+
+    with _explained(repository):
+        return [file.rfilename for file in model_info(repository, timeout=_LISTING_SECONDS).siblings or ()]
+
+
+def _download(repository: str, file: str, progress: Progress) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    label = f"Downloading {file if file.endswith('.gguf') else repository}"
+    with _explained(f"{repository}/{file}"), progress.bar(label) as advance:
+        return Path(hf_hub_download(repository, file, tqdm_class=_reporter(advance)))
+
+
+def _reporter(advance: Advance) -> Any:
+    from huggingface_hub import constants
+    from tqdm import tqdm  # type: ignore[import-untyped]
+
+    class Reporter(tqdm):  # type: ignore[misc]
+        def __init__(self, *, total: int | None = None, initial: int = 0, **_: Any) -> None:
+            super().__init__(total=total, initial=initial, file=io.StringIO())
+            # The hub only warns, and then fills the disk.
+            if (total or 0) > shutil.disk_usage(constants.HF_HUB_CACHE).free:
+                raise OSError(errno.ENOSPC, f"the disk has no room for {self.total / 1e6:,.0f} MB")
+            self.update(0)
+
+        def update(self, n: int = 1) -> None:
+            self.n += n
+            if (self.total or 0) >= _BAR_FROM_BYTES:
+                advance(self.n, self.total)
+
+        def update_transfer(self, n: int = 1) -> None:
+            """Without this method the hub draws a second bar, for the bytes transferred."""
+
+    return Reporter
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    from huggingface_hub import errors, logging
+
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    warnings.filterwarnings("ignore", module="huggingface_hub")
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, httpx2.HTTPError, errors.XetDownloadError) as error:
+        # A refusal comes wrapped in "not found in the cache".
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
+        raise _failure(name, cause or error) from None
+
+
+def _failure(name: str, error: BaseException) -> Exception:
+    from huggingface_hub import constants, errors
+
+    status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+    if status in (401, 403, 404, 410, 451):
+        return Refused(
+            f"The model hub has no {name}, or refuses it (HTTP {status}). "
+            "Check the name; for a gated or private model, set HF_TOKEN."
+        )
+    if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
+        return AgentError(
+            f"{name} cannot be saved in {constants.HF_HUB_CACHE}: {error.strerror}. "
+            "Free some space, or set HF_HOME to another folder."
+        )
+    cause = f"HTTP {status}" if status else str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    return Unreachable(
+        f"{name} could not be fetched from {constants.ENDPOINT} ({cause}). "
+        "Check the network and try again, or name a model on disk: --agent local:PATH."
+    )

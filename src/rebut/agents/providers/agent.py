@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import httpx2
 from pydantic import ValidationError
 from pydantic_ai import Tool
 from pydantic_ai.messages import (
@@ -18,22 +20,28 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model
 
-from rebut.agents.base import Agent, Binding, Reply
-from rebut.agents.conversation import parts_seen
-from rebut.agents.providers.client import ToolsRefused, ask, efforts, require_whole, usage_of
-from rebut.agents.providers.http import http_client
-from rebut.agents.providers.models import connect
-from rebut.agents.providers.ollama import served_context
-from rebut.agents.providers.providers import Endpoint
+from rebut.agents.base import Agent, Binding, Reply, parts_seen
+from rebut.agents.providers import Endpoint
+from rebut.agents.providers.client import (
+    TIMEOUT_SECONDS,
+    ToolsRefused,
+    ask,
+    connect,
+    efforts,
+    require_complete,
+    usage_of,
+)
 from rebut.agents.tools import tools_for
 from rebut.core.brief import Brief
 from rebut.core.model import explain
 from rebut.errors import AgentError
+from rebut.http import async_client
 from rebut.sandbox import Workspace
 from rebut.text.quoting import estimate_tokens
 
 MAX_TOOL_ROUNDS = 40
 _WARNINGS = 2
+_LOADING_SECONDS = 300
 # A request may carry four cache marks, and the tools and the conversation's end take one each.
 _MARKED_PARTS = 2
 _ANSWER_NOW = "No more tool calls are possible in this turn. Answer now, from what you have."
@@ -53,47 +61,47 @@ class ApiAgent(Agent):
         self.harness = self.provider = endpoint.provider
         self.model = endpoint.model
         self.is_free = endpoint.protocol == "ollama" and not endpoint.model.endswith("cloud")
-        binding.require_effort(endpoint.name, efforts(connect(endpoint, http_client()), endpoint))
+        binding.require_effort(endpoint.name, efforts(connect(endpoint, async_client()), endpoint))
         # A compatible server may have any model, and only a refusal tells that it cannot call tools.
         self.has_tools = endpoint.protocol not in ("chat", "ollama")
         self._offers_tools = True
         self._asks_context = endpoint.protocol == "ollama" and not binding.context
         self._use(endpoint)
         self._answered: _Conversation | None = None
-        self._under_way: _Conversation | None = None
+        self._unfinished: _Conversation | None = None
         """Kept over a failure, so that a retry does not pay for the same tool calls again."""
 
     def _use(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         # The rules, the turns, what the tools give and the answer share the context with the subject.
         self.room = endpoint.context // (2 if endpoint.context >= 32_000 else 4)
-        self._full = endpoint.context - min(endpoint.context // 6, 16_000)
+        self._token_limit = endpoint.context - min(endpoint.context // 6, 16_000)
 
     async def prepare(self, say: Callable[[str], None]) -> None:
-        if self._asks_context and (context := await served_context(self._endpoint)):
+        if self._asks_context and (context := await _ollama_context(self._endpoint)):
             self._use(replace(self._endpoint, context=context))
 
     async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
-        if not (self._under_way and self._under_way.brief.prompt == brief.prompt):
-            self._under_way = self._told(brief)
-        conversation = self._under_way
+        if not (self._unfinished and self._unfinished.brief.prompt == brief.prompt):
+            self._unfinished = self._conversation_for(brief)
+        conversation = self._unfinished
         tools = {tool.__name__: Tool[None](tool, strict=False) for tool in tools_for(workspace)}
-        async with http_client() as http:
+        async with async_client(timeout=TIMEOUT_SECONDS) as http:
             # A cloud's SDK may look for credentials over the network.
             model = await asyncio.to_thread(connect, self._endpoint, http)
-            while (response := await self._next(model, conversation, tools)).tool_calls:
+            while (response := await self._request(model, conversation, tools)).tool_calls:
                 await self._call_tools(conversation, response, tools)
         conversation.messages.append(response)
-        self._answered, self._under_way = conversation, None
+        self._answered, self._unfinished = conversation, None
         return Reply(response.text or "", self.take_unreported(), response.model_name)
 
-    def _told(self, brief: Brief) -> _Conversation:
-        held = self._answered
-        if held and (seen := parts_seen(held.brief, brief)):
+    def _conversation_for(self, brief: Brief) -> _Conversation:
+        previous = self._answered
+        if previous and (seen := parts_seen(previous.brief, brief)):
             news = brief.prompt_after(seen)
             # Old tool results are what fills a context, and a fresh start drops them.
-            if (tokens := held.tokens + estimate_tokens(news)) < self._full * 0.8:
-                return _Conversation(brief, [*held.messages, ModelRequest.user_text_prompt(news)], tokens)
+            if (tokens := previous.tokens + estimate_tokens(news)) < self._token_limit * 0.8:
+                return _Conversation(brief, [*previous.messages, ModelRequest.user_text_prompt(news)], tokens)
         tokens = estimate_tokens(brief.prompt)
         if self._endpoint.protocol == "ollama" and tokens > self._endpoint.context:
             raise AgentError(
@@ -111,7 +119,7 @@ class ApiAgent(Agent):
             content += [f"{part}\n\n", CachePoint()] if part.strip() else []
         return ModelRequest([UserPromptPart([*content, brief.prompt_after(_MARKED_PARTS)])])
 
-    async def _next(
+    async def _request(
         self, model: Model, conversation: _Conversation, tools: dict[str, Tool[None]]
     ) -> ModelResponse:
         offered = [tool.tool_def for tool in tools.values() if self._offers_tools]
@@ -121,10 +129,10 @@ class ApiAgent(Agent):
             if not offered or "edit" in tools:
                 raise
             self._offers_tools = False
-            return await self._next(model, conversation, tools)
+            return await self._request(model, conversation, tools)
         used = usage_of(response)
         self._unreported += used
-        require_whole(response, self._endpoint)
+        require_complete(response, self._endpoint)
         conversation.tokens = max(conversation.tokens, used.input_tokens) + used.output_tokens
         return response
 
@@ -133,23 +141,23 @@ class ApiAgent(Agent):
     ) -> None:
         conversation.tool_rounds += 1
         if conversation.tool_rounds > MAX_TOOL_ROUNDS + _WARNINGS:
-            self._under_way = None
+            self._unfinished = None
             raise AgentError(
                 f"{self._endpoint.name} kept calling tools and gave no answer. Try another model."
             )
         results = []
         for call in response.tool_calls:
-            if conversation.tool_rounds > MAX_TOOL_ROUNDS or conversation.tokens >= self._full:
+            if conversation.tool_rounds > MAX_TOOL_ROUNDS or conversation.tokens >= self._token_limit:
                 conversation.tool_rounds = max(conversation.tool_rounds, MAX_TOOL_ROUNDS + 1)
                 result = _ANSWER_NOW
             else:
-                result = _fitted(await _called(call, tools), self._full - conversation.tokens)
+                result = _truncated(await _call_tool(call, tools), self._token_limit - conversation.tokens)
             conversation.tokens += estimate_tokens(result)
             results.append(ToolReturnPart(call.tool_name, result, tool_call_id=call.tool_call_id))
         conversation.messages += [response, ModelRequest(results)]
 
 
-async def _called(call: ToolCallPart, tools: dict[str, Tool[None]]) -> str:
+async def _call_tool(call: ToolCallPart, tools: dict[str, Tool[None]]) -> str:
     if not (tool := tools.get(call.tool_name)):
         return f"Error: there is no tool {call.tool_name!r}. There are: {', '.join(tools)}."
     schema = tool.function_schema
@@ -160,7 +168,25 @@ async def _called(call: ToolCallPart, tools: dict[str, Tool[None]]) -> str:
     return str(await schema.function(**arguments))
 
 
-def _fitted(result: str, spare_tokens: int) -> str:
+def _truncated(result: str, spare_tokens: int) -> str:
     if (tokens := estimate_tokens(result)) <= spare_tokens:
         return result
     return f"{result[: len(result) * spare_tokens // tokens]}\n[The rest does not fit. {_ANSWER_NOW}]"
+
+
+async def _ollama_context(endpoint: Endpoint) -> int | None:
+    """The context that an Ollama server really gives a model, which is far less than the model's own.
+
+    None from an old server, or one that fails: the first turn then reports the failure.
+    """
+    root = endpoint.address.removesuffix("/v1")
+    names = (endpoint.model.lower(), f"{endpoint.model.lower()}:latest")
+    async with async_client() as http:
+        http.headers["Authorization"] = f"Bearer {endpoint.key}"
+        with suppress(httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
+            # Only loaded models are listed. With no prompt, this loads the model and generates nothing.
+            await http.post(f"{root}/api/generate", json={"model": endpoint.model}, timeout=_LOADING_SECONDS)
+            for model in (await http.get(f"{root}/api/ps", timeout=10)).json()["models"]:
+                if model["name"].lower() in names and model["context_length"] > 0:
+                    return int(model["context_length"])
+    return None

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from rebut.checks import obstacles
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, read_report
-from rebut.config import user_file
 from rebut.core.steps import Access
 from rebut.errors import some_of
 from rebut.files import STATE_FOLDER
 from rebut.git.frozen import MAX_FILES, Trees
+from rebut.git.logins import user_file
 from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox
 from rebut.sandbox.outside import run_outside
 from rebut.sandbox.scan import scan

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rebut.agents.base import Agent
-from rebut.agents.prices import price
+from rebut.agents.base import Agent, price
 from rebut.core.steps import Access, Due
 from rebut.formats.verify.debate import Verify
 from rebut.formats.verify.state import EXPLORER, SYNTHESIZER

@@ -1,4 +1,4 @@
-"""One turn of an ACP agent: start it in the sandbox, open or resume its session, and send the brief."""
+"""`acp:PROGRAM ARGS`: any agent that speaks the Agent Client Protocol on its stdin and stdout."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ import shlex
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import acp
 from acp import schema
@@ -14,19 +14,21 @@ from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
 from rebut.agents import cli, cmd
-from rebut.agents.acp import places
-from rebut.agents.acp.client import Client, usage_of
 from rebut.agents.base import Binding
-from rebut.agents.programs import Outcome, ProgramAgent, Session, last_words
+from rebut.agents.programs import Outcome, ProgramAgent, Session, error_summary, turn_usage
+from rebut.core.answers import MAX_ANSWER_CHARS
 from rebut.core.brief import Brief
 from rebut.core.events import Usage
+from rebut.core.steps import Access
 from rebut.errors import AgentError
+from rebut.git.logins import LOGINS, login_paths
 from rebut.sandbox import Program, Workspace
 from rebut.text.templates import render
 
 GREETING_SECONDS = 60
 
 _MOST_REMINDERS = 3
+_SETTINGS = ("*.json", "*.jsonc", "*.toml", "*.yaml", "*.yml", "plugin*/**/*.*", "tool*/*.[jt]s")
 _CUT_OFF = {"max_tokens": "its reply was cut off", "max_turn_requests": "it ran out of steps"}
 
 # The library logs a traceback for each message that it does not know, and agents add their own.
@@ -35,16 +37,71 @@ logging.getLogger("acp").addHandler(logging.NullHandler())
 Opened = schema.NewSessionResponse | schema.ResumeSessionResponse | schema.LoadSessionResponse
 
 
+class Client:
+    """rebut's side of one turn: it collects the answer and the usage, and answers requests for permission.
+
+    It offers no files and no terminal, so the agent uses its own tools, which the sandbox confines.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._allowed = {"read", "search", "think"}
+        if workspace.can_run:
+            self._allowed.add("execute")
+        if workspace.access is Access.WRITE:
+            self._allowed |= {"edit", "delete", "move"}
+        self._kinds: dict[str, str] = {}
+        self.begin()
+
+    def begin(self) -> None:
+        """Forget what was heard: an agent that loads a conversation repeats all of it."""
+        self.said = ""
+        self.requests = Usage()
+        self.total_cost: float | None = None
+        self.refused_a_tool = False
+
+    async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                if len(self.said) <= MAX_ANSWER_CHARS:
+                    self.said += text
+                # The stable protocol has no token counts. Qwen Code adds those of each request here.
+                if used := (update.field_meta or {}).get("usage"):
+                    self.requests += _request_usage(schema.Usage.model_validate(used))
+            case schema.ToolCallStart():
+                # What it said before a tool call is not its answer.
+                self.said = ""
+                self._kinds[update.tool_call_id] = update.kind or "other"
+            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
+                self.total_cost = amount
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
+    ) -> schema.RequestPermissionResponse:
+        allowed = (tool_call.kind or self._kinds.get(tool_call.tool_call_id)) in self._allowed
+        self.refused_a_tool |= not allowed
+        # Never "always", which the agent would save in the user's settings.
+        wanted = "allow_once" if allowed else "reject_once"
+        for option in options:
+            if option.kind == wanted:
+                chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+                return schema.RequestPermissionResponse(outcome=chosen)
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+
 class AcpAgent(ProgramAgent):
     def __init__(self, binding: Binding) -> None:
         argv = shlex.split(binding.argument)
         super().__init__(Path(argv[0]).name, binding)
         self._program = Program(
             argv,
-            env=cli.unmarked(),
-            state=[*binding.login, *(place.path for place in places.login_of(argv[0]))],
+            env=cli.without_host_marks(),
+            state=[*binding.login, *login_paths(self.name)],
             readable=cmd.named_files(argv),
-            blanked=places.project_settings(argv[0]),
+            blanked=_project_settings(argv[0]),
         )
 
     def login_advice(self, cause: str) -> str:
@@ -60,17 +117,17 @@ class AcpAgent(ProgramAgent):
                 client.begin()
                 reported = await self._prompt(agent, id, brief.prompt_after(seen), client, outcome)
             except acp.RequestError as error:
-                outcome.fault = _words(error)
+                outcome.error = _message(error)
             except ConnectionError:
-                outcome.fault = last_words(await link.stderr()) or "it ended without an answer"
+                outcome.error = error_summary(await link.stderr()) or "it ended without an answer"
             except ValidationError:
                 raise self._not_acp("Its reply has an unknown shape") from None
             finally:
                 with suppress(ConnectionError):
                     await agent.close()
         outcome.usage = _usage(client, reported, session.usage if session else Usage())
-        if outcome.fault and not self._program.state and "read-only" in outcome.fault.lower():
-            outcome.fault += "; give its slot the folders that it writes as `login`"
+        if outcome.error and not self._program.state and "read-only" in outcome.error.lower():
+            outcome.error += "; give its slot the folders that it writes as `login`"
         return outcome
 
     async def _open(
@@ -85,8 +142,8 @@ class AcpAgent(ProgramAgent):
             raise self._not_acp(f"It was silent for {GREETING_SECONDS} s") from None
         if greeting.protocol_version != acp.PROTOCOL_VERSION:
             raise self._not_acp(f"It offers version {greeting.protocol_version}")
-        can = greeting.agent_capabilities or schema.AgentCapabilities()
-        resumes = bool(can.session_capabilities and can.session_capabilities.resume is not None)
+        offers = greeting.agent_capabilities or schema.AgentCapabilities()
+        resumes = bool(offers.session_capabilities and offers.session_capabilities.resume is not None)
         opened: Opened
         if session is None:
             opened = await agent.new_session(cwd=cwd, mcp_servers=[])
@@ -95,7 +152,7 @@ class AcpAgent(ProgramAgent):
             id = session.id
             reopen = agent.resume_session if resumes else agent.load_session
             opened = await reopen(session_id=id, cwd=cwd, mcp_servers=[])
-        outcome.session = id if resumes or can.load_session else None
+        outcome.session = id if resumes or offers.load_session else None
         await self._configure(agent, id, opened)
         if model := _option(opened, "model"):
             outcome.model = _choices(model).get(model.current_value, model.current_value)
@@ -128,13 +185,13 @@ class AcpAgent(ProgramAgent):
             # Some agents take a refused tool for the user's wish to stop.
             if client.said.strip() or not client.refused_a_tool:
                 break
-            text = render("agents/acp/refused.md")
+            text = render("agents/refused.md")
         if response.stop_reason == "refusal":
             raise AgentError(f"{self.name} declined to answer. Choose another --agent for this subject.")
         if response.stop_reason == "end_turn" and client.said.strip():
             outcome.answer = client.said
         else:
-            outcome.fault = _CUT_OFF.get(response.stop_reason, "it gave no answer")
+            outcome.error = _CUT_OFF.get(response.stop_reason, "it gave no answer")
         return response.usage
 
     def _not_acp(self, cause: str) -> AgentError:
@@ -144,11 +201,15 @@ class AcpAgent(ProgramAgent):
         )
 
 
+def build(binding: Binding) -> AcpAgent:
+    return AcpAgent(binding)
+
+
 def _option(opened: Opened, category: str) -> schema.SessionConfigOptionSelect | None:
-    selects = (
-        each for each in opened.config_options or () if isinstance(each, schema.SessionConfigOptionSelect)
-    )
-    return next((option for option in selects if option.category == category), None)
+    for option in opened.config_options or ():
+        if isinstance(option, schema.SessionConfigOptionSelect) and option.category == category:
+            return option
+    return None
 
 
 def _choices(option: schema.SessionConfigOptionSelect) -> dict[str, str]:
@@ -160,22 +221,36 @@ def _usage(client: Client, reported: schema.Usage | None, before: Usage) -> Usag
     """The protocol's own figures are the totals of the session."""
     usage = client.requests if client.requests.calls else Usage(calls=1)
     if reported and not usage.tokens:
-        total = usage_of(reported)
+        total = _request_usage(reported)
         # An agent that is started again may count from zero.
-        earlier = before if total.input_tokens > before.input_tokens else Usage()
-        usage = Usage(
-            calls=1,
-            input_tokens=total.input_tokens - earlier.input_tokens,
-            cached_tokens=max(0, total.cached_tokens - earlier.cached_tokens),
-            output_tokens=max(0, total.output_tokens - earlier.output_tokens),
-        )
+        usage = turn_usage(total, before if total.input_tokens > before.input_tokens else Usage())
     if (cost := client.total_cost) is None:
         return usage
     paid = before.cost or 0
     return usage.model_copy(update={"cost": cost - paid if cost > paid else cost})
 
 
-def _words(error: acp.RequestError) -> str:
+def _message(error: acp.RequestError) -> str:
     data = error.data
     details = data.get("details") or data.get("message") if isinstance(data, dict) else data
     return f"{error}: {details}" if details else str(error)
+
+
+def _request_usage(used: schema.Usage) -> Usage:
+    return Usage(
+        calls=1,
+        input_tokens=used.input_tokens,
+        cached_tokens=used.cached_read_tokens or 0,
+        output_tokens=used.output_tokens,
+    )
+
+
+def _project_settings(program: str) -> list[str]:
+    """Globs of the files that can name hooks, plugins and MCP servers, which the protocol cannot turn off.
+
+    Those of every known agent, since agents read each other's, and a wrapper can have any name.
+    """
+    own = Path(program).stem.partition("-")[0]
+    names = {name.partition("-")[0] for name in LOGINS} | ({own} if own.isalnum() else set())
+    inside = [f".{name}/{glob}" for name in sorted(names) for glob in _SETTINGS]
+    return [*inside, ".mcp.json", "opencode.json*", ".github/hooks/*.json", ".github/mcp.json"]

@@ -20,7 +20,6 @@ from rebut.core.answers import Refusal, parse
 from rebut.core.brief import Brief
 from rebut.core.events import OPEN, Turn
 from rebut.core.steps import Access
-from rebut.engine.project import Project, Root
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import RunSettings, Sandbox, Workspace, find_sandbox, survey
 from rebut.sandbox.environment import SEAT_MARK
@@ -81,14 +80,13 @@ class Diagnosis:
         return {"ready": self.ready, "sandbox": self.sandbox, **asdict(self)}
 
 
-def doctor(*, agents: Sequence[str] = (), timeout: float = DEFAULT_SECONDS, root: Root = None) -> Diagnosis:
+def doctor(root: Path, *, agents: Sequence[str] = (), timeout: float = DEFAULT_SECONDS) -> Diagnosis:
     """Try the sandboxes, and `agents` or else all that can be found. Each agent costs one short call."""
     if os.environ.get(SEAT_MARK):
         raise InputError("A seat of a debate may not start agents. Answer the brief yourself.")
     if not 0 < timeout <= 1e9:
         raise InputError(f"--timeout is {timeout}. Give a number above 0, up to 1e9.")
-    with Project(root) as project:
-        return asyncio.run(_diagnose(project.root, agents, timeout))
+    return asyncio.run(_diagnose(root, agents, timeout))
 
 
 async def _diagnose(root: Path, named: Sequence[str], timeout: float) -> Diagnosis:
@@ -173,14 +171,13 @@ class _Trial:
             except RebutError as error:
                 return Check(value, "broken", str(error))
             except Refusal as refusal:
-                return Check(
-                    value, "broken", f"It answered, but not as asked: {refusal.reasons[0]} Try another model."
-                )
+                reason = refusal.reasons[0]
+                return Check(value, "broken", f"It answered, but not as asked: {reason} Try another model.")
 
     async def _ask(self, value: str, agent: Agent) -> str:
         can_run, command = self.sandbox.can_run, _FOR_AGENT.format(token=os.urandom(8).hex())
         workspace = self.sandbox.workspace(Access.RUN if can_run else Access.READ)
-        task = render("doctor.md", command=command if can_run else "")
+        task = render("agents/doctor.md", command=command if can_run else "")
         brief = Brief("doctor", "doctor", "doctor", 1, (), task, _Ready.model_json_schema())
         started = time.monotonic()
         await agent.prepare(lambda _: None)
@@ -196,10 +193,8 @@ def _shell(agent: str, reported: str, expected: str) -> Check:
     name = f"shell of {agent}"
     if expected.split()[:1] and expected.split()[0] in reported:
         return Check(name, "works", "")
-    said = f" It reported: {reported[:300]}" if reported else ""
-    return Check(
-        name, "broken", f"It did not run the command that it was given, so it may try nothing.{said}"
-    )
+    detail = "It did not run the command that it was given, so it may try nothing."
+    return Check(name, "broken", f"{detail} It reported: {reported[:300]}" if reported else detail)
 
 
 def _local(name: str) -> str:
