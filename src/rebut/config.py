@@ -20,6 +20,7 @@ from rebut.core.events import OPEN
 from rebut.core.model import Model, Text, explain
 from rebut.errors import InputError, did_you_mean
 from rebut.git.frozen import Trees
+from rebut.git.logins import AGENT_CLIS, user_file
 from rebut.git.secrets import is_hidden
 from rebut.text.decoding import as_text, read_text
 
@@ -72,7 +73,6 @@ class Slot(Model):
         return bool(self.base_url or self.api_key_env or self.login)
 
 
-AGENT_CLIS = ("claude", "codex", "gemini", "opencode")
 FILE_NAME = "rebut.toml"
 MAX_CONFIG_BYTES = 1_000_000
 MAX_SETTING_CHARS = 20_000
@@ -157,12 +157,6 @@ class Config:
                 f"The slot {name!r} names the instructions {path!r}, which cannot be read. Check it."
             )
         return text
-
-
-def user_file() -> Path:
-    from platformdirs import user_config_path
-
-    return user_config_path("rebut") / FILE_NAME
 
 
 def load(root: Path, tree: str | None = None) -> Config:

@@ -12,7 +12,7 @@ from rebut.ui.cli.options import common_options
 from rebut.ui.cli.output import print_json, print_text
 
 if TYPE_CHECKING:
-    from rebut.engine.doctor import Check, Diagnosis
+    from rebut.agents.doctor import Check, Diagnosis
 
 
 @click.command()
@@ -25,10 +25,12 @@ def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | N
     Each agent is asked to run one shell command. The exit status is 4 if one that a debate would use
     does not answer.
     """
-    from rebut.engine import doctor as api
+    from rebut.agents import doctor as api
+    from rebut.engine.project import Project
 
     click.echo("Trying the agents and the sandboxes...", err=True)
-    diagnosis = api.doctor(agents=agents, timeout=timeout, root=root)
+    with Project(root) as project:
+        diagnosis = api.doctor(project.root, agents=agents, timeout=timeout)
     if as_json:
         print_json(diagnosis.to_json())
     else:
