@@ -98,7 +98,7 @@ async def test_a_command_sees_added_files_and_leaves_the_project_alone(code, too
 
 async def test_an_edit_needs_a_passage_that_occurs_once(code, tool):
     edit = tool("edit", Access.WRITE)
-    assert "occurs 2 times" in await edit("src/pay.py", "amount", "sum")
+    assert "more than once" in await edit("src/pay.py", "amount", "sum")
     assert await edit("src/pay.py", " * 2", "") == "Edited src/pay.py."
     assert (code / "src/pay.py").read_text() == "def pay(amount):\n    return amount\n"
 
