@@ -22,11 +22,11 @@ from rebut.checks import obstacles
 from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, read_report
 from rebut.commands.project import find_root
 from rebut.commands.requests import Root
-from rebut.config import user_file
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError, some_of
 from rebut.files import STATE_FOLDER, write_atomically
 from rebut.git.frozen import MAX_FILES, Trees
+from rebut.git.logins import user_file
 from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox
 from rebut.sandbox.checkout import scan
 from rebut.sandbox.environment import SEAT_MARK

@@ -17,7 +17,7 @@ from psycopg.errors import ForeignKeyViolation
 
 from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent, Reply
-from rebut.config import load, user_file
+from rebut.config import load
 from rebut.core.answers import Refusal, digest
 from rebut.core.debate import Debate
 from rebut.core.events import OPEN, Event, Interrupted, Resumed, Spent, TurnAccepted, TurnRefused, Usage
@@ -26,6 +26,7 @@ from rebut.engine.runner import Budget, Runner
 from rebut.engine.watcher import Watcher
 from rebut.errors import InputError, RebutError
 from rebut.git.frozen import Trees
+from rebut.git.logins import user_file
 from rebut.sandbox import find_sandbox
 from rebut.sandbox.scratch import erase
 from rebut.store.codec import summarize

@@ -17,7 +17,7 @@ from rebut.ui.cli.options import common_options, options_of
 from rebut.ui.cli.output import print_json, print_text
 
 if TYPE_CHECKING:
-    from rebut.engine.doctor import Check, Diagnosis
+    from rebut.agents.doctor import Check, Diagnosis
     from rebut.setup import Comparison, Outcome, Setup
 
 
@@ -88,10 +88,11 @@ def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | N
     Each agent is asked to run one shell command. The exit status is 4 if one that a debate would use
     does not answer.
     """
-    from rebut.engine import doctor as api
+    from rebut.agents import doctor as api
+    from rebut.commands.project import find_root
 
     click.echo("Trying the agents and the sandboxes...", err=True)
-    diagnosis = api.doctor(agents=agents, timeout=timeout, root=root)
+    diagnosis = api.doctor(find_root(root), agents=agents, timeout=timeout)
     if as_json:
         print_json(diagnosis.to_json())
     else:
