@@ -321,7 +321,7 @@ class SayRequest(Request):
     round: int | None = option(None, "N", "Accept it only as the answer to a brief of this round.")
 
 
-def parse(kind: type[Q], *arguments: object, **options: object) -> Q:
+def parse(kind: type[Q], /, *arguments: object, **options: object) -> Q:
     """The request, or an `InputError` that names what is unknown, missing or of the wrong type."""
     known = {each.name: each for each in fields(kind)}
     positional = [name for name, each in known.items() if not each.kw_only]
