@@ -29,7 +29,7 @@ def outside(root: Path, command: str) -> float:
 
 async def measure(name: str, root: Path, command: str) -> bool:
     os.environ["REBUT_SANDBOX"] = name
-    with closing(await find_sandbox(root, settings=config.load(root).run)) as sandbox:
+    with closing(await find_sandbox(root, settings=config.load(Trees(root)).run)) as sandbox:
         view = sandbox.workspace(Access.RUN, Trees(root).freeze())
         bare, inside = [], []
         # In turns, so that a change in the machine's load falls on both.

@@ -17,6 +17,7 @@ from rebut.core.brief import Respondent
 from rebut.core.events import Turn, Usage
 from rebut.core.steps import Access
 from rebut.formats.verify.debate import Verify
+from rebut.git.frozen import Trees
 from rebut.sandbox import Workspace, find_sandbox
 from rebut.text.quoting import fenced
 
@@ -151,7 +152,7 @@ def _ballot(reply: Reply) -> str:
 
 
 def _build(value: str, root: Path) -> Agent:
-    settings = config.load(root)
+    settings = config.load(Trees(root))
     if agent := choosing.build(choosing.bind(value, settings), settings):
         return agent
     raise InputError("Nobody would fill an open seat here. Name an agent.")

@@ -13,6 +13,7 @@ from rebut.agents import choosing
 from rebut.core.answers import Refusal, parse
 from rebut.core.events import Turn
 from rebut.core.steps import Access
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
 
 
@@ -43,7 +44,7 @@ def leave_request(case: Case, root: Path) -> Path:
 
 
 def ask(case: Case, root: Path, value: str) -> None:
-    settings = config.load(root)
+    settings = config.load(Trees(root))
     agent = choosing.build(choosing.bind(value, settings), settings)
     brief = Brief("review", "reviewer", "review", 1, (), request(case, root), Review.model_json_schema())
 

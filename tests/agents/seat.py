@@ -14,11 +14,12 @@ from rebut.config import load
 from rebut.core.brief import Brief
 from rebut.core.steps import Access
 from rebut.errors import AgentError
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
 
 
 async def main(value, access):
-    agent = choosing.build(choosing.bind(value, config := load(Path.cwd())), config)
+    agent = choosing.build(choosing.bind(value, config := load(Trees(Path.cwd()))), config)
     with closing(await find_sandbox(Path.cwd())) as sandbox:
         workspace = sandbox.workspace(Access(access))
         for brief in json.load(sys.stdin):

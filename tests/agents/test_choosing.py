@@ -10,6 +10,7 @@ from support.duels import script
 import rebut
 from rebut import config
 from rebut.agents import choosing
+from rebut.git.frozen import Trees
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def own(home):
 
 
 def chosen(project):
-    values, _ = choosing.choose(config.load(project))
+    values, _ = choosing.choose(config.load(Trees(project)))
     return [value.partition(":")[0] for value in values]
 
 

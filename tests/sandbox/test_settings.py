@@ -15,7 +15,7 @@ def own(text):
 def test_with_a_base_the_settings_are_the_bases(project):
     repository(project, {"rebut.toml": 'guards = "make test"\n[run]\nbuild = "make"\nenv = {PORT = 5432}'})
     write(project, {"rebut.toml": 'guards = "true"\n[run]\nbuild = "true"\ntimeout = 1'})
-    loaded = config.load(project, Trees(project).head())
+    loaded = config.load(Trees(project), Trees(project).head())
     assert loaded.guards == ("make test",)
     assert (loaded.run.build, loaded.run.timeout, loaded.run.env) == ("make", 60, {"PORT": "5432"})
 
@@ -34,23 +34,23 @@ def test_with_a_base_the_settings_are_the_bases(project):
 def test_a_projects_bad_setting_is_named(project, line, said):
     write(project, {"rebut.toml": f"[run]\n{line}"})
     with pytest.raises(InputError, match=said):
-        config.load(project)
+        config.load(Trees(project))
 
 
 def test_only_the_user_allows_an_install(project, monkeypatch):
     write(project, {"rebut.toml": '[run]\ninstall = "npm ci"'})
     own('[run]\ninstall = "make deps"')
-    assert config.load(project).run.allowed == set()
+    assert config.load(Trees(project)).run.allowed == set()
     own('[run]\nallow = "install"')
     monkeypatch.setenv("REBUT_ALLOW", "network,")
-    assert config.load(project).run.allowed == {"install", "network"}
+    assert config.load(Trees(project)).run.allowed == {"install", "network"}
     monkeypatch.setenv("REBUT_ALLOW", "all")
     with pytest.raises(InputError, match="install, network, localhost"):
-        config.load(project)
+        config.load(Trees(project))
 
 
 def test_the_defaults_of_a_review_are_merged(project):
     own('exclude = "*.snap"\neffort = "quick"\nask_above_tokens = 0')
     write(project, {"rebut.toml": 'exclude = ["gen/"]\neffort = "thorough"\nask_above_tokens = 9000000'})
-    loaded = config.load(project)
+    loaded = config.load(Trees(project))
     assert (loaded.exclude, loaded.effort, loaded.ask_above_tokens) == (("*.snap", "gen/"), "thorough", 0)

@@ -19,6 +19,7 @@ from rebut.ui.cli.options import (
     listings,
     optional_id_argument,
     options_of,
+    watched,
 )
 from rebut.ui.cli.output import (
     NONE_YET,
@@ -29,7 +30,6 @@ from rebut.ui.cli.output import (
     print_diff,
     print_json,
     print_text,
-    watched,
 )
 
 

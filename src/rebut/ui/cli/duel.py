@@ -7,8 +7,8 @@ import click
 
 from rebut.commands import requests
 from rebut.errors import InputError
-from rebut.ui.cli.options import id_argument, options_of
-from rebut.ui.cli.output import command, finish, print_diff, print_json, seat_flag, watched
+from rebut.ui.cli.options import id_argument, options_of, watched
+from rebut.ui.cli.output import command, finish, print_diff, print_json, seat_flag
 
 
 @click.command()

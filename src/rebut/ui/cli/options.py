@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 
 from rebut.commands.requests import Request
-from rebut.engine.result import Listing
+from rebut.engine.result import Listing, Result
 from rebut.errors import InputError, RebutError
 from rebut.ui.cli.output import NONE_YET, line, on_terminal
 
@@ -99,9 +99,17 @@ def given_or_picked(id: str | None, root: str | None, as_json: bool) -> str | No
 
 
 def pick(root: str | None) -> str | None:
-    from rebut.ui.cli.menus import Choice, choose
+    from rebut.ui.cli.questions import Choice, choose
 
     if not (found := listings(root)):
         raise InputError(NONE_YET)
     older = f" These are the newest {MOST_OFFERED}; `rebut list` has all." * (len(found) > MOST_OFFERED)
     return choose(f"Which debate?{older}", [Choice(line(one), one.id) for one in found[:MOST_OFFERED]])
+
+
+def watched(start: Callable[..., Result], *subject: object, **options: Any) -> Result:
+    """Run a debate with its turns shown as they land."""
+    from rebut.ui.cli.live import LiveView
+
+    with LiveView() as view:
+        return start(*subject, watcher=view, **options)

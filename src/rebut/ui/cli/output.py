@@ -10,11 +10,11 @@ import shlex
 import shutil
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 import click
 
@@ -145,14 +145,6 @@ def print_debate(result: "Result") -> None:
         )
         advice = one_line(f"Run it again with `rebut {again}`, or remove it with `rebut delete {result.id}`.")
     print_text("\n\n".join(filter(None, (result.text, unfinished(result), advice))), paged=True)
-
-
-def watched(start: Callable[..., "Result"], *subject: object, **options: Any) -> "Result":
-    """Run a debate with its turns shown as they land."""
-    from rebut.ui.cli.live import LiveView
-
-    with LiveView() as view:
-        return start(*subject, watcher=view, **options)
 
 
 def finish(result: "Result", *, as_json: bool, detached: bool = False) -> int:

@@ -6,8 +6,15 @@ import click
 
 from rebut.commands import requests
 from rebut.text.quoting import one_line
-from rebut.ui.cli.options import can_ask, given_or_picked, id_argument, optional_id_argument, options_of
-from rebut.ui.cli.output import finish, print_json, print_text, watched
+from rebut.ui.cli.options import (
+    can_ask,
+    given_or_picked,
+    id_argument,
+    optional_id_argument,
+    options_of,
+    watched,
+)
+from rebut.ui.cli.output import finish, print_json, print_text
 
 
 @click.command()

@@ -12,8 +12,8 @@ from rebut.commands import requests
 from rebut.errors import InputError
 from rebut.files import write_atomically
 from rebut.text.templates import render
-from rebut.ui.cli.options import id_argument, optional_id_argument, options_of
-from rebut.ui.cli.output import finish, print_json, print_text, watched
+from rebut.ui.cli.options import id_argument, optional_id_argument, options_of, watched
+from rebut.ui.cli.output import finish, print_json, print_text
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
