@@ -1,5 +1,6 @@
 """Duels against a server and two workers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -128,3 +129,14 @@ def test_a_pair_stays_on_this_machine_and_is_listed_with_the_teams_debates(team,
     assert team.rows("SELECT id FROM rebut_debates WHERE repository = %s", team.repository) == [(shared,)]
     uploaded = team.rows("SELECT data FROM rebut_objects WHERE repository = %s", team.repository)
     assert (b"A = 1\n",) not in uploaded
+
+
+def test_a_note_with_bytes_that_are_no_text_reaches_the_server(team):
+    id = rebut.cancel(rebut.join("plan.md", "Ann").id).id
+    assert rebut.resume(id, note="Caf\udce9.", detach=True).status == "waiting"
+
+
+def test_two_who_open_the_same_duel_at_once_get_one_duel(team):
+    with ThreadPoolExecutor(2) as pool:
+        ids = set(pool.map(lambda name: rebut.join("plan.md", name).id, ("Ann", "Bob")))
+    assert [{debate.id} for debate in rebut.debates()] == [ids]

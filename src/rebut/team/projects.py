@@ -7,6 +7,8 @@ from hashlib import sha256
 from itertools import dropwhile
 from pathlib import Path
 
+from pydantic_core import PydanticSerializationError
+
 from rebut.agents.base import Agent
 from rebut.commands import steering
 from rebut.commands.duel import DuelOrder
@@ -123,6 +125,8 @@ class Projects:
             id, runs = answer.id if isinstance(answer, Result) else "", project.runs
         except _Question as question:
             return Outcome(question=str(question))
+        except (UnicodeError, PydanticSerializationError):
+            raise InputError("The request is malformed: it holds text that is not valid Unicode.") from None
         except Repeated:
             id, answer = reader.postgres.changed_by(post.key) or "", None
             seat = reader.look(id).seats.get(order.name or "") if isinstance(order, DuelOrder) else None

@@ -119,11 +119,10 @@ class SharedTrees:
 
     def put(self, tree: str) -> None:
         """Upload a tree of this project. Any other must have been uploaded whole."""
-        trees = self._trees_for(tree)
-        local = GitStore.of(trees)
-        if not local.sizes([tree]):
+        if not self._is_local(tree):
             self._shared_sizes(tree)
             return
+        local = GitStore.of(trees := Trees(self._root))
         sizes = _sizes(local, _walk(tree, local.entries))
         if large := next((entry for entry in trees.files(tree) if entry.size > MAX_FILE_BYTES), None):
             raise InputError(
@@ -133,19 +132,18 @@ class SharedTrees:
         _copy(sizes, local, self._shared)
 
     def get(self, tree: str) -> Trees:
-        trees = self._trees_for(tree)
-        local = GitStore.of(trees)
-        if not local.sizes([tree]):
+        if not self._is_local(tree):
+            sizes = self._shared_sizes(tree)
+            if _algorithm(tree) == "sha256" and not Trees(self._root).is_repository:
+                git(self._root, "init", "--quiet", "--template=", "--object-format=sha256")
             # Each folder comes after its content, so whoever finds a tree finds all that it holds.
-            _copy(self._shared_sizes(tree), self._shared, local)
-        return trees
+            _copy(sizes, self._shared, GitStore.of(Trees(self._root)))
+        return Trees(self._root)
 
-    def _trees_for(self, tree: str) -> Trees:
+    def _is_local(self, tree: str) -> bool:
         if not re.fullmatch(OBJECT_ID, tree):
             raise _incomplete(tree)
-        if len(tree) == 64 and not Trees(self._root).is_repository:
-            git(self._root, "init", "--quiet", "--template=", "--object-format=sha256")
-        return Trees(self._root)
+        return tree in GitStore.of(Trees(self._root)).sizes([tree])
 
     def _shared_sizes(self, tree: str) -> dict[str, int]:
         with _scratch_store(like=tree) as scratch:
