@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Never, cast
 
 from pydantic import Field
 
@@ -28,9 +28,13 @@ Order = VerifyOrder | RecheckOrder | DuelOrder | Request
 
 @dataclass(frozen=True)
 class Command:
-    function: Callable[[Project, Any], object]
+    function: Callable[[Project, Never], object]
     request: type[Request]
     scope: str
+
+    def run(self, project: Project, order: Order) -> object:
+        """`Post.order` gives the kind of order that the function takes."""
+        return cast(Callable[[Project, Order], object], self.function)(project, order)
 
 
 COMMANDS = {

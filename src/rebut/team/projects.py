@@ -121,7 +121,7 @@ class Projects:
             if reader.postgres.changed_by(post.key):
                 raise Repeated
             with _CommandProject(self.database, reader, token, post, order) as project:
-                answer = command.function(project, _watched(order, watcher))
+                answer = command.run(project, _watched(order, watcher))
             id, runs = answer.id if isinstance(answer, Result) else "", project.runs
         except _Question as question:
             return Outcome(question=str(question))

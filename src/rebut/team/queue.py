@@ -172,16 +172,18 @@ class Connector(BaseConnector):
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def execute_query_all_async(self, query: LiteralString, **arguments: Any) -> list[dict[str, Any]]:
+    async def execute_query_all_async(
+        self, query: LiteralString, **arguments: object
+    ) -> list[dict[str, Any]]:
         def work(db: Connection) -> list[dict[str, Any]]:
             return db.cursor(row_factory=dict_row).execute(query, arguments).fetchall()
 
         return await asyncio.to_thread(self._database.run, work)
 
-    async def execute_query_one_async(self, query: LiteralString, **arguments: Any) -> dict[str, Any]:
+    async def execute_query_one_async(self, query: LiteralString, **arguments: object) -> dict[str, Any]:
         return (await self.execute_query_all_async(query, **arguments))[0]
 
-    async def execute_query_async(self, query: LiteralString, **arguments: Any) -> None:
+    async def execute_query_async(self, query: LiteralString, **arguments: object) -> None:
         await asyncio.to_thread(self._database.run, lambda db: db.execute(query, arguments))
 
 
