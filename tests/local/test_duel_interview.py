@@ -45,7 +45,7 @@ def opened(text=PLAN, room=None):
 def after(duel, answer):
     [due] = duel.due
     said = parse(answer, DuelTurn)
-    assert duel.faults(due, said) == []
+    assert duel.violations(due, said) == []
     for cited in within(said, Quote):
         assert locate(cited.text, duel.opened.text, cited.line) == cited.line
     number = len(duel.turns) + 1

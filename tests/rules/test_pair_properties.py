@@ -77,7 +77,7 @@ class Debating(RuleBasedStateMachine):
             turn = Pair.phases[due.phase].model_validate(answer[due.seat])
             if gives_up == due.seat:
                 self.add(Forfeited(seat=due.seat))
-            elif not self.pair.faults(due, turn):
+            elif not self.pair.violations(due, turn):
                 number = len(self.pair.turns) + 1
                 self.add(
                     TurnAccepted(number=number, seat=due.seat, phase=due.phase, round=due.round, turn=turn)

@@ -95,7 +95,7 @@ class AnyDebate(RuleBasedStateMachine):
         elif mishap == "timeout":
             assert not verify.after(verify.lapse([due.seat])).closed
             self.verify = verify.after(verify.lapse([due.seat]), Resumed())
-        elif not verify.faults(due, turn := any_turn(verify, due, self.pick)):
+        elif not verify.violations(due, turn := any_turn(verify, due, self.pick)):
             place = {
                 "number": len(verify.turns) + 1,
                 "seat": due.seat,
