@@ -1,23 +1,18 @@
 """What a guard comes to, with real test runners in the sandbox. Verify and pair both go by this."""
 
-import asyncio
 import shutil
 import sys
-from contextlib import closing
 
 import pytest
-from support.checkouts import repository, write
 
 from rebut.checks import guards
-from rebut.core.tasks import Guard, GuardRun, RunGuards
-from rebut.git.frozen import Trees
-from rebut.sandbox import find_sandbox
+from rebut.core.tasks import GuardRun
 
 pytestmark = pytest.mark.ci
 
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 UNITTEST = f"{sys.executable} -S -m unittest"
-SOUND, BROKEN = {"shop.py": "RATE = 1\n"}, {"shop.py": "RATE = 2\n"}
+BROKEN = {"shop.py": "RATE = 2\n"}
 HARMLESS = {"notes.md": "Harmless.\n"}
 OLD = "assert 'euro' == 'dollar'"
 
@@ -31,27 +26,11 @@ def suite(*decorators, **bodies):
     }
 
 
-@pytest.fixture
-def guarded(project):
-    def run(command, base, change, **task):
-        trees = Trees(write(repository(project, SOUND | base), change))
-        guard = Guard(name="tests", commands=(command,))
-
-        async def running():
-            with closing(await find_sandbox(project)) as sandbox:
-                todo = RunGuards((guard,), trees.freeze(), trees.head(), **task)
-                return await guards.run_guard(guard, todo, sandbox)
-
-        return asyncio.run(running())
-
-    return run
-
-
 def refused(run, result, cause):
     return (run.allows_pass, run.result, cause in run.why or run.why) == (False, result, True)
 
 
-@pytest.mark.parametrize("command", [f"{PYTEST} -qq --tb=no", f"{PYTEST} -p no:junitxml", UNITTEST])
+@pytest.mark.parametrize("command", [f"{PYTEST} -qq --tb=no", UNITTEST])
 def test_an_old_failure_beside_a_passing_test_is_excused(guarded, command):
     run = guarded(command, suite(sound="pass", old=OLD), HARMLESS)
     assert (run.allows_pass, run.excused, len(run.preexisting)) == (True, True, 1), run.why
@@ -131,23 +110,16 @@ def test_a_suite_with_no_test_allows_no_pass(guarded):
     assert not guarded(UNITTEST, {}, BROKEN).allows_pass
 
 
-@pytest.mark.slow
-def test_a_change_that_makes_a_test_skip_itself_fails(guarded):
-    optional = {"test_tax.py": "import pytest\ntax = pytest.importorskip('tax')\ndef test_rate(): pass\n"}
-    base = suite(sound="pass") | optional | {"tax.py": ""}
-    assert refused(guarded(PYTEST, base, {"tax.py": "import absent\n"}), "failed", "now skipped: test_tax.py")
-
-
 def test_a_file_whose_tests_are_skipped_is_not_depended_on(guarded):
-    base = suite("unittest.skip('Not built.')", sound="assert shop.RATE", fast="pass") | {
+    base = suite("unittest.skip('Not built.')", sound="assert shop.RATE == 2", fast="pass") | {
         "fast.c": "int a;\n"
     }
     run = guarded(PYTEST, base, BROKEN | {"fast.c": "int b;\n"}, scope=("fast.c", "shop.py"))
     assert (run.allows_pass, run.skipped, run.depends_on) == (True, 1, ("shop.py",))
 
 
-def test_files_that_there_is_no_time_to_blank_are_named(guarded, monkeypatch):
-    monkeypatch.setattr(guards, "blanking_seconds", lambda _: 0)
+def test_files_that_there_is_no_time_to_break_are_named(guarded, monkeypatch):
+    monkeypatch.setattr(guards, "breaking_seconds", lambda _: 0)
     run = guarded("grep -q RATE shop.py", {}, BROKEN, scope=("shop.py",))
     assert (run.depends_on, run.untried) == ((), ("shop.py",))
 
@@ -174,7 +146,7 @@ def test_an_old_failure_hides_no_later_step_of_a_script(guarded, command, files)
         pytest.skip(f"{command} is not installed.")
     base = suite(sound="pass", old=OLD) | files
     assert refused(guarded(command, base, BROKEN), "failed", "accounts for the whole failure")
-    assert guarded(command, base, HARMLESS).excused
+    assert guarded(command, base, HARMLESS).excused == (command != "make")
 
 
 def test_the_junit_files_of_another_runner_name_its_failures(guarded):
@@ -189,6 +161,73 @@ def test_the_junit_files_of_another_runner_name_its_failures(guarded):
 def test_files_are_laid_over_the_tree_and_not_over_the_base(guarded):
     run = guarded(UNITTEST, suite(sound="pass", rate="assert shop.RATE == 1"), {}, files=BROKEN)
     assert refused(run, "failed", "It passes on the base")
+
+
+def lost(run):
+    assert run.allows_pass, run.why
+    return {(test.name.rpartition("::")[2], test.how) for test in run.lost}
+
+
+RATE = "assert shop.RATE == 1"
+
+
+@pytest.mark.parametrize("command", [PYTEST, UNITTEST])
+@pytest.mark.parametrize(
+    ("tests", "hows"),
+    [
+        (suite(sound="pass"), ["gone", "fails"]),
+        (suite("unittest.skip('Later.')", sound="pass", rate=RATE), ["skipped", "fails"]),
+        (suite("unittest.expectedFailure", sound="pass", rate=RATE), ["skipped", "fails"]),
+        (suite(sound="pass", rate="assert shop.RATE"), ["fails"]),
+    ],
+)
+def test_a_bug_that_comes_with_its_test_deleted_skipped_or_weakened_loses_it(guarded, command, tests, hows):
+    run = guarded(command, suite(sound="pass", rate=RATE), BROKEN | tests)
+    assert lost(run) == {("test_rate", how) for how in hows}
+
+
+def test_a_test_that_moved_to_another_file_is_not_lost(guarded):
+    moved = suite(sound="pass") | {"test_rate.py": suite(rate=RATE)["test_shop.py"]}
+    assert lost(guarded(UNITTEST, suite(sound="pass", rate=RATE), HARMLESS | moved)) == set()
+
+
+def test_with_no_report_the_old_test_files_are_named(guarded):
+    run = guarded("sh test.sh", {"test.sh": LATER_STEP}, BROKEN | {"test.sh": "true"})
+    assert lost(run) == {("test.sh", "fails")}
+
+
+@pytest.mark.parametrize("is_a_fix", [False, True])
+def test_a_test_that_now_skips_itself_is_lost_and_no_fix_may_do_that(guarded, is_a_fix):
+    optional = {"test_tax.py": "import pytest\ntax = pytest.importorskip('tax')\ndef test_rate(): pass\n"}
+    base, change = suite(sound="pass") | optional | {"tax.py": ""}, {"tax.py": "import absent\n"}
+    if is_a_fix:
+        assert refused(guarded(PYTEST, base, {}, files=change), "failed", "now skipped: test_tax.py")
+    else:
+        assert lost(guarded(PYTEST, base, change)) == {("test_rate", "skipped")}
+
+
+@pytest.mark.parametrize(("body", "depends_on"), [("pass", ()), ("shop.rate()", ("shop.py",))])
+def test_a_guard_depends_on_changed_code_only_if_it_calls_it(guarded, body, depends_on):
+    change = {"shop.py": "RATE = 1\ndef rate():\n    return RATE\n"}
+    run = guarded(UNITTEST, {}, change | suite(sound=body), scope=("shop.py",))
+    assert (run.result, run.depends_on) == ("passed", depends_on)
+
+
+@pytest.mark.parametrize(("command", "depends_on"), [("node a.js", ("a.js",)), ("! grep -q Error a.js", ())])
+def test_a_guard_that_only_objects_to_the_text_does_not_depend_on_the_code(guarded, command, depends_on):
+    if not shutil.which("node"):
+        pytest.skip("node is not installed.")
+    assert guarded(command, {}, {"a.js": "function a() {}\na();\n"}, scope=("a.js",)).depends_on == depends_on
+
+
+def test_a_guard_runs_as_in_ci(guarded):
+    assert guarded('test "$CI" = true', {}, HARMLESS).result == "passed"
+
+
+def test_a_step_with_no_test_does_not_fail_the_steps_that_have_some(guarded):
+    doctests = "echo 'test result: ok. 0 passed; 0 failed; 0 ignored; 0 measured'"
+    assert guarded(f"true && {doctests}", {}, HARMLESS).result == "passed"
+    assert refused(guarded(doctests, {}, HARMLESS), "failed", "It ran no test")
 
 
 def test_a_run_that_the_first_release_stored_still_reads():

@@ -75,8 +75,7 @@ async def test_an_environment_that_install_made_imports_the_views_code(view_with
 
 async def test_a_changed_dependency_file_is_noticed_until_the_next_install(sandbox_for, root):
     async def stale(tree):
-        view = (await sandbox_for(root, base=base)).workspace(Access.RUN, tree)
-        return (await view.run("true")).limits.stale_dependencies
+        return "package.json" in await (await sandbox_for(root)).lacks(tree, base, "true")
 
     commit(root, {"package.json": '{"version": "1", "dependencies": {"a": "1"}}'})
     record, base = (
@@ -85,11 +84,11 @@ async def test_a_changed_dependency_file_is_noticed_until_the_next_install(sandb
     )
     os.utime(record, (0, 1))
     write(root, {"package.json": '{"version": "2", "dependencies": {"a": "1"}}'})
-    assert await stale(Trees(root).freeze()) == ()
+    assert not await stale(Trees(root).freeze())
     write(root, {"package.json": '{"version": "2", "dependencies": {"a": "2"}}'})
-    assert await stale(Trees(root).freeze()) == ("package.json",)
+    assert await stale(Trees(root).freeze())
     record.touch()
-    assert (await stale(Trees(root).freeze()), await stale(base)) == ((), ("package.json",))
+    assert (await stale(Trees(root).freeze()), await stale(base)) == (False, True)
 
 
 async def test_generated_files_are_there_but_not_compiled_or_private_ones(view_with, root):

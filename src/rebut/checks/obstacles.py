@@ -22,6 +22,7 @@ _NO_NETWORK = re.compile(
     r"|nodename nor servname|network connectivity is disabled|offline mode|--offline was specified)"
     r"|\b(?:ENETUNREACH|EAI_AGAIN|ENOTFOUND|UnknownHostException)\b|dial tcp: lookup"
 )
+_NOT_FETCHED = re.compile(r"disabled by GOPROXY=off|(?i:offline mode)|--offline was specified")
 _NO_SERVICE = re.compile(r"(?i:connection ?refused)|\bECONNREFUSED\b")
 _DENIED = re.compile(r"(?i:permission denied|operation not permitted)|\bE(?:ACCES|PERM)\b")
 _ABOUT_PORTS = re.compile(r"\b(?:sockets?|bind|listen|connect|port|server)\b", re.IGNORECASE)
@@ -37,16 +38,27 @@ def cannot_start(done: Completed, report: TestReport) -> str:
     if done.failed_step:
         cause = one_line(done.output)[-200:]
         return f"The `{done.failed_step}` step failed ({cause}). Fix it under [run] in rebut.toml."
-    if report.passed or report.failures:
+    if report.passed or report.failures or report.failed:
         return ""
     if report.skipped:
-        reason = next((f" ({one_line(reason)[:200]})" for reason in report.skips.values() if reason), "")
+        reason = next(
+            (f" ({one_line(reason)[:200]})" for reason in report.having("skipped").values() if reason), ""
+        )
         return f"Every test was skipped{reason}. Give the tests what they need, under [run] in rebut.toml."
     said = _line(_NO_PROGRAM, done.output) if done.status else ""
     if said or done.status in (126, 127):
         cause = said or one_line(done.output)[-200:]
         return f"It cannot be started ({cause}). Install what it needs, or fix the command."
     return ""
+
+
+def not_fetched(done: Completed, report: TestReport) -> str:
+    """Go, Cargo, Maven and Gradle never use another version than the tree's, and say so if they lack it."""
+    line = "" if report.failures else _line(_NOT_FETCHED, done.output)
+    return line and (
+        f"A dependency is not on this machine ({line}). Fetch it, or set `install` in [run] of rebut.toml "
+        "and pass `--allow install`."
+    )
 
 
 def refused(said: str, output: str, limits: Limits) -> str:
@@ -78,9 +90,7 @@ def lacks_variables(names: Iterable[str]) -> str:
 def may_be_the_sandbox(said: str) -> str:
     """A missing file, module or setting fails alike on both sides, whatever the change has broken."""
     line = _line(_FROM_OUTSIDE, said)
-    return (
-        line and f"It fails on the base too, but perhaps only in the sandbox ({line}), so it is not excused."
-    )
+    return line and f"perhaps only in the sandbox ({line})"
 
 
 def mentions(text: str, name: str) -> bool:

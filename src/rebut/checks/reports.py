@@ -1,248 +1,274 @@
-"""What became of each test in a run: from JUnit XML where the runner wrote some, else from its output.
+"""Asking a test runner for a machine-readable report, and reading it.
 
-A named failure can be excused, so names are given only where they account for everything: the runner went
-through all its tests, its own count agrees, and nothing else spoke after it.
+Only such a report names a test. A runner's prose is read for its totals alone, which can refuse a pass.
 """
 
+import json
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import shlex
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
 from xml.etree import ElementTree
 
+from rebut.checks.output import without_escape_codes
 from rebut.sandbox import Completed
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_NOISE = re.compile(
-    r"0x[0-9a-f]+|\d+(?:\.\d+)? ?m?s\b|(?<=line )\d+|(?<=[\w)]:)\d+|/tmp/\S+|(?<=' \()\d+(?=\) panicked)"
-)
-_WRAPPER = re.compile(
-    r"\s*$|g?make(\[\d+\])?: |npm (ERR!|error)|\s*ELIFECYCLE|error Command failed|info Visit "
-)
+JUNIT_GLOBS = ("**/TEST-*.xml", "**/test-results/**/*.xml", "**/*junit*.xml")
+PYTEST_REPORT = "$REBUT_OUTPUT/pytest.xml"
+GUARD_ENV = {"CI": "true", "PYTEST_ADDOPTS": f"$PYTEST_ADDOPTS --junitxml={PYTEST_REPORT}"}
 
-# Of pytest, Cargo, Jest and Vitest.
+Runner = Literal["unittest", "go", "node", "jest", "vitest"]
+Outcome = Literal["passed", "failed", "skipped", "xfailed"]
+
+_ONE_STEP = re.compile(
+    r"""(?:cd ([\w./-]+) *&& *)?((?:'[^']*'|"[^"`$]*"|[^'"`;&|<>()#\n])+?)(?: +2>&1)?""", re.ASCII
+)
+_LAUNCHER = (
+    r"(?:\w+=\S* |(?:env|cross-env|npx|yarn|pnpm(?: exec)?|(?:uv|poetry|pdm) run)(?: --\S+)* )*(?:\S*/)?"
+)
+_RUNNERS: Mapping[Runner, str] = {
+    "unittest": r"python[\d.]*(?: -\w+)* -m unittest",
+    "go": r"go test(?!.* -args\b)",
+    "node": r"node(?!.* --test-reporter)(?: -\S+(?: [^-]\S*)?)* --test",
+    "jest": "jest",
+    "vitest": "vitest",
+}
+_SCRIPT = re.compile(r"(?:\w+=\S* )*(npm|pnpm|yarn)(?: -s| --silent)?(?: run)? ([\w:.-]+)( -- .*)?")
+_NOISE = re.compile(
+    r"0x[0-9a-f]+|\d+(?:\.\d+)? ?m?s\b|(?<=line )\d+|(?<=[\w)]:)\d+|/tmp/\S+|^ +at .*", re.MULTILINE
+)
+# Of pytest, Cargo, nextest, Jest and Vitest.
 _SUMMARY = (
     r"^(?:=+ )?(?:\d+ [a-z]+, )*(?:\d+ (?:passed|failed|skipped|deselected|xfailed|errors?)|no tests ran)"
-    r"(?:, \d+ [a-z ]+)* in [\d.]+s.*|^test result: .*|^Tests: +\d.*|^ +Tests +\d.*"
+    r"(?:, \d+ [a-z ]+)* in [\d.]+s.*|^test result: .*|^ +Summary \[.*|^Tests: +\d.*|^ +Tests +\d.*"
 )
 
 
 @dataclass(frozen=True)
-class _Report:
-    failures: list[tuple[str, str]]
-    """Each test's name, and what it said."""
-    failed: int
-    rest: str
-    """What was printed after the report."""
-
-
-def named_failures(output: str) -> dict[str, str]:
-    """How each test failed, without what differs between two runs; empty unless that is the whole failure."""
-    report = _report(output)
-    if not report or not all(map(_WRAPPER.match, report.rest.split("\n"))):
-        return {}
-    failures = {name.strip(): steady(said) for name, said in report.failures}
-    return failures if len(failures) == report.failed else {}
-
-
-def counted(output: str) -> tuple[int, int] | None:
-    """How many tests passed and how many were skipped, in every report that the output holds."""
-    plain = _COLOUR.sub("", output)
-    counts = [
-        (_count("passed", line), _count("skipped|ignored|todo", line)) for line in _find(_SUMMARY, plain)
-    ]
-    for ran, end in _find(r"^Ran (\d+) tests? in .*\n\n(.*)", plain):
-        skipped = sum(map(int, _find(r"skipped=(\d+)", end)))
-        counts.append((max(0, int(ran) - sum(map(int, _find(r"=(\d+)", end)))), skipped))
-    node = _find(r"^. pass (\d+)\n. fail \d+\n. cancelled \d+(?:\n. skipped (\d+))?", plain)
-    counts += [(int(passed), int(skipped or 0)) for passed, skipped in node]
-    # Go counts nothing, and names no passing test unless asked to.
-    if _find(r"^(?:ok  |FAIL|\?   )\t", plain):
-        passed = _find(r"^ok  \t(?!.*\[no tests to run\])|^ *--- PASS", plain)
-        counts.append((len(passed), len(_find(r"^ *--- SKIP", plain))))
-    return (sum(passed for passed, _ in counts), sum(skipped for _, skipped in counts)) if counts else None
-
-
-def steady(message: str) -> str:
-    """Without what differs between two runs."""
-    return " ".join(_NOISE.sub("", message).split())
-
-
-def _report(output: str) -> _Report | None:
-    plain = _COLOUR.sub("", output)
-    reports = [report for read in _RUNNERS if (report := read(plain))]
-    return reports[0] if len(reports) == 1 else None
-
-
-def _pytest(output: str) -> _Report | None:
-    end = _only(r"^(?:=+ )?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in [\d.]+s.*$", output)
-    if not end or _find(r"^!+ .* !+$|^(?:FAIL|ERROR:) .*[Cc]overage", output):
-        return None
-    # A line of `_ _ _` only parts the frames of one traceback.
-    sections = _blocks(r"^_+ (?!_ )(?:ERROR at \w+ of )?(.+?) _+$", output)
-    failures = []
-    for name, said in _find(r"^(?:FAILED|ERROR) (\S+?::[^\s\[]+(?:\[.*?\])?)(?: - (.*))?$", output):
-        title = name.partition("::")[2].replace("::", ".")
-        errors = [line for head, body in sections if head == title for line in _find(r"^E (.*)", body)]
-        failures.append((name, "\n".join(errors) or said))
-    return _Report(failures, _count("failed|errors?", end[1]), output[end.end() :])
-
-
-def _unittest(output: str) -> _Report | None:
-    end = _only(r"^-{70}\nRan (\d+) tests? in .*\n\nFAILED \((.*)\)$", output)
-    if not end or "unittest.loader._FailedTest" in output or _find(r"^ERROR: setUp(?:Class|Module) ", output):
-        return None
-    blocks = _blocks(r"^={70}\n(?:FAIL|ERROR): (.+)$", output[: end.start()])
-    failures = [(name, "\n".join(_find(r"^(?!Traceback)\w.*", body))) for name, body in blocks]
-    failed = sum(map(int, _find(r"(?:^|, )(?:failures|errors|unexpected successes)=(\d+)", end[2])))
-    return _Report(failures, failed, output[end.end() :])
-
-
-def _go(output: str) -> _Report | None:
-    packages = list(re.finditer(r"^(ok  |FAIL|\?   )\t(\S+)(.*)$(?:\nFAIL$)?", output, re.MULTILINE))
-    if not packages or _find(r"^(?:panic|fatal error): |\[\w+ failed\]$", output):
-        return None
-    failures, start = [], 0
-    for package in packages:
-        found = _find(r"^ *--- FAIL: (\S+) .*((?:\n +(?! |--- ).*)*)", output[start : package.start()])
-        if package[1] == "FAIL" and not found:
-            return None
-        failures += [(f"{package[2]} {name}", said) for name, said in found]
-        start = package.end()
-    return _Report(failures, len(failures), output[start:])
-
-
-def _cargo(output: str) -> _Report | None:
-    # Only --no-fail-fast prints this. Without it, the targets after a failing one are never run.
-    end = _only(r"^error: (\d+) targets? failed:(?:\n +`.*`)+", output)
-    results = _find(r"^test result: .*", output)
-    if not end or int(end[1]) != sum("FAILED" in result for result in results):
-        return None
-    blocks = _blocks(r"^---- (.+) stdout ----$", output)
-    failures = [(name, re.split(r"\nnote: run with|\nfailures:", body)[0]) for name, body in blocks]
-    counts = "\n".join(results)
-    return _Report(failures, _count("failed", counts), output[end.end() :])
-
-
-def _jest(output: str) -> _Report | None:
-    end = _only(r"^Test Suites: (.*)\nTests: (.*)(?:\n(?:Snapshots:|Time:|Ran all ).*)*", output)
-    if not end or " of " in end[1] or _find(r"Test suite failed to run|threshold .* not met", output):
-        return None
-    failures = [
-        (f"{file} {name}", re.split(r"\n +>? *\d+ \||\n +at ", said)[0])
-        for file, body in _blocks(r"^ ?FAIL +(\S+).*$", output[: end.start()])
-        for name, said in _blocks(r"^  ● (?!Console$)(.+)$", body)
-    ]
-    return _Report(failures, _count("failed", end[2]), output[end.end() :])
-
-
-def _vitest(output: str) -> _Report | None:
-    end = _only(r"^ +Test Files .*\n +Tests (.*)(?:\n +(?:Start at|Duration) .*)*", output)
-    if not end or _find(r"Failed Suites|Unhandled Errors|does not meet .*threshold", output):
-        return None
-    blocks = _blocks(r"^ FAIL +(.+ > .+)$", output[: end.start()])
-    failures = [(name, body.partition("\n ❯")[0]) for name, body in blocks]
-    return _Report(failures, _count("failed", end[1]), output[end.end() :])
-
-
-def _node(output: str) -> _Report | None:
-    """`node --test`, which prints TAP up to Node 22 and a list after that."""
-    end = _only(r"^. pass (\d+)\n. fail (\d+)\n. cancelled 0(?:\n[#ℹ] .*)*", output)
-    if not end or _find(r"^ *exitCode: |^  'test failed'$", output):  # A whole file that did not load.
-        return None
-    rest, _, listed = output[end.end() :].partition("✖ failing tests:")
-    blocks = _blocks(r"^✖ (.+?) \([\d.]+ms\)$", listed)
-    failures = [(name, re.split(r"\n +at |\ntest at ", said)[0]) for name, said in blocks]
-    for name, body in _find(r"^ *not ok \d+ - (.+)\n *---\n((?:.*\n)*?) *\.\.\.$", output):
-        if "'subtestsFailed'" not in body:
-            failures.append((name, body.partition("error:")[2].partition(" stack:")[0]))
-    return _Report(failures, int(end[2]), rest)
-
-
-_RUNNERS: Iterable[Callable[[str], _Report | None]] = (_pytest, _unittest, _go, _cargo, _jest, _vitest, _node)
-
-
-def _find(pattern: str, text: str) -> list[Any]:
-    return re.findall(pattern, text, re.MULTILINE)
-
-
-def _only(pattern: str, text: str) -> re.Match[str] | None:
-    found = list(re.finditer(pattern, text, re.MULTILINE))
-    return found[0] if len(found) == 1 else None
-
-
-def _blocks(heading: str, text: str) -> list[tuple[str, str]]:
-    """What `heading` captures, each with the text up to the next."""
-    pieces = re.split(heading, text, flags=re.MULTILINE)
-    return list(zip(pieces[1::2], pieces[2::2], strict=True))
-
-
-def _count(words: str, summary: str) -> int:
-    return sum(map(int, _find(rf"(\d+) (?:{words})\b", summary)))
-
-
-JUNIT_GLOBS = (
-    "**/surefire-reports/TEST-*.xml",
-    "**/failsafe-reports/TEST-*.xml",
-    "**/build/test-results/**/*.xml",
-)
-PYTEST_REPORT = "$REBUT_OUTPUT/pytest.xml"
-
-_PYTEST_SUMMARY = re.compile(r"^(?:=+ )?(?:\d+ [a-z ]+, )*\d+ [a-z ]+ in [\d.]+s", re.MULTILINE)
+class Case:
+    file: str
+    title: str
+    outcome: Outcome
+    message: str = ""
 
 
 @dataclass
 class TestReport:
-    source: Literal["pytest", "junit", "output"]
-    failures: dict[str, str] = field(default_factory=dict)
-    """How each test failed, without what differs between two runs. Empty unless all are named."""
-    skips: dict[str, str] = field(default_factory=dict)
-    """Each skipped test's reason, where the runner names them."""
+    cases: dict[str, Case] = field(default_factory=dict)
+    """By name. Empty where no runner wrote a report."""
+    is_pytest: bool = False
+    is_partial: bool = False
+    """Whether the run was cut short, or failed for more than its tests."""
     passed: int | None = None
-    """None where no runner's report was found."""
+    """None where no runner gave a total."""
+    failed: int = 0
     skipped: int = 0
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """How each test failed, without what differs between two runs."""
+        return {name: " ".join(_NOISE.sub("", said).split()) for name, said in self.having("failed").items()}
+
+    def having(self, outcome: Outcome) -> dict[str, str]:
+        return {name: case.message for name, case in self.cases.items() if case.outcome == outcome}
+
+    def add(self, case: Case) -> None:
+        name = first = "::".join(filter(None, (case.file, case.title)))
+        count = 1
+        while name in self.cases:
+            name = f"{first} ({(count := count + 1)})"
+        self.cases[name] = case
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A guard's command, and the runner if the command is that and nothing more."""
+
+    command: str
+    is_one_step: bool = False
+    runner: Runner | None = None
+    separator: str = ""
+    """What a package manager wants before the arguments for its script."""
+
+    @classmethod
+    def of(cls, command: str, read: Callable[[str], bytes | None]) -> "Invocation":
+        if not (step := _ONE_STEP.fullmatch(command.strip())):
+            return cls(command)
+        words, separator = " ".join(step[2].split()), ""
+        if script := _SCRIPT.fullmatch(words):
+            with suppress(ValueError, LookupError, TypeError):
+                scripts = json.loads(read(str(Path(step[1] or "", "package.json"))) or "")["scripts"]
+                inner = _ONE_STEP.fullmatch(scripts[script[2]])
+                if not inner or f"post{script[2]}" in scripts:
+                    return cls(command)
+                words, separator = inner[2], " --" * (script[1] == "npm" and not script[3])
+        found = (name for name, call in _RUNNERS.items() if re.match(f"{_LAUNCHER}{call}( |$)", words))
+        return cls(command.strip(), True, next(found, None), separator)
+
+    def line(self, without: Collection[Case] = ()) -> str:
+        """The command, such that it writes a report. Only Jest and Vitest can be run `without` some tests."""
+        titles = "|".join(re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", case.title) for case in without)
+        others = f" -t {shlex.quote(f'^(?!.*({titles})$)')}" if without else ""
+        start, folder = self.command + self.separator, Path(__file__).parent
+        match self.runner:
+            case "unittest":
+                program = shlex.quote((folder / "unittest_report.py").read_text())
+                return self.command.replace("-m unittest", f"-c {program}", 1)
+            case "go":
+                return f'{start} -json >"$REBUT_OUTPUT/go.json"'
+            case "node":
+                reporter = "data:text/javascript," + quote((folder / "node_report.mjs").read_text())
+                to = "--test-reporter-destination"
+                options = f"--test-reporter=spec {to}=stdout --test-reporter={reporter}"
+                options += f" {to}=$REBUT_OUTPUT/node.json"
+                return f'export NODE_OPTIONS="$NODE_OPTIONS {options}"; {self.command}'
+            case "jest":
+                return f'{start} --json --outputFile="$REBUT_OUTPUT/jest.json"{others}'
+            case "vitest":
+                reporters = "--reporter=default --reporter=json"
+                return f'{start} {reporters} --outputFile.json="$REBUT_OUTPUT/jest.json"{others}'
+            case None:
+                return self.command
+
+
+def with_plain_output(done: Completed) -> Completed:
+    """The output as it would be had no report been asked for."""
+    go = done.files.get("$REBUT_OUTPUT/go.json", "")
+    events = _go_events(go)
+    quiet = {(e.get("Package"), e["Test"]) for e in events if e.get("Test") and e["Action"] == "pass"}
+    said = "".join(e.get("Output", "") for e in events if (e.get("Package"), e.get("Test")) not in quiet)
+    own = (
+        r"^(-* ?generated xml file: |Test results written to: |JSON report written to ).*/output/\w+\.\w+.*\n"
+    )
+    output = re.sub(own, "", without_escape_codes(done.output + said), flags=re.MULTILINE)
+    return replace(done, stdout=output, stderr="")
 
 
 def read_report(done: Completed) -> TestReport:
-    cases = [case for path, text in sorted(done.files.items()) for case in _cases(path, text)]
-    counts = counted(done.output)
-    is_pytest = PYTEST_REPORT in done.files
-    # A second pytest in one command overwrites the report of the first.
-    if not cases or (is_pytest and len(_PYTEST_SUMMARY.findall(done.output)) > 1):
-        failures = named_failures(done.output)
-        passed, skipped = counts or (None, 0)
-        return TestReport("output", failures, {}, passed, skipped)
-    report = TestReport("pytest" if is_pytest else "junit")
-    for name, case in cases:
-        if faults := [*case.iterfind("failure"), *case.iterfind("error")]:
-            report.failures[name] = report.failures.get(name, "") + steady("\n".join(map(_said, faults)))
-        elif (skip := case.find("skipped")) is not None and skip.get("type") != "pytest.xfail":
-            report.skips[name] = f"{skip.get('message', '')} {skip.text or ''}".strip()
-    report.skipped = len(report.skips)
-    # Another runner may have spoken in the same command, and written no XML.
-    report.passed = max(len(dict(cases)) - len(report.failures) - report.skipped, counts[0] if counts else 0)
+    report = TestReport()
+    for path, text in sorted(done.files.items()):
+        try:
+            read = _junit if path.endswith(".xml") else _READERS.get(path.removeprefix("$REBUT_OUTPUT/"))
+            for case in read(text, report) if read else ():
+                report.add(case)
+        except (ValueError, LookupError, TypeError, ElementTree.ParseError):
+            report.is_partial = True
+    # Another runner may have spoken in the same command, and written no report.
+    totals = list(_totals(without_escape_codes(done.output)))
+    passed, report.failed, skipped = map(sum, zip((0, 0, 0), *totals, strict=True))
+    report.skipped = len(report.having("skipped")) if report.cases else skipped
+    if totals or report.cases:
+        report.passed = max(passed, len(report.having("passed")) + len(report.having("xfailed")))
     return report
 
 
-def _cases(path: str, text: str) -> Iterable[tuple[str, ElementTree.Element]]:
+def _junit(text: str, report: TestReport) -> Iterator[Case]:
     # A report needs no entities, and they can blow up.
-    if not path.endswith(".xml") or "<!DOCTYPE" in text.partition("<testsuite")[0]:
+    if "<!DOCTYPE" in text.partition("<testsuite")[0]:
         return
-    try:
-        root = ElementTree.fromstring(text)
-    except ElementTree.ParseError:
-        return
+    root = ElementTree.fromstring(text)
+    is_pytest = root.find("testsuite[@name='pytest']") is not None
+    report.is_pytest |= is_pytest
+    report.is_partial |= "partial" in root.attrib
     for case in root.iter("testcase"):
         owner, name = case.get("classname", ""), case.get("name", "")
-        yield _node_id(owner, name) if path == PYTEST_REPORT else f"{owner}::{name}".lstrip(":"), case
+        file, title = _node_id(owner, name) if is_pytest else (owner, name)
+        if faults := [*case.iterfind("failure"), *case.iterfind("error")]:
+            yield Case(file, title, "failed", "\n".join(map(_said, faults)))
+        elif (skip := case.find("skipped")) is not None:
+            outcome: Outcome = "xfailed" if skip.get("type", "").endswith("xfail") else "skipped"
+            yield Case(file, title, outcome, f"{skip.get('message', '')} {skip.text or ''}".strip())
+        else:
+            yield Case(file, title, "passed")
 
 
-def _node_id(owner: str, name: str) -> str:
+def _node_id(owner: str, name: str) -> tuple[str, str]:
     """pytest's own name for a test. A whole module that failed or was skipped has no owner."""
     parts = (owner or name).split(".")
     classes = next((place for place, part in enumerate(parts) if place and part[:1].isupper()), len(parts))
-    return "::".join([f"{'/'.join(parts[:classes])}.py", *parts[classes:], *([name] if owner else [])])
+    return f"{'/'.join(parts[:classes])}.py", "::".join([*parts[classes:], *([name] if owner else [])])
 
 
 def _said(fault: ElementTree.Element) -> str:
     return " ".join(filter(None, (fault.get("type"), fault.get("message")))) or fault.text or ""
+
+
+def _jest(text: str, report: TestReport) -> Iterator[Case]:
+    """Vitest writes this form too."""
+    for suite in sorted(json.loads(text)["testResults"], key=lambda suite: suite["name"]):
+        tests = suite["assertionResults"]
+        report.is_partial |= suite["status"] == "failed" and all(t["status"] != "failed" for t in tests)
+        for test in tests:
+            outcome: Outcome = test["status"] if test["status"] in ("passed", "failed") else "skipped"
+            said = without_escape_codes("\n".join(test["failureMessages"] or ()))
+            # The folder differs between two views.
+            file = " ".join([Path(suite["name"]).name, *test["ancestorTitles"]])
+            yield Case(file, test["title"], outcome, said)
+
+
+def _node(text: str, report: TestReport) -> Iterator[Case]:
+    for *facts, is_partial in map(json.loads, text.split("\n")[:-1]):
+        report.is_partial |= is_partial
+        yield Case(*facts)
+
+
+def _go(text: str, report: TestReport) -> Iterator[Case]:
+    outcomes: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+    said: dict[tuple[str, str], list[str]] = {}
+    failing = set()
+    for event in _go_events(text):
+        package, test, action = event.get("Package", ""), event.get("Test", ""), event["Action"]
+        lines = said.setdefault((package, test), [])
+        if not (line := event.get("Output", "")).startswith("=== "):
+            lines.append(line)
+        if test and action in outcomes:
+            failing |= {package} if action == "fail" else set()
+            yield Case(package, test, outcomes[action], "".join(lines))
+        # A test program prints this line once it has been through all its tests.
+        elif action == "fail" and not (package in failing and "FAIL\n" in lines):
+            report.is_partial = True
+    report.is_partial |= any(line.startswith("FAIL\t") for line in said.get(("", ""), ()))
+
+
+def _go_events(text: str) -> list[dict[str, str]]:
+    """Older versions tell of a failed build in a plain line."""
+    events = []
+    for line in text.split("\n")[:-1]:
+        try:
+            events.append({"Action": "output", **json.loads(line)})
+        except (ValueError, TypeError):
+            events.append({"Action": "output", "Output": f"{line}\n"})
+    return events
+
+
+_READERS = {"jest.json": _jest, "node.json": _node, "go.json": _go}
+
+
+def _totals(output: str) -> Iterator[tuple[int, int, int]]:
+    """How many tests passed, failed and were skipped, in each summary that the output holds."""
+
+    def find(pattern: str, text: str = output) -> list[str]:
+        return re.findall(pattern, text, re.MULTILINE)
+
+    def total(pattern: str, text: str) -> int:
+        return sum(map(int, find(pattern, text)))
+
+    for line in find(_SUMMARY):
+        passed, failed, skipped = (
+            total(rf"(\d+) (?:{words})\b", line)
+            for words in ("passed", "failed|errors?", "skipped|ignored|todo")
+        )
+        yield passed, failed, skipped
+    for end in find(r"^Ran \d+ tests? in .*\n\n.*"):
+        passed = max(0, total(r"Ran (\d+)", end) - total(r"=(\d+)", end))
+        yield passed, total(r"(?:\(failures|errors)=(\d+)", end), total(r"skipped=(\d+)", end)
+    for end in find(r"^. pass \d+\n. fail \d+\n. cancelled \d+(?:\n. skipped \d+)?"):
+        yield total(r"pass (\d+)", end), total(r"fail (\d+)", end), total(r"skipped (\d+)", end)
+    # Go counts nothing, and names no passing test unless asked to.
+    if find(r"^(?:ok  |FAIL|\?   )\t"):
+        passes = find(r"^ok  \t(?!.*\[no tests to run\])|^ *--- PASS")
+        yield len(passes), len(find(r"^ *--- FAIL")), len(find(r"^ *--- SKIP"))

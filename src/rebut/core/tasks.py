@@ -45,6 +45,15 @@ class Guard(Model):
         return tuple(cls(name=line, commands=(line,)) for line in dict.fromkeys(map(printable, commands)))
 
 
+class LostTest(Model):
+    """A test that passed on the base."""
+
+    name: str
+    """Where the runner names no test, the changed test files."""
+    how: Literal["gone", "skipped", "fails"]
+    """With `fails`, it is the base's version that fails on the new code."""
+
+
 class GuardRun(Model):
     """What a guard came to. Its properties are the one guard policy of every format."""
 
@@ -62,9 +71,11 @@ class GuardRun(Model):
     exercises: bool = False
     """Whether it depends on any file of the scope. Older logs have this, and no `depends_on`."""
     depends_on: tuple[str, ...] = ()
-    """It passed, and fails once any one of these files of the scope is blanked."""
+    """It passed, and fails once the changed code in any one of these files of the scope is broken."""
     untried: tuple[str, ...] = ()
-    """The files of the scope that there was no time to blank."""
+    """The files of the scope that there was no time to break."""
+    lost: tuple[LostTest, ...] = ()
+    """Looked for only if it passed or is excused. It has no bearing on `result`."""
 
     @property
     def excused(self) -> bool:
@@ -81,9 +92,9 @@ class RunGuards(EngineTask):
     guards: tuple[Guard, ...]
     tree: str
     base: str | None
-    """Where a failure is tried again, to learn whether it is old."""
+    """Where a failure is tried again, to learn whether it is old, and what tests are lost."""
     scope: tuple[str, ...] = ()
-    """Files to blank, to learn which of them a passing guard depends on. The most telling come first."""
+    """Files to break, to learn which of them a passing guard depends on. The most telling come first."""
     files: Files = field(default_factory=dict)
     """To lay over `tree`, and not over `base`."""
 

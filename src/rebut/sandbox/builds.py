@@ -6,31 +6,27 @@ tree's hash. Either hash covers all the code that it could run, so no change can
 """
 
 import asyncio
-import json
 import os
 import platform
 import re
 import sys
 import time
-import tomllib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_cache_path
 
-from rebut.config import RunSettings
-from rebut.errors import some_of
 from rebut.files import lock
 from rebut.git import disk
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.objects import FILE
-from rebut.sandbox import environment, process, stamps, tools
+from rebut.sandbox import environment, process, stamps
 from rebut.sandbox.checkout import Checkout, Scan, check_out, link_live_folders, scan
+from rebut.sandbox.dependencies import NODE, PYTHON, VENDORED, matches
 from rebut.sandbox.process import Command, Completed, in_thread
 from rebut.sandbox.scratch import erase
 from rebut.sandbox.stamps import Mirror
@@ -41,19 +37,11 @@ KEPT_DAYS = 14
 # Package managers want these to exist, and do not need their content.
 _EXPECTED = re.compile(r"(^|/)(__init__\.py|README[^/]*|LICEN[CS]E[^/]*|src/(lib|main)\.rs)$")
 
-_PYTHON = (
-    r"pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm|Pipfile)\.lock|Pipfile|pylock.*\.toml"
-    r"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]+\.(txt|in)"
-)
-_NODE = r"package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|yarn\.lock|bun\.lockb?"
-_VENDORED = r"composer\.(json|lock)|Gemfile(\.lock)?"
 # These keep every version apart, so what is installed is never of the wrong one.
 _VERSIONED = (
     r"go\.(mod|sum|work|work\.sum)|Cargo\.(toml|lock)|pom\.xml|[^/]+\.(gradle(\.kts)?|versions\.toml)"
 )
 _TOOL_SETTINGS = r"\.python-version|uv\.toml|\.yarnrc(\.yml)?|\.pnpmfile\.cjs|patches/[^/]+|[^/]+\.gemspec"
-
-_NODE_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity")
 
 
 @dataclass(frozen=True)
@@ -79,7 +67,6 @@ class Installed:
 class Build:
     checkout: Checkout
     failure: Completed | None = None
-    stale_dependencies: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     """The files and folders that `build` added."""
     ended_at: float | None = None
@@ -163,10 +150,7 @@ class Builds:
         )
         for toolchain in checkout.toolchains:
             toolchain.seed(checkout.caches, checkout.downloads)
-        if installed:
-            return Build(checkout)
-        folders = [*checkout.live_folders.values(), *views.tools.outside_environments]
-        return Build(checkout, None, _stale_files(views.trees, tree, views.settings.base, folders))
+        return Build(checkout)
 
     async def _compile(self, build: Build) -> None:
         if self._can_run and not build.failure and (line := self._views.settings.build):
@@ -249,8 +233,8 @@ def _cache_key(views: Views, tree: str) -> str:
 def _dependency_tree(trees: Trees, tree: str, command: str) -> str:
     nodes, named = trees.nodes(tree), {os.path.normpath(word) for word in re.findall(r"[\w./-]+", command)}
     files = {path: (FILE, b"") for path in nodes if _EXPECTED.search(path)}
-    kinds = (_PYTHON, _NODE, _VENDORED, _VERSIONED, _TOOL_SETTINGS)
-    wanted = trees.read_many(tree, (path for path in nodes if path in named or _matches(path, *kinds)))
+    kinds = (PYTHON, NODE, VENDORED, _VERSIONED, _TOOL_SETTINGS)
+    wanted = trees.read_many(tree, (path for path in nodes if path in named or matches(path, *kinds)))
     return trees.save(files | {path: (nodes[path].mode, data) for path, data in wanted.items()})
 
 
@@ -291,76 +275,3 @@ def _evict_unused() -> None:
             if time.time() - mark.stat().st_mtime > KEPT_DAYS * 86_400:
                 mark.unlink()
                 erase(mark.with_suffix(""))
-
-
-def _stale_files(trees: Trees, tree: str, base: str | None, installed: Sequence[Path]) -> tuple[str, ...]:
-    """The tree's dependency files that may not match the `installed` folders of the live project.
-
-    A file is stale if it differs from the live one, or changed since the base and after the last install.
-    """
-    pattern = re.compile(f"(^|/)({_PYTHON}|{_NODE}|{_VENDORED})$")
-    paths = [path for path in trees.nodes(tree) if pattern.search(path)]
-    own, read_live = trees.read_many(tree, paths), disk.reader(trees.root)
-    before = trees.read_many(base, paths) if base else {}
-
-    def is_stale(path: str) -> bool:
-        live = read_live(path)
-        if live is None or _requirements(path, live[1]) != _requirements(path, own[path]):
-            return True
-        if base and _requirements(path, before.get(path, b"")) == _requirements(path, own[path]):
-            return False
-        installed_at = _installed_at(path, installed)
-        is_later = (trees.root / path).lstat().st_mtime > installed_at
-        # With no base, only a date tells of a change, and a manifest is edited for many other reasons.
-        return is_later if base else is_later and installed_at > 0 and "lock" in Path(path).name
-
-    return tuple(filter(is_stale, own))
-
-
-def stale_advice(stale_files: Sequence[str], settings: RunSettings) -> str:
-    if not stale_files:
-        return ""
-    names = some_of(stale_files, 5)
-    step = "pass `--allow install`" if settings.install else "set `install` in [run] of rebut.toml"
-    return (
-        f"The installed packages may not match {names}. Install the project's dependencies again, or {step} "
-        "so that each tree gets its own."
-    )
-
-
-def _matches(path: str, *kinds: str) -> bool:
-    return bool(re.search(f"(^|/)({'|'.join(kinds)})$", path))
-
-
-def _requirements(path: str, data: bytes) -> object:
-    """The part of a dependency file that is about dependencies."""
-    try:
-        if path.endswith(("package.json", "composer.json")):
-            return _sections(json.loads(data or "{}"))
-        if path.endswith("pyproject.toml"):
-            return _sections(tomllib.loads(data.decode()))
-    except (ValueError, RecursionError):
-        pass
-    return data.split()
-
-
-def _sections(table: Any) -> dict[str, Any]:
-    found = {}
-    for key, value in table.items() if isinstance(table, dict) else ():
-        if re.search("dependenc|^require|^overrides|^resolutions|^sources", key, re.IGNORECASE):
-            found[key] = value
-        elif inner := _sections(value):
-            found[key] = inner
-    return found
-
-
-def _installed_at(path: str, installed: Iterable[Path]) -> float:
-    if _matches(path, _PYTHON):
-        return max(map(tools.installed_at, installed), default=0)
-    name = "node_modules" if _matches(path, _NODE) else "vendor"
-    folders = [folder for folder in installed if folder.name == name and folder.exists()]
-    # A test runner's cache dates the folder too, so the package manager's own record comes first.
-    records = [
-        folder / record for folder in folders for record in _NODE_RECORDS if (folder / record).exists()
-    ]
-    return max((place.stat().st_mtime for place in records or folders), default=0)

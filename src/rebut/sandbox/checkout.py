@@ -1,5 +1,6 @@
 """A frozen tree written out as files, and the search of the live project for what it borrows or hides."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -9,16 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rebut.errors import RebutError
 from rebut.files import STATE_FOLDER
-from rebut.git import disk
+from rebut.git import disk, submodules
 from rebut.git.disk import CACHE_FOLDERS, DEPENDENCY_FOLDERS, VENV_MARK
 from rebut.git.frozen import Trees
-from rebut.git.objects import LINK, SUBMODULE
+from rebut.git.objects import FILE, LINK, PROGRAM, SUBMODULE, Node, Objects
 from rebut.git.repository import Repository
 from rebut.git.secrets import holds_credentials, is_secret
 from rebut.sandbox.environment import Toolchain
 
 _TEST_KEY = re.compile(r"(^|/)_*(tests?|testdata|fixtures|spec)_*/.*\.(pem|key|p12|pfx|jks)$")
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:([0-9a-f]{64})\s+size \d+\s*")
 _LONG_AGO = 946_684_800  # The year 2000. A zip file can hold no date before 1980.
 
 MAX_GENERATED_BYTES = 5_000_000
@@ -113,6 +116,8 @@ class Checkout:
     toolchains: dict[Toolchain, list[str]] = field(default_factory=dict)
     downloads: Path | None = None
     """What `install` fetched for the toolchains."""
+    missing: tuple[str, ...] = ()
+    """The LFS files and submodules whose content could not be had."""
 
     @property
     def top(self) -> Path:
@@ -156,15 +161,81 @@ def check_out(
                 os.utime(folder / path, (_LONG_AGO, _LONG_AGO))
         vendored = borrowable(origin, ["vendor"] if is_real_folder(origin / "vendor") else [])
         live_folders = {path: origin / path for path in (*found.dependencies, *vendored)} | live_folders
-    submodules = [path for path in paths if nodes[path].mode == SUBMODULE and is_real_folder(root / path)]
+    missing = list(_fill_lfs_files(trees.repository, root, folder, {path: nodes[path] for path in paths}))
+    for path in (path for path in paths if nodes[path].mode == SUBMODULE and is_free(path)):
+        if is_real_folder(root / path) and submodules.freeze(trees.objects, root / path, None) == nodes[path]:
+            live_folders[path] = root / path
+        else:
+            missing += _write_submodule(trees, path, nodes[path], folder, is_hidden)
     live_folders = {
         path: source
-        for path, source in (live_folders | {path: root / path for path in submodules}).items()
+        for path, source in live_folders.items()
         if is_free(path) and (folder / path).parent.is_dir() and source.is_dir()
     }
     if trees.repository and trees.repository.top == root:
         live_folders |= _copy_git_state(trees.repository, folder / ".git")
-    return Checkout(folder, live_folders, origins)
+    return Checkout(folder, live_folders, origins, missing=tuple(missing))
+
+
+def _fill_lfs_files(
+    repository: Repository | None, live: Path, folder: Path, nodes: Mapping[str, Node]
+) -> Iterator[str]:
+    """Put its content in the place of each pointer, and yield those that have none here."""
+    pointers = {}
+    for path, node in nodes.items():
+        with suppress(OSError):
+            is_small = node.mode in (FILE, PROGRAM) and 120 < (folder / path).lstat().st_size < 200
+            if is_small and (pointer := _LFS_POINTER.fullmatch((folder / path).read_bytes())):
+                pointers[path] = pointer[1].decode()
+    for path, digest in pointers.items():
+        stored = (
+            [repository.common_dir / "lfs/objects" / digest[:2] / digest[2:4] / digest] if repository else []
+        )
+        if source := next((file for file in (*stored, live / path) if _sha256(file) == digest), None):
+            disk.put(folder, path, nodes[path].mode, b"")
+            shutil.copyfile(source, folder / path)
+        else:
+            yield path
+
+
+def _sha256(file: Path) -> str | None:
+    with suppress(OSError):
+        if file.is_file() and not file.is_symlink():
+            with file.open("rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+    return None
+
+
+def _write_submodule(
+    trees: Trees, path: str, node: Node, view: Path, is_hidden: Callable[[str], bool]
+) -> list[str]:
+    """Write it out from its own repository, and return what could not be had."""
+    state, live, folder = submodules.state(trees.objects, node.digest), trees.root / path, view / path
+    try:
+        inner = Repository.around(live)
+        if inner.top != live or not inner.commit(state.commit):
+            return [path]
+        listed = {**inner.nodes(state.commit), **state.edits}
+        nodes = {
+            name: each
+            for name, each in listed.items()
+            if each and disk.belongs(name) and not is_hidden(f"{path}/{name}")
+        }
+        for parent in {name.rpartition("/")[0] for name in nodes}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+        files = {name: each for name, each in nodes.items() if each.mode != SUBMODULE}
+        objects = Objects(trees.root, trees.objects.algorithm, inner.common_dir / "objects")
+        for name, (_, pieces) in zip(files, objects.stream([n.digest for n in files.values()]), strict=True):
+            disk.create(f"{folder}/{name}", files[name].mode, pieces)
+    except (OSError, RebutError):
+        return [path]
+    missing = [f"{path}/{name}" for name in _fill_lfs_files(inner, live, folder, files)]
+    for name in nodes.keys() - files.keys():
+        is_taken = os.path.lexists(folder / name)
+        missing += (
+            [path] if is_taken else _write_submodule(trees, f"{path}/{name}", nodes[name], view, is_hidden)
+        )
+    return missing
 
 
 def _committed_test_keys(trees: Trees, tree: str, is_hidden: Callable[[str], bool]) -> list[str]:

@@ -55,9 +55,6 @@ class Limits:
     loopback_advice: str = ""
     dropped_variables: frozenset[str] = frozenset()
     """The user's variables that it did not get."""
-    stale_dependencies: tuple[str, ...] = ()
-    """The tree's dependency files that the installed packages may not match."""
-    stale_advice: str = ""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,14 @@ class Tools:
         active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
         return [*filter(None, [self._inactive_environment]), *active]
 
+    def packages(self, checkout: Checkout, line: str) -> list[Path]:
+        """The folders and environments from which a command gets its packages."""
+        folders = [*checkout.live_folders.values(), *_environments_named_in([line])]
+        if any(map(is_environment, folders)):
+            return folders
+        system = [Path(found).parent.parent] if (found := shutil.which("python3")) else []
+        return folders + (self.outside_environments or system)
+
     def for_command(
         self, policy: Policy, checkout: Checkout | None, dependencies: Iterable[str], line: str
     ) -> None:

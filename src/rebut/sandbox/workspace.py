@@ -11,13 +11,14 @@ from types import MappingProxyType
 
 from rebut.config import RunSettings
 from rebut.core.steps import Access
-from rebut.errors import InputError, RebutError
+from rebut.errors import InputError, RebutError, some_of
 from rebut.git.credentials import home
 from rebut.git.frozen import Trees
 from rebut.sandbox import environment, process
 from rebut.sandbox.backends import Plain, choose_backend
-from rebut.sandbox.builds import Build, Builds, stale_advice
+from rebut.sandbox.builds import Build, Builds
 from rebut.sandbox.checkout import Checkout
+from rebut.sandbox.dependencies import stale_files
 from rebut.sandbox.files import Files, encode
 from rebut.sandbox.policy import Backend, Policy, private_home
 from rebut.sandbox.process import Command, Completed, Connection, Limits, connect, execute, in_thread
@@ -93,7 +94,7 @@ class Workspace(Files):
         )
         added = {self.locate(path): encode(text, path) for path, text in files.items()}
         async with views.policy(environment.for_command(settings)) as policy, AsyncExitStack() as stack:
-            build, failure = None, None
+            failure = None
             if self.access is Access.WRITE and not added:
                 checkout, folders = await self._enter_project(policy, stack)
             else:
@@ -104,7 +105,7 @@ class Workspace(Files):
                     await build.wait_for_next_second()
                     job, failure = replace(job, build=settings.build, built=build.outputs), None
                 if failure and not despite_setup:
-                    return replace(failure, limits=self._limits(policy, build, env))
+                    return replace(failure, limits=self._limits(policy, env))
                 checkout = await self._enter_build(policy, stack, build, added)
             self._tools.for_command(policy, checkout, folders, line)
             if BASE_VARIABLE in line or any(BASE_VARIABLE.encode() in data for data in added.values()):
@@ -113,7 +114,7 @@ class Workspace(Files):
                 await stack.enter_async_context(views.shared_ports)
             done = await process.run(job, policy, views.backend, settings)
         output = process.as_note(failure) + done.stdout if failure else done.stdout
-        return replace(done, stdout=output, limits=self._limits(policy, build, env))
+        return replace(done, stdout=output, limits=self._limits(policy, env))
 
     async def launch(self, program: Program) -> Completed:
         """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
@@ -244,16 +245,14 @@ class Workspace(Files):
             is_home_file = real.parent == home() and not real.is_dir()
             (policy.home_files if is_home_file else policy.writable).append(real)
 
-    def _limits(self, policy: Policy, build: Build | None, env: Mapping[str, str]) -> Limits:
+    def _limits(self, policy: Policy, env: Mapping[str, str]) -> Limits:
         backend, settings = self._views.backend, self._views.settings
-        no_loopback, stale = backend.loopback_advice(policy), build.stale_dependencies if build else ()
+        no_loopback = backend.loopback_advice(policy)
         return Limits(
             network=policy.network or not backend.confines,
             loopback=not no_loopback,
             loopback_advice=no_loopback,
             dropped_variables=frozenset(os.environ).difference(policy.env, settings.env, env),
-            stale_dependencies=stale,
-            stale_advice=stale_advice(stale, settings),
         )
 
     async def _frozen(self) -> str:
@@ -267,6 +266,7 @@ class Workspace(Files):
 class Sandbox:
     def __init__(self, trees: Trees, backend: Backend, settings: RunSettings, advice: str = "") -> None:
         self.name = backend.name
+        self.trees = trees
         self.advice = advice
         """Why commands cannot be run, and how to change that; empty when they can."""
         self.can_run = not advice
@@ -281,6 +281,26 @@ class Sandbox:
         With `base`, its commands and its program also find that tree at `$REBUT_BASE`.
         """
         return Workspace(self._views, self._builds, access, tree, base, self.advice)
+
+    async def lacks(self, tree: str, base: str | None, command: str) -> str:
+        """What a run on `tree` would not have of the tree's own, and how to get it; empty if nothing."""
+        build = await self._builds.of(tree)
+        checkout, settings = build.checkout, self._views.settings
+        if checkout.missing:
+            return (
+                f"The content of {some_of(checkout.missing, 5)} is not on this machine. With that revision "
+                "checked out, run `git lfs pull` or `git submodule update --init --recursive`."
+            )
+        if checkout.downloads or (build.failure and build.failure.failed_step == "install"):
+            return ""
+        folders = self._views.tools.packages(checkout, command)
+        if not (stale := await asyncio.to_thread(stale_files, self.trees, tree, base, folders)):
+            return ""
+        step = "pass" if settings.install else "set `install` in [run] of rebut.toml and pass"
+        return (
+            f"The installed packages may not match {some_of(stale, 5)}. Install the project's dependencies "
+            f"again, or {step} `--allow install` so that each tree gets its own."
+        )
 
     def close(self) -> None:
         self._builds.clear()

@@ -19,7 +19,7 @@ from typing import Any
 
 from rebut import config
 from rebut.checks import obstacles
-from rebut.checks.reports import JUNIT_GLOBS, PYTEST_REPORT, read_report
+from rebut.checks.reports import GUARD_ENV, JUNIT_GLOBS, read_report
 from rebut.commands.project import find_root
 from rebut.commands.requests import Root
 from rebut.core.steps import Access
@@ -35,7 +35,6 @@ from rebut.setup.detection import Kind, detect
 from rebut.text.decoding import as_text, read_text
 
 _NARROWING_SECONDS = 120
-_REPORT_ENV = {"PYTEST_ADDOPTS": f"$PYTEST_ADDOPTS --junitxml={PYTEST_REPORT}"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COUNT = re.compile(r"\b\d+ (?:passed|passing|failed|failing|skipped)\b")
 _SHOWN_LINES = 20
@@ -58,7 +57,7 @@ class Outcome:
     def of(cls, done: Completed) -> "Outcome":
         output = _COLOUR.sub("", done.output)
         report, tail = read_report(done), "\n".join(output.strip().splitlines()[-_SHOWN_LINES:])[-4_000:]
-        counts = tuple(sorted(_COUNT.findall(output))) if report.passed is None else ()
+        counts = tuple(sorted(_COUNT.findall(output))) if not report.cases else ()
         failures = tuple(sorted(report.failures))
         return cls(done.status == 0, done.failed_step, report.passed, report.skipped, failures, counts, tail)
 
@@ -83,7 +82,7 @@ class Trial:
 
     async def compare(self) -> Comparison:
         # Outside first: it fetches what a first run needs, which the sandbox can only read.
-        there = await run_outside(self.trees, self.settings, self.guard, env=_REPORT_ENV, collect=JUNIT_GLOBS)
+        there = await run_outside(self.trees, self.settings, self.guard, env=GUARD_ENV, collect=JUNIT_GLOBS)
         here = await self._run(self.sandbox)
         outside, inside = Outcome.of(there), Outcome.of(here)
         why = "" if (same := inside == outside) else await self._explain(outside, here)
@@ -107,7 +106,7 @@ class Trial:
                 f"It needs {some_of(names)} from your environment. Set a value that is not secret in `env` "
                 f"of [run], or list the name in `pass_env` of [run] in {user_file()}."
             )
-        return f"{self._absent_files(here.output)} {limits.stale_advice}".strip()
+        return await self.sandbox.lacks(self.tree, None, self.guard) or self._absent_files(here.output)
 
     async def _needed_variables(self, outside: Outcome, names: list[str]) -> list[str]:
         async def suffice(some: list[str]) -> bool:
@@ -151,7 +150,7 @@ class Trial:
 
     async def _run(self, sandbox: Sandbox) -> Completed:
         view = sandbox.workspace(Access.RUN, self.tree)
-        return await view.run(self.guard, timeout=sandbox.guard_seconds, env=_REPORT_ENV, collect=JUNIT_GLOBS)
+        return await view.run(self.guard, timeout=sandbox.guard_seconds, env=GUARD_ENV, collect=JUNIT_GLOBS)
 
 
 @dataclass(frozen=True)
