@@ -82,6 +82,35 @@ def test_every_kind_of_decision_is_held_to_its_prose():
 
 
 @pytest.mark.parametrize(
+    "prose",
+    [
+        "I could not read the diff, so I reviewed nothing.",
+        "I wasn't able to open any of the changed files.",
+        "Unable to access the code: permission denied.",
+        "I can't see the diff you mention.",
+        "The patch could not be read.",
+        "I have not reviewed the changes.",
+    ],
+)
+def test_a_seat_that_says_it_could_not_read_the_code_must_list_it_as_unread(prose):
+    with pytest.raises(Refusal, match="nothing under `unread`"):
+        read(f"{prose}\nTURN", {"findings": []}, "verify", "evaluate")
+    assert read(f"{prose}\nTURN", {"unread": ["pay.py"]}, "verify", "evaluate").unread
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "I could not see any problem.",
+        "I cannot see the change breaking a caller.",
+        "I read nothing that worries me.",
+    ],
+)
+def test_a_seat_that_saw_no_fault_is_not_taken_for_one_that_saw_no_code(prose):
+    assert not read(f"{prose}\nTURN", {"findings": []}, "verify", "evaluate").findings
+
+
+@pytest.mark.parametrize(
     "reasoning",
     [
         '<think>The shape is {"verdict": "REJECT", "reasoning": "..."}. REJECT</think>',

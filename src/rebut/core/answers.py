@@ -55,6 +55,17 @@ _FOUND_A_BUG = re.compile(
     r"((real|serious|critical|major|clear) )?(bug|fault|defect|regression|vulnerabilit)",
     re.IGNORECASE,
 )
+_COULD_NOT_READ = re.compile(
+    r"""
+      \b(cannot|(could|can|did|have)\snot|(could|ca|did|have)n['’]t|(unable|(not|\w+n['’]t)\sable|failed)\sto)
+      \s (\w+ly\s)? (read|open|access|review|load|view|see|inspect)(ed|n)?
+      \s ((the|this|these|your|any|all|of|changed|source)\s)+ (diff|code|change|file|patch|source)(e?s)?
+      (\s*([^\w\s'’]|$) | \s(so|because|and|as|since|at\sall|due|in\sfull|you)\b)
+    | \b(diff|code|change|files?|patch)\s ((could\snot|couldn['’]t|cannot)\sbe\s(read|opened)|was\snot\sshown)
+    | \bI\s (have\s)? (read|reviewed)\s (nothing|none\sof)\b(?!\s(that|which))
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def contradiction(prose: str, turn: BaseModel) -> str | None:
@@ -73,6 +84,8 @@ def contradiction(prose: str, turn: BaseModel) -> str | None:
         for sentence in sentences:
             if _FOUND_A_BUG.search(sentence) and not re.search(r"\b(but|fix\w*|if|whether)\b", sentence):
                 return "that you found a fault, and the JSON has no finding"
+            if getattr(turn, "unread", None) == () and _COULD_NOT_READ.search(sentence):
+                return "that you could not read the code, and the JSON has nothing under `unread`"
     return None
 
 
