@@ -7,11 +7,11 @@ import time
 import pytest
 from support import reviews
 from support.checkouts import commit, contents, git, repository, write
-from support.github import NUMBER, Refused, add_remote
+from support.github import NUMBER, Comment, Refused, add_remote
 
 from rebut import InputError, RebutError
 from rebut.github.client import locate
-from rebut.github.pulls import pull_request
+from rebut.github.pulls import open_threads, pull_request
 
 
 @pytest.fixture
@@ -36,6 +36,19 @@ def test_its_commits_become_readable_and_nothing_else_changes(github, colleague,
     assert git(colleague, "show", f"{pull.head_commit}:shop.py") == reviews.BUGGY.strip()
     assert git(colleague, "show", f"{pull.base_commit}:shop.py") == reviews.CORRECT.strip()
     assert outside_the_objects(colleague) == before
+
+
+def test_open_threads_are_the_unresolved_findings_that_this_token_wrote(github, project, monkeypatch):
+    github.threads += [
+        Comment(1, "<!-- rebut: finding aa -->\nResolved.", resolved=True),
+        Comment(2, "<!-- rebut: finding bb -->\nA look-alike.", login="someone"),
+        Comment(3, "<!-- rebut: closed cc -->\n<!-- rebut: finding cc -->"),
+        Comment(4, "<!-- rebut: finding dd -->\nOpen."),
+    ]
+    pull = pull_request(project, NUMBER)
+    assert open_threads(project, pull) == ("dd",)
+    monkeypatch.delenv("GH_ENTERPRISE_TOKEN")
+    assert open_threads(project, pull) == ()
 
 
 def test_a_public_one_needs_no_token_and_a_private_one_says_how_to_give_it(github, project, monkeypatch):

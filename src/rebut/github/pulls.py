@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -41,6 +42,7 @@ query ($owner: String!, $name: String!, $number: Int!, $after: String) {
   }
 }
 """
+_FINDING = re.compile(r"<!-- rebut: finding (\S+) -->")
 _RESOLVE = "mutation ($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }"
 
 
@@ -74,6 +76,17 @@ def pull_request(root: Path, reference: str | int) -> PullRequest:
     pull = _read_from_event(address, number) or asyncio.run(_read_from_api(address, number))
     _fetch(root, address, pull)
     return pull
+
+
+def open_threads(root: Path, pull: PullRequest) -> tuple[str, ...]:
+    """The fingerprints of the findings that this token posted, and nobody resolved. Empty with no token."""
+
+    async def read() -> list[Thread]:
+        async with connect(locate(root, pull.url)[0]) as client:
+            return (await Conversation(client, pull).own())[0] if client.oauth_token else []
+
+    markers = (_FINDING.match(thread.first.body) for thread in asyncio.run(read()) if not thread.resolved)
+    return tuple(dict.fromkeys(marker[1] for marker in markers if marker))
 
 
 async def read_pull(client: Client, number: int) -> PullRequest:
