@@ -6,7 +6,9 @@ import pytest
 from support.checkouts import commit, contents, git, repository, write
 
 from rebut.errors import InputError
+from rebut.git import GitError
 from rebut.git.frozen import Trees
+from rebut.git.repository import Repository
 from rebut.git.revisions import is_range, resolve
 
 
@@ -125,6 +127,64 @@ def test_a_project_that_is_one_folder_says_what_changed_outside_it(root):
     (note,) = resolve(Trees(root / "lib")).notes
     assert "Only lib/ is judged. Changes outside it are left out: gone.py, staged.py, untracked.py." in note
     assert resolve(Trees(root / "lib"), committed=True).notes == ()
+    assert resolve(Trees(root / "lib")).outside == ("gone.py", "staged.py", "untracked.py")
+    assert resolve(Trees(root)).outside == ()
+
+
+def at_tip(root, **asked):
+    trees = Trees(root)
+    return sorted(trees.nodes(resolve(trees, **asked).tip_tree))
+
+
+def test_the_tip_is_the_base_branch_as_it_is_now_or_the_commit_that_was_named(root):
+    assert at_tip(root) == at_tip(root, base="main") == ["gone.py", "later.py", "lib/a.py"]
+    assert at_tip(root, base="main^") == at_tip(root, staged=True) == ["gone.py", "lib/a.py"]
+
+
+def test_the_tip_is_the_branch_or_its_remote_copy_whichever_is_ahead(root):
+    mine = clone(root)
+    git(mine, "branch", "main", "origin/main^")
+    assert "later.py" in at_tip(mine)
+    git(mine, "branch", "--force", "main", "origin/main")
+    git(mine, "update-ref", "refs/remotes/origin/main", "main^")
+    assert "later.py" in at_tip(mine)
+
+
+@pytest.mark.parametrize("name", ["both.py", "renamed.py"])
+@pytest.mark.parametrize("renamer", ["main", "topic"])
+def test_during_a_merge_a_colleagues_lines_are_part_of_the_base(tmp_path, name, renamer):
+    text = "".join(f"line {n}\n" for n in range(30))
+    root = repository(tmp_path, {"both.py": text, "gone.py": "gone\n"})
+    git(root, "branch", "topic")
+    git(root, "rm", "gone.py")
+    for branch, line in (("main", "line 2\n"), ("topic", "line 20\n")):
+        git(root, "switch", branch)
+        write(root, {"both.py": text.replace(line, f"{branch}\n"), f"{branch}.py": branch})
+        if branch == renamer:
+            (root / "both.py").rename(root / name)
+        commit(root, {})
+    git(root, "merge", "--no-commit", "main")
+    assert changed(root, staged=True) == []
+    assert "main.py" not in changed(root) + changed(root, staged=True, base="main")
+    git(write(root, {name: (root / name).read_text() + "mine\n"}), "add", name)
+    before, trees = contents(root, times=True), Trees(root)
+    revision = resolve(trees, staged=True)
+    rows = trees.diff(revision.base_tree, revision.tree).split("\n")[4:]
+    assert [row for row in rows if row.startswith(("+", "-"))] == ["+mine"]
+    assert contents(root, times=True) == before
+
+
+def test_ancestors_are_told_from_other_commits_and_from_those_that_are_gone(root):
+    first, later, topic = git(root, "rev-parse", "main^", "main", "topic").split()
+    commits, ancestors = (
+        [first, later, topic, *(f"{n:040x}" for n in range(1, 1_000))],
+        Repository.at(root).ancestors,
+    )
+    assert ancestors(commits, "topic") == {first, topic}
+    assert ancestors(commits, "topic", since="main") == {topic}
+    assert ancestors(commits[3:], "topic") == set()
+    with pytest.raises(GitError):
+        ancestors(commits, "f" * 40)
 
 
 @pytest.mark.parametrize("omitted", ["blob:none", "tree:0"])

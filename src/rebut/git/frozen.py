@@ -52,6 +52,7 @@ class Entry:
     size: int
     kind: Kind
     digest: str
+    mode: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +198,7 @@ class Trees:
             mode, _, digest, size = facts.split()
             if mode != SUBMODULE and not size.isdigit():
                 raise lost(f"{path} is missing")
-            entries.append(Entry(path, 0 if size == "-" else int(size), _KINDS.get(mode, "file"), digest))
+            entries.append(Entry(path, int(size.strip("-") or 0), _KINDS.get(mode, "file"), digest, mode))
         return entries
 
     def read(self, tree: str, path: str) -> bytes | None:
@@ -224,7 +225,7 @@ class Trees:
         before, after = self.nodes(old), self.nodes(new)
         differing = {path for path, _ in before.items() ^ after.items()}
         edited = [p for p in differing if p in before and p in after and before[p].mode == after[p].mode]
-        how = self._conversions(edited)
+        how = self.conversions(edited)
         was = self.read_many(old, how)
         now = self.objects.stream([after[path].digest for path in was])
         converted = {
@@ -292,7 +293,7 @@ class Trees:
             raise InputError(f"{self.root} has over {MAX_FILES:,} files. Choose a smaller folder with -C.")
         return paths
 
-    def _conversions(self, paths: list[str]) -> dict[str, Conversion]:
+    def conversions(self, paths: list[str]) -> dict[str, Conversion]:
         return self.repository.conversions(paths) if self.repository and paths else {}
 
     def _committed(self) -> set[str]:
@@ -310,7 +311,7 @@ class Trees:
     def _patches(self, old: str, new: str, paths: list[str]) -> Iterable[str]:
         cut = self._cut(old, paths), self._cut(new, paths)
         options = ["-p", "--no-renames", "--no-ext-diff", "--no-textconv"]
-        options += ["--ignore-cr-at-eol"] if "crlf" in self._conversions(paths).values() else []
+        options += ["--ignore-cr-at-eol"] if "crlf" in self.conversions(paths).values() else []
         output = self.objects.read("diff-tree", *options, *cut)
         # File by file, since each has its own encoding.
         for patch in re.split(rb"^(?=diff --git )", output, flags=re.MULTILINE)[1:]:
@@ -350,6 +351,14 @@ def _named(body: str, old: Side | None, new: Side | None) -> str:
 
 def _quoted(path: str) -> str:
     return path if path.isprintable() and '"' not in path else json.dumps(path, ensure_ascii=False)
+
+
+def merged(trees: Trees, ancestor: bytes, ours: bytes, theirs: bytes) -> bytes:
+    """A file as git would merge it, with our lines where the two conflict."""
+    files = {"ours": (FILE, ours), "ancestor": (FILE, ancestor), "theirs": (FILE, theirs)}
+    with suppress(GitError):  # It is binary.
+        return _run_among(trees, files, "merge-file", "--stdout", "--ours", *files)
+    return ours
 
 
 def matching(trees: Trees, globs: Sequence[str], paths: Sequence[str]) -> set[str]:

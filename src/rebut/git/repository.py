@@ -6,7 +6,7 @@ that lives long never sees stale settings or a stale index. Refs are never cache
 
 import os
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -126,6 +126,28 @@ class Repository:
         shallow = (self.common_dir / "shallow").exists()
         step = "This clone is shallow: run `git fetch --unshallow`." if shallow else "Name another --base."
         raise InputError(f"{names[0]} and the change have no commit in common. {step}")
+
+    def ancestors(self, commits: Collection[str], of: str, since: str | None = None) -> set[str]:
+        """Those of `commits`, which are full ids, that `of` holds and `since` does not. Some may be gone."""
+
+        def listed(*args: str, stdin: str = "") -> set[str]:
+            return set(git(self.root, "rev-list", *args, "--", stdin=stdin.encode()).decode().split())
+
+        if not commits:
+            return set()
+        if since is not None:
+            return listed(of, f"^{since}").intersection(commits)
+        # Asking which ones it lacks spares a walk through the whole history.
+        options, ids = ("--ignore-missing", "--stdin"), "".join(f"{commit}\n" for commit in commits)
+        held = listed("--no-walk", *options, stdin=ids) - listed(f"^{of}", *options, stdin=ids)
+        return held.intersection(commits)
+
+    def merging(self) -> list[str]:
+        """The commits that an unfinished merge brings into HEAD."""
+        try:
+            return (self.git_dir / "MERGE_HEAD").read_text().split()
+        except FileNotFoundError:
+            return []
 
     def main_branches(self) -> list[str]:
         """The main branch here and on the remote, as either may be behind."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from rebut.errors import InputError, some_of
 from rebut.git import GitError, disk, git, records
-from rebut.git.frozen import Trees
-from rebut.git.objects import SUBMODULE, object_id
+from rebut.git.frozen import Trees, merged
+from rebut.git.objects import FILE, PROGRAM, SUBMODULE, Batch, Node, object_id
 from rebut.git.repository import Repository
 from rebut.text.decoding import decode
 from rebut.text.quoting import one_line, printable
@@ -32,12 +32,17 @@ class Revision:
     """Of the latest commits since the base, oldest first and without merges."""
     notes: tuple[str, ...] = ()
     """What the user may not expect."""
+    tip_tree: str | None = None
+    """The base branch as it is now, or the base itself where that is a commit."""
+    outside: tuple[str, ...] = ()
+    """What changed outside a project that is one folder, from the repository's top; `*` if unknown."""
 
 
 @dataclass(frozen=True)
 class _Fork:
     name: str
     commit: str
+    tip: str
     note: str = ""
 
 
@@ -62,7 +67,9 @@ def resolve(
     branch = branch_name and printable(branch_name)
     if not (head_commit or checked_out) and base is None:
         tree = trees.staged() if staged else trees.freeze()
-        return Revision(tree, trees.empty(), "an empty project", branch=branch) if compare else Revision(tree)
+        if not compare:
+            return Revision(tree)
+        return Revision(tree, empty := trees.empty(), "an empty project", branch=branch, tip_tree=empty)
     tip = head_commit or checked_out or repository.head()
     if base is None and not staged:
         fork = _fork_from_main(repository, head, branch_name, tip) if compare else None
@@ -72,10 +79,16 @@ def resolve(
     tree = trees.of_commit(head_commit) if head_commit else trees.staged() if staged else trees.freeze()
     if not fork:
         return Revision(tree, head_commit=head_commit, checked_out=checked_out, branch=branch)
+    merging = [] if head_commit else repository.merging()
+    if merging:
+        fork = replace(fork, commit=repository.ask("merge-base", fork.tip, tip, *merging) or fork.commit)
     base_tree = trees.of_commit(fork.commit, as_checked_out=is_working)
+    for other in merging if staged and fork.commit == tip else ():
+        base_tree = _merged(trees, repository.ask("merge-base", tip, other), base_tree, other, tree)
+    outside = _outside(repository, fork.commit, tip, staged=staged, working=is_working)
     notes = (
         fork.note,
-        _left_outside(repository, fork.commit, tip, staged=staged, working=is_working),
+        _left_outside(repository, outside) if outside else "",
         _left_overlooked(trees, repository, fork.commit, base_tree) if is_working else "",
     )
     return Revision(
@@ -88,6 +101,8 @@ def resolve(
         branch=branch,
         messages=_messages(repository, fork.commit, tip) if fork.commit != tip else (),
         notes=tuple(map(one_line, filter(None, notes))),
+        tip_tree=trees.of_commit(fork.tip),
+        outside=outside,
     )
 
 
@@ -115,32 +130,55 @@ def _split(span: str) -> list[str]:
 
 
 def _fork(repository: Repository, base: str, tip: str) -> _Fork:
-    commit = repository.fork_point([base], tip)
-    if copies := repository.remote_copies(base):
-        later = repository.fork_point([base, *copies], tip)
-        if later != commit:
-            ahead = next((copy for copy in copies if repository.ask("merge-base", copy, tip) == later), None)
-            return _Fork(
-                ahead or base,
-                later,
-                f"{base} is behind {ahead or copies[0]}, so the change is taken from there, without the "
-                f"commits that were already merged. To judge those too, give --base heads/{base}.",
-            )
-    return _Fork(base, commit)
+    if base == "HEAD" and (head := repository.head()) == tip:
+        return _Fork(base, head, head)
+    commit, copies = repository.fork_point([base], tip), repository.remote_copies(base)
+    # The branch itself, unless a copy of it is ahead.
+    newest = git(repository.root, "merge-base", "--independent", base, *copies).decode().split()[0]
+    if copies and (later := repository.fork_point([base, *copies], tip)) != commit:
+        ahead = next((copy for copy in copies if repository.ask("merge-base", copy, tip) == later), None)
+        note = (
+            f"{base} is behind {ahead or copies[0]}, so the change is taken from there, without the "
+            f"commits that were already merged. To judge those too, give --base heads/{base}."
+        )
+        return _Fork(ahead or base, later, newest, note)
+    return _Fork(base, commit, newest)
 
 
 def _fork_from_main(repository: Repository, head: str | None, branch: str | None, tip: str) -> _Fork:
     mains = repository.main_branches()
     # On the main branch itself, the change is what has not been pushed.
     others = [name for name in mains if name != branch]
-    fork = _fork(repository, others[0], tip) if others else _Fork(head or "HEAD", tip)
+    fork = _fork(repository, others[0], tip) if others else _Fork(head or "HEAD", tip, tip)
     if fork.commit == tip and head not in (None, "HEAD") and (parent := repository.commit(f"{tip}^")):
-        return _Fork(f"{head}^", parent, f"Only the last commit of {head} is judged. For more, give --base.")
-    if not mains:
-        return _Fork(
-            fork.name, tip, "No main branch was found, so no commit is judged. Give --base for that."
-        )
-    return _Fork(fork.name, fork.commit)
+        note = f"Only the last commit of {head} is judged. For more, give --base."
+        return _Fork(f"{head}^", parent, fork.tip if others else parent, note)
+    note = "" if mains else "No main branch was found, so no commit is judged. Give --base for that."
+    return replace(fork, note=note)
+
+
+def _merged(trees: Trees, ancestor: str | None, base: str, other: str, staged: str) -> str:
+    """`base` with what the merge takes from `other`. `git merge-tree` would write to the repository."""
+    parents = (trees.of_commit(ancestor) if ancestor else trees.empty(), base, trees.of_commit(other))
+    sides, now = [trees.nodes(tree) for tree in parents], trees.nodes(staged)
+    old_names = trees.renames(parents[0], staged)
+    batch, nodes = Batch(trees.objects), dict(sides[1])
+    for path in {path for path, _ in nodes.items() ^ now.items()}:
+        was, ours, theirs = (side.get(path) or side.get(old_names.get(path, path)) for side in sides)
+        if now.get(path) == sides[2].get(path) or (ours == was != theirs):
+            nodes.pop(path, None)
+            nodes |= {path: theirs} if theirs else {}
+        elif (
+            was
+            and ours
+            and theirs
+            and theirs != was
+            and {was.mode, ours.mode, theirs.mode} <= {FILE, PROGRAM}
+        ):
+            blobs = trees.objects.blobs(digests := [was.digest, ours.digest, theirs.digest])
+            data = merged(trees, *(blobs[digest] for digest in digests))
+            nodes[path] = Node(theirs.mode if ours.mode == was.mode else ours.mode, batch.add(data))
+    return batch.save(nodes)
 
 
 def _messages(repository: Repository, base: str, tip: str) -> tuple[str, ...]:
@@ -152,24 +190,26 @@ def _messages(repository: Repository, base: str, tip: str) -> tuple[str, ...]:
     return tuple(printable(text[:MAX_MESSAGE_CHARS]) for text in texts if text)
 
 
-def _left_outside(repository: Repository, base: str, tip: str, *, staged: bool, working: bool) -> str:
+def _outside(repository: Repository, base: str, tip: str, *, staged: bool, working: bool) -> tuple[str, ...]:
     """A project may be one folder of a repository, and a `.rebut` there makes it so for later runs too."""
     top, root = repository.top, repository.root
     if top == root:
-        return ""
-    folder = root.relative_to(top).as_posix()
+        return ()
     try:
         changed = set(records(git(top, "diff-tree", "-r", "-z", "--name-only", base, tip)))
         if staged or working:
             changed.update(records(git(top, "diff-index", "--cached", "-z", "--name-only", tip)))
     except GitError:  # A partial clone may lack the other folders.
-        return f"Only {folder}/ is judged, and no change outside it. To judge those too, give -C {top}."
+        return ("*",)
     if working:
         changed.update(_edited(repository), disk.without_venvs(records(git(top, *disk.UNTRACKED))))
-    if not (outside := sorted(path for path in changed if not path.startswith(f"{folder}/"))):
-        return ""
+    return tuple(sorted(printable(path) for path in changed if not (top / path).is_relative_to(root)))
+
+
+def _left_outside(repository: Repository, outside: tuple[str, ...]) -> str:
+    folder = repository.root.relative_to(repository.top).as_posix()
     left_out = f"Changes outside it are left out: {some_of(outside, _MOST_NAMED)}."
-    return f"Only {folder}/ is judged. {left_out} To judge them too, give -C {top}."
+    return f"Only {folder}/ is judged. {left_out} To judge them too, give -C {repository.top}."
 
 
 def _left_overlooked(trees: Trees, repository: Repository, base: str, base_tree: str) -> str:
