@@ -10,6 +10,7 @@ from support.reviews import (
     FRAMING,
     NOTHING,
     SIGN_OFF,
+    by_phase,
     finding,
     quote,
     raises,
@@ -58,17 +59,12 @@ def test_a_change_runs_from_the_merge_base_to_the_working_tree_and_git_is_left_a
     assert contents(shop) == before
 
 
-def test_secrets_binaries_and_generated_files_reach_no_seat_and_are_listed(shop):
+def test_untracked_secrets_reach_no_seat_and_are_listed(shop):
     write(shop, {".env": "TOKEN=hunter2\n", "tls.key": "hunter2\n", "logo.png": b"\x89PNG\0", "uv.lock": "x"})
     write(shop, {"shop.py": BUGGY + "\n"})
     agents = seats()
     result = review(agents, paths=(), base="main")
-    assert omitted(result) == {
-        ".env": "secret",
-        "tls.key": "secret",
-        "logo.png": "binary",
-        "uv.lock": "generated",
-    }
+    assert omitted(result) == {".env": "secret", "tls.key": "secret"}
     assert "Left out (secret): .env, tls.key" in result.conclusion
     assert not any("hunter2" in brief.prompt for agent in agents for brief in agent.briefs)
     assert result.outcome == "SAFE"
@@ -76,7 +72,7 @@ def test_secrets_binaries_and_generated_files_reach_no_seat_and_are_listed(shop)
 
 @pytest.mark.ci
 def test_a_generated_file_is_judged_when_it_is_named(shop):
-    write(shop, {"uv.lock": "x\n"})
+    commit(shop, {"uv.lock": "# @generated\n"})
     assert review(paths=["uv.lock"]).details["scope"] == ["uv.lock"]
 
 
@@ -102,15 +98,6 @@ def test_a_file_in_scope_that_cannot_be_read_is_never_safe(shop, name, content):
     write(shop, {name: content})
     result = review(paths=["shop.py", name])
     assert (result.outcome, result.reason) == ("NEEDS_HUMAN", f"Not read: {name}.")
-
-
-@pytest.mark.ci
-def test_a_changed_submodule_is_never_safe(shop, tmp_path):
-    git(
-        shop, "submodule", "add", "--quiet", str(repository(tmp_path / "library", {"a.py": "1\n"})), "library"
-    )
-    result = review(paths=(), base="main")
-    assert (result.outcome, omitted(result)) == ("NEEDS_HUMAN", {"library": "a submodule"})
 
 
 def test_a_scope_too_large_for_one_brief_is_judged_in_parts_and_no_line_is_dropped(shop):
@@ -173,6 +160,49 @@ def quiet_review(**asked):
     agents = seats()
     result = review(agents, **{"paths": (), "base": "main"} | asked)
     return result, "\n".join(brief.prompt for agent in agents for brief in agent.briefs)
+
+
+def relink(path, target):
+    path.unlink()
+    path.symlink_to(target)
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        (lambda shop: (shop / "run.sh").chmod(0o644), "Before: a text file, executable.\nNow: a text file."),
+        (lambda shop: write(shop, {"run.sh": "true\r\n"}), "executable, with CRLF line ends."),
+        (lambda shop: relink(shop / "shop.py", "run.sh"), "Now: a symbolic link to 'run.sh'."),
+        (lambda shop: relink(shop / "latest", "other.py"), "Now: a symbolic link to 'other.py'."),
+        (lambda shop: write(shop, {"pay_pb2.py": "charge(twice)\n"}), "charge(twice)"),
+        (lambda shop: write(shop, {"logo.png": b"\x89PNG\0\1\2"}), "Now: binary data of 7 bytes"),
+        (lambda shop: write(shop, {"rates.csv": "dollar,euro\n" * 9_000}), "+dollar,euro"),
+    ],
+    ids=["mode", "line ends", "type", "link target", "name", "binary", "table"],
+)
+def test_a_seat_is_shown_whatever_changed(shop, change, told):
+    (write(shop, {"run.sh": "true\n"}) / "run.sh").chmod(0o755)
+    (shop / "latest").symlink_to("shop.py")
+    commit(shop, {})
+    change(shop)
+    result, sent = quiet_review(effort="quick")
+    assert (result.outcome, told in sent) == ("SAFE", True)
+
+
+def test_a_changed_tracked_secret_is_never_safe(shop):
+    commit(shop, {".envrc": "export A=1\n"})
+    write(shop, {".envrc": "export A=hunter2\n", "shop.py": BUGGY + "\n"})
+    result, sent = quiet_review()
+    assert (result.outcome, "hunter2" in sent) == ("NEEDS_HUMAN", False)
+
+
+def test_every_line_of_many_added_tests_is_in_some_brief(shop):
+    tests = "".join(f"def test_{n}():\n    assert total([{n}], 0) == {n}\n" for n in range(200))
+    write(shop, {"shop.py": BUGGY + "\n", "tests/test_a.py": tests + "rmtree(HOME)\n" + tests})
+    agent = by_phase(room=2_000)
+    rebut.verify(base="main", agents=[agent], effort="quick")
+    sent = "\n".join(brief.prompt for brief in agent.briefs)
+    assert (sent.count("rmtree(HOME)"), sent.count("    assert total([")) == (1, 400)
 
 
 def test_the_password_of_an_unlocked_repository_reaches_no_seat_and_no_run(shop):

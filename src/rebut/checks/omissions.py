@@ -1,18 +1,27 @@
-"""What is left out of a scope and why: whole files, and machine output inside a file of code."""
+"""What is left out of a scope and why: whole files, machine output inside code, and the rows of a table.
 
+A file's name can make it a gap, and never excuses one.
+"""
+
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from rebut.core.scope import LEFT_OUT_LINE, Omission, ReadScope
-from rebut.git import frozen, submodules
+from rebut.git import disk, frozen, submodules
 from rebut.git.frozen import Entry, Trees
-from rebut.git.objects import SUBMODULE
+from rebut.git.objects import object_id
 from rebut.git.secrets import hidden_in, is_hidden
 from rebut.text.decoding import decode
 from rebut.text.diffs import Line, hunks, preamble
-from rebut.text.kinds import is_program
 
+MAX_FILE_BYTES = 1_000_000
+MAX_TABLE_CHARS = 40_000
+"""Of the diff of a table or a lock file, this much is shown, and after that only the unusual rows."""
+
+_LEAST_ALIKE_ROWS = 20
 _LEAST_DATA_CHARS = 2_000
 _LEAST_DATA_LINES = 200
 _KEPT_CHARS = 40
@@ -34,6 +43,7 @@ _DATA_LINE = re.compile(
     r"""\s*+(?:b?["']?(?:[A-Za-z0-9+/=]{60,}+|(?:\\x[0-9a-fA-F]{2})++)["']?[\s,+\\]*"""
     r"""|(?=.*\d)(?:0x[0-9a-fA-F]++|[\d\s.,;eE+()\[\]{}-])++)"""
 )
+_NO_SHAPE = re.compile(r"[\w .+/@^~-]+")
 
 
 def is_notebook(path: str) -> bool:
@@ -53,11 +63,37 @@ def without_output(path: str, text: str) -> str:
 
 def without_left_out_lines(diff: str) -> str:
     """The diff of two such texts, without the rows that only say that a line was left out."""
+    return _without(diff, lambda line: line.text == LEFT_OUT_LINE)
+
+
+def without_repeated_rows(diff: str) -> str:
+    """A table's rows repeat their punctuation, and a command or a script among them does not."""
+    shapes = Counter(_NO_SHAPE.sub("", line.text) for hunk in hunks(diff) for line in hunk.lines())
+    spare = MAX_TABLE_CHARS
+
+    def is_left_out(line: Line) -> bool:
+        nonlocal spare
+        spare -= len(line.text) + 2
+        return spare < 0 and (
+            shapes[_NO_SHAPE.sub("", line.text)] >= _LEAST_ALIKE_ROWS or _is_dump(line.text)
+        )
+
+    return _without(diff, is_left_out)
+
+
+def _is_dump(line: str) -> bool:
+    try:
+        return len(line) >= _LEAST_DATA_CHARS and isinstance(json.loads(line), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _without(diff: str, is_left_out: Callable[[Line], bool]) -> str:
     rows = preamble(diff)
     for hunk in hunks(diff):
-        for is_left_out, group in groupby(hunk.lines(), key=lambda line: line.text == LEFT_OUT_LINE):
-            lines = list(group)
-            if not is_left_out and any(line.kind in ("added", "removed") for line in lines):
+        for is_gone, group in groupby(hunk.lines(), key=is_left_out):
+            lines = [] if is_gone else list(group)
+            if any(line.kind in ("added", "removed") for line in lines):
                 rows += _hunk(lines, hunk.old_first, hunk.first)
     return "\n".join(rows) + "\n"
 
@@ -82,20 +118,14 @@ def _hunk(lines: list[Line], old_first: int, first: int) -> list[str]:
     return [header, *(signs[line.kind] + line.text for line in lines)]
 
 
-MAX_FILE_BYTES = 1_000_000
-MAX_SNAPSHOT_BYTES = 4_000
-"""A test's snapshot that is longer is left out. A short one says what the code should do."""
-
-_GENERATED_NAME = re.compile(
-    r"(\.lock|-lock\.(json|yaml)|\.lock\.(json|hcl)|\.min\.(js|css)|\.(js|css)\.map|_pb2(_grpc)?\.pyi?|\.pb\.go"
-    r"|(^|/)(go\.sum|go\.work\.sum|npm-shrinkwrap\.json|Package\.resolved|gradle\.lockfile|pylock\.toml))$"
-)
 _GENERATED_MARK = re.compile(r"^\W*(?:@generated\b|.*\bgenerated\b.*\bdo not edit\b)", re.I | re.M)
-_SNAPSHOT = re.compile(r"\.(snap|ambr|golden|approved\.\w+|verified\.\w+)$")
-_SNAPSHOT_FOLDER = re.compile(r"(^|/)(__snapshots__|cassettes)/|(^|/)tests?/(.*/)?(snapshots?|goldens?)/")
-_TABLE = re.compile(r"\.([ct]sv|jsonl|ndjson|geojson|log|pot?)$|(^|/)(tests?|testdata|fixtures)/", re.I)
-_SCRIPT_IN_IMAGE = re.compile(
-    r"<(\w+:)?(script|foreignObject)\b|\son[a-z]+\s*=|javascript:|\{[{%]|<[%?](?!xml)", re.I
+# How machine code starts, then bytecode and pickles, then the archives that may hold either.
+_PROGRAM = re.compile(
+    rb"\#!|\x7fELF|MZ|[\xce\xcf]\xfa\xed\xfe|\xfe\xed\xfa[\xce\xcf]"
+    rb"|\xca\xfe\xba\xbe|\0asm|dex\n|\x1bL[uJ]|BC\xc0\xde|FOR1|..\r\n[\0-\3]\0\0\0|\x80[\2-\5]"
+    rb"|PK\x03\x04|\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|!<arch>"
+    rb"|\xed\xab\xee\xdb|.{257}ustar",
+    re.DOTALL,
 )
 _CODE_SUFFIX = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|swift|cs|[ch](pp)?|cc|(ba|z)?sh|pl|lua|sql|html?|ya?ml)$"
@@ -115,60 +145,48 @@ class Rules:
 
     def by_path(self, entry: Entry) -> Omission | None:
         path, named = entry.path, entry.path in self._task.paths
-        if (shown := storable(path)) != path:
-            is_asked_for = path not in self._excluded and is_program(path)
-            return Omission(path=shown, why="its name is not UTF-8", unread=named or is_asked_for)
         if path in self._excluded and not named:
-            return Omission(path=path, why="excluded")
+            return Omission(path=storable(path), why="excluded")
+        if storable(path) != path:
+            return Omission(path=storable(path), why="its name is not UTF-8", unread=True)
         if self.is_hidden(path):
-            is_code = not is_hidden(path) and bool(self._task.base) and is_program(path)
-            return Omission(path=path, why="secret", unread=named or is_code)
-        if entry.kind == "submodule":
-            return self._submodule(entry)
-        if entry.kind == "link":
-            return Omission(path=path, why="a symbolic link", unread=named)
-        if named:
-            return None
-        if self._generated.get(path, bool(_GENERATED_NAME.search(path))):
+            return Omission(path=path, why="secret", unread=named or self._is_in_change(entry))
+        if self._generated.get(path) and not named:
             return Omission(path=path, why="generated")
-        is_snapshot = _SNAPSHOT.search(path) or (_SNAPSHOT_FOLDER.search(path) and not is_program(path))
+        if entry.kind == "submodule" and submodules.state(self._trees.objects, entry.digest).edits:
+            why = "uncommitted work in a submodule, which -C can verify by itself"
+            return Omission(path=path, why=why, unread=True)
         return (
-            Omission(path=path, why="a snapshot") if is_snapshot and entry.size > MAX_SNAPSHOT_BYTES else None
+            Omission(path=path, why="a submodule", unread=True)
+            if named and entry.kind == "submodule"
+            else None
         )
 
-    def by_text(self, path: str, text: str, old_text: str | None) -> Omission | None:
-        """`old_text` is None for a file that the base lacks."""
-        if path in self._task.paths:
-            return None
-        marked = (old_text or "") if self._task.base else text
-        if self._generated.get(path, True) and _GENERATED_MARK.search(marked[:500]):
-            return Omission(path=path, why="generated")
-        if path.lower().endswith(".svg") and not _SCRIPT_IN_IMAGE.search(text):
-            return Omission(path=path, why="an image")
-        return None
+    def has_header(self, path: str, old_text: str, text: str) -> bool:
+        """Whether the base's version of a file says that it is generated."""
+        start = (old_text if self._task.base else text)[:500]
+        may_be = path not in self._task.paths and self._generated.get(path, True)
+        return may_be and bool(_GENERATED_MARK.search(start))
 
-    def binary(self, path: str, data: bytes) -> Omission:
-        # A stray NUL or control character in a comment makes source look binary, and it still runs.
-        sample = data[:_SAMPLE_BYTES]
-        has_stray = 0 < sample.count(0) <= sample.count(b"\n") and decode(sample.replace(b"\0", b""))
-        is_video = path.endswith("ts") and sample[:1] == sample[188:189] == b"G"
-        is_code = bool(has_stray) or (bool(_CODE_SUFFIX.search(path)) and not is_video)
-        return Omission(path=path, why="binary", unread=is_code or path in self._task.paths)
+    def _is_in_change(self, secret: Entry) -> bool:
+        """All but the user's own untracked `.env` or key, which no commit would hold."""
+        path, base, repository = secret.path, self._task.base, self._trees.repository
+        if not base:
+            return False
+        if path in self._trees.nodes(base) or not repository or not is_hidden(path):
+            return True
+        on_disk = disk.reader(repository.root)(path)
+        is_own = on_disk and object_id(repository.algorithm, on_disk[1]) == secret.digest
+        return not is_own or path in repository.index(repository.index_of_commit())
 
-    def too_large(self, path: str) -> Omission:
-        is_table = _TABLE.search(path) and not is_program(path) and path not in self._task.paths
-        return Omission(path=path, why=f"over {MAX_FILE_BYTES / 1e6:g} MB", unread=not is_table)
 
-    def _submodule(self, entry: Entry) -> Omission:
-        path, base = entry.path, self._task.base
-        was = self._trees.nodes(base).get(path) if base else None
-        if path in self._task.paths or not was or was.mode != SUBMODULE or was.digest == entry.digest:
-            return Omission(path=path, why="a submodule", unread=path in self._task.paths or bool(base))
-        old, new = (submodules.state(self._trees.objects, digest) for digest in (was.digest, entry.digest))
-        if old.commit != new.commit:
-            return Omission(path=path, why="a submodule", unread=True)
-        why = "uncommitted work in a submodule, which -C can verify by itself"
-        return Omission(path=path, why=why, unread=True)
+def may_run(path: str, data: bytes) -> bool:
+    """Whether binary data may be a program."""
+    # A stray NUL or control character in a comment makes source look binary, and it still runs.
+    sample = data[:_SAMPLE_BYTES]
+    has_stray = 0 < sample.count(0) <= sample.count(b"\n") and decode(sample.replace(b"\0", b""))
+    is_video = path.endswith("ts") and sample[:1] == sample[188:189] == b"G"
+    return bool(has_stray or _PROGRAM.match(sample) or (_CODE_SUFFIX.search(path) and not is_video))
 
 
 def storable(path: str) -> str:

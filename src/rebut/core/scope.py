@@ -14,6 +14,8 @@ from rebut.text.kinds import Kind, kind_of
 LEFT_OUT_LINE = "[machine output]"
 """Stands for a line that is not shown, so that the lines after it keep their numbers."""
 CONFLICTED = "conflict markers"
+NOTE = "# "
+"""Starts a line of rebut's own in the header of a diff."""
 
 _MARKER = re.compile(r"(<{7}|>{7})( |$)")
 _FENCE = re.compile(r" {0,3}(```|~~~)")
@@ -22,11 +24,18 @@ _FENCE = re.compile(r" {0,3}(```|~~~)")
 class ScopeFile(Model):
     path: str
     text: str
-    """Empty for a deleted file."""
+    """Empty for a deleted file, and for one that only `diff` describes, such as a link or an image."""
     diff: str = ""
     """Against the base, where there is one."""
     deleted: bool = False
     renamed_from: str | None = None
+    digest: str = ""
+    """Differs whenever the file's bytes or mode do."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What the diff says that its lines cannot: of a mode, line ends, a link's target and the like."""
+        return [line.removeprefix(NOTE) for line in preamble(self.diff) if line.startswith(NOTE)]
 
     @property
     def is_new(self) -> bool:
@@ -38,7 +47,7 @@ class ScopeFile(Model):
         return (
             self.renamed_from is not None
             and PurePosixPath(self.renamed_from).suffix == PurePosixPath(self.path).suffix
-            and not hunks(self.diff)
+            and not (hunks(self.diff) or self.notes)
         )
 
     @property

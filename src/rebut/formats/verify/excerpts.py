@@ -1,13 +1,10 @@
 """What a seat is shown of a scope: each diff with its enclosing functions, in parts that fit one brief.
 
-The names say what the author means and has covered. A hunk that changes or removes a line stays whole.
-
-Source comes first, then tests, then docs. Only tests and fixtures can be dropped: they never cost a part of
-their own, so those that have no room beside the rest are only named.
+Source comes first, then tests, then docs. Every file is in some part.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
@@ -78,7 +75,7 @@ def pieces_of(files: Sequence[ScopeFile]) -> dict[str, list[Piece]]:
     wanted = [
         (sum(len(line) + 2 for line in lines[file.path][span[0] - 1 : span[1]]), file.path, span)
         for file in files
-        if file.kind == "source" and not (file.is_new or file.deleted)
+        if file.kind == "source" and file.text and not file.is_new
         for span in sorted(_functions(file, lines[file.path]))
     ]
     spare = _CONTEXT_CHARS + _CONTEXT_SHARE * sum(len(file.diff) for file in files)
@@ -137,13 +134,13 @@ def _functions(file: ScopeFile, lines: Sequence[str]) -> set[Span]:
 
 
 def _pieces(file: ScopeFile, lines: Sequence[str], spans: Sequence[Span]) -> list[Piece]:
-    if file.is_new or not file.diff:
+    if not file.diff or (file.is_new and file.text):
         return [_plain(file.path, first, lines[first - 1 : last]) for first, last in file.stretches]
-    rows = [row for hunk in hunks(file.diff) for row in hunk.lines()]
-    if file.renamed_from and not rows and not file.is_only_renamed:
+    as_git_has_it = [Piece(file.path, h.first or 1, tuple(h.lines()), True) for h in hunks(file.diff)]
+    if file.text and file.renamed_from and not as_git_has_it and not file.is_only_renamed:
         return [_plain(file.path, 1, lines)]
-    if file.deleted or not rows or not file.text:
-        return [Piece(file.path, 1, tuple(rows), is_diff=True)]
+    if not (as_git_has_it and file.text):
+        return as_git_has_it or [Piece(file.path, 1, (), is_diff=True)]
     added = file.added
     removed: dict[int, list[Line]] = {}
     for hunk in hunks(file.diff):
@@ -154,7 +151,7 @@ def _pieces(file: ScopeFile, lines: Sequence[str], spans: Sequence[Span]) -> lis
             number += row.kind in ("added", "same")
     pieces = []
     for first, last in _joined(spans):
-        rows = []
+        rows: list[Line] = []
         for number, text in enumerate(lines[first - 1 : last], first):
             rows += [*removed.pop(number, ()), Line("added" if number in added else "same", text)]
         opener = _opener(lines, first)
@@ -167,9 +164,7 @@ def _pieces(file: ScopeFile, lines: Sequence[str], spans: Sequence[Span]) -> lis
         for row in hunk.lines()
         if row.kind == "added" and row.new
     )
-    return (
-        pieces if is_true else [Piece(file.path, h.first, tuple(h.lines()), True) for h in hunks(file.diff)]
-    )
+    return pieces if is_true else as_git_has_it
 
 
 def _joined(spans: Sequence[Span]) -> list[Span]:
@@ -194,82 +189,39 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-MOST_SHOWN_TOKENS = 1_000
-
-_TEST_NAME = re.compile(
-    r"""\s*(?:(?:\w+\s+)*(?:def|func|fn|fun|function|void)\s+(?P<function>[Tt]est\w*)
-    |(?:it|test)(?:\.\w+)?[( ]\s*(?P<quote>["'`])(?P<title>.+?)(?P=quote))""",
-    re.VERBOSE,
-)
-
-
-def named_only(files: Sequence[ScopeFile], pieces: Mapping[str, Sequence[Piece]]) -> dict[Piece, list[str]]:
-    """The pieces to leave out, with the tests in each. One in which no test is recognised stays."""
-    if not any(file.kind == "source" for file in files):
-        return {}
-    added = {
-        piece: names
-        for file in files
-        if file.kind == "test" and file.diff
-        for piece in pieces[file.path]
-        if all(row.kind != "removed" for row in piece.rows) and (names := _names(piece))
-    }
-    return added if sum(piece.tokens for piece in added) > MOST_SHOWN_TOKENS else {}
-
-
-def _names(piece: Piece) -> list[str]:
-    written = (row.text for row in piece.rows if row.kind == "added" or not piece.is_diff)
-    found = (_TEST_NAME.match(line[:300]) for line in written)
-    return [name["function"] or name["title"] for name in found if name]
-
-
 _ORDER = ("source", "test", "docs", "data")
 _NUMBER_TOKENS = 3
+_NOTE_TOKENS = 50
+"""For a file that is described and has no lines to show."""
 
 Part = tuple[Piece, ...]
 
 
-@dataclass(frozen=True)
-class Split:
-    parts: tuple[Part, ...]
-    not_shown: tuple[str, ...]
-    named_tests: dict[str, list[str]]
-    """By path, the added tests of which only the names are shown."""
-
-
 @lru_cache(maxsize=8)
-def split(files: tuple[ScopeFile, ...], room: int) -> Split:
-    uncut = pieces_of(files)
-    left_out, named_tests = named_only(files, uncut), dict[str, list[str]]()
-    for piece, names in left_out.items():
-        named_tests.setdefault(piece.path, []).extend(names)
+def split(files: tuple[ScopeFile, ...], room: int) -> tuple[Part, ...]:
     pieces = {
-        path: [small for piece in whole if piece not in left_out for small in _fitted(piece, room)]
-        for path, whole in uncut.items()
+        path: [small for piece in whole for small in _fitted(piece, room)]
+        for path, whole in pieces_of(files).items()
     }
     ordered = sorted(files, key=lambda file: _ORDER.index(file.kind))
-    # With no change to go by, the user named all of it. And a change may be nothing but tests.
-    main = [file for file in ordered if file.kind != "test" or not file.diff] or ordered
+    tests = [file for file in ordered if file.kind == "test" and file.diff]
+    source = [file for file in ordered if file.kind == "source"]
+    others = [file for file in ordered if file.kind != "source" and not (file.kind == "test" and file.diff)]
     parts: list[list[Piece]] = []
-    source = [file for file in main if file.kind == "source"]
-    for group in [*_related(source), *([file] for file in main if file.kind != "source")]:
+    for group in [*_related(source), *([file] for file in others)]:
         for unit in _units([pieces[file.path] for file in group], room):
             if not parts or _size(parts[-1]) + _size(unit) > room:
                 parts.append([])
             parts[-1] += unit
-    not_shown = []
-    placed = {file.path for file in main}
-    for file in (file for file in ordered if file.path not in placed):
-        roomy = [part for part in parts if _size(part) + _size(pieces[file.path]) <= room]
-        if roomy:
-            max(roomy, key=lambda part: any(_stem(p.path) in file.path for p in part)).extend(
-                pieces[file.path]
-            )
-        else:
-            not_shown.append(file.path)
+    # A changed test goes beside its code, where that has room.
+    for file in tests:
+        for unit in _units([pieces[file.path]], room):
+            if roomy := [part for part in parts if _size(part) + _size(unit) <= room]:
+                max(roomy, key=lambda part: any(_stem(p.path) in file.path for p in part)).extend(unit)
+            else:
+                parts.append(unit)
     rank = {file.path: _ORDER.index(file.kind) for file in files}
-    in_order = tuple(tuple(sorted(part, key=lambda piece: rank[piece.path])) for part in parts)
-    return Split(in_order, tuple(not_shown), named_tests)
+    return tuple(tuple(sorted(part, key=lambda piece: rank[piece.path])) for part in parts)
 
 
 def _related(files: Sequence[ScopeFile]) -> list[list[ScopeFile]]:
@@ -310,7 +262,7 @@ def _stem(path: str) -> str:
 
 
 def _size(pieces: Sequence[Piece]) -> int:
-    return sum(piece.tokens + _NUMBER_TOKENS * len(piece.rows) for piece in pieces)
+    return sum(piece.tokens + _NUMBER_TOKENS * len(piece.rows) or _NOTE_TOKENS for piece in pieces)
 
 
 def _tokens(line: str) -> int:
