@@ -145,39 +145,6 @@ def test_a_brief_has_source_with_its_enclosing_functions_then_tests_then_docs_as
     ]
 
 
-@pytest.mark.parametrize(
-    ("path", "template"),
-    [
-        ("tests/test_new.py", "async def test_case_N():\n    assert total([N], 1) == BODY\n"),
-        ("new.test.js", "it('test_case_N', () => {\n  expect(total([N], 1)).toBe(BODY);\n});\n"),
-    ],
-)
-def test_long_added_tests_are_only_named_and_an_altered_test_is_shown(shop, path, template):
-    def brief_with(count):
-        write(shop, {path: "".join(template.replace("N", str(n)) for n in range(count))})
-        agent = by_phase()
-        result = rebut.verify(base="main", agents=[agent], effort="quick", again=True)
-        return agent.briefs[0].prompt, f"only the names of the tests added to {path}" in result.conclusion
-
-    commit(shop, {"tests/test_old.py": "def test_old():\n    assert STRICT\n"})
-    write(shop, {"shop.py": CORRECT, "tests/test_old.py": "def test_old():\n    assert LAX\n"})
-    brief, is_told = brief_with(2)
-    assert ("BODY" in brief, is_told) == (True, False)
-    brief, is_told = brief_with(100)
-    assert ("BODY" in brief, "test_case_99" in brief, is_told) == (False, True, True)
-    assert "-    assert STRICT" in brief
-
-
-@pytest.mark.parametrize(("first_line", "outcome"), [("A = 1", "SAFE"), ("A = 2", "NEEDS_HUMAN")])
-def test_an_unread_test_file_is_excused_only_if_none_of_it_was_shown(shop, first_line, outcome):
-    old = "\n" + function("helper")
-    commit(shop, {"tests/test_it.py": "A = 1" + old})
-    added = "".join(f"def test_{n}():\n    assert total([{n}], 0) == {n}\n" for n in range(200))
-    write(shop, {"shop.py": CORRECT, "tests/test_it.py": first_line + old + added})
-    agent = by_phase({"unread": ["tests/test_it.py"]})
-    assert rebut.verify(base="main", agents=[agent], effort="quick").outcome == outcome
-
-
 def test_a_brief_has_the_commit_messages_and_the_bases_rules_but_not_the_changes(shop):
     commit(shop, {"AGENTS.md": "Money is never a float.\n"})
     git(shop, "switch", "--quiet", "--create", "work")
@@ -194,18 +161,14 @@ def test_the_example_of_a_run_is_in_the_projects_language(shop):
     assert "go test -run" in first_brief(base="main")
 
 
-def test_a_large_change_keeps_related_files_together_and_spends_no_turn_on_tests(shop):
+def test_a_large_change_keeps_related_files_together(shop):
     files = {name: function(name[0], 60) for name in ("a.py", "b.py", "c.py", "d.py")}
-    files |= {
-        "a.py": "import d\n" + files["a.py"],
-        **{f"tests/test_{n}.py": function("t", 200) for n in range(5)},
-    }
+    files["a.py"] = "import d\n" + files["a.py"]
     write(shop, files)
     agent = by_phase(room=1100)
-    result = rebut.verify(base="main", agents=[agent], effort="quick")
+    rebut.verify(base="main", agents=[agent], effort="quick")
     shown = [re.findall(r"^### (\S+)", brief.prompt, re.MULTILINE) for brief in agent.briefs]
     assert shown == [["a.py", "d.py"], ["b.py", "c.py"]]
-    assert "no room in the briefs for tests/test_0.py" in result.conclusion
 
 
 @pytest.mark.parametrize("effort", ["standard", "thorough"])

@@ -96,8 +96,7 @@ def _reading_gaps(state: State, checks: Sequence[FailedCheck]) -> list[str]:
         return list(state.opened.memory.gaps)
     omitted = {omission.path: omission for omission in state.scope.omitted} if state.scope else {}
     unread = {path for said in state.turns if said.phase == "evaluate" for path in said.turn.unread}
-    in_briefs = {piece.path for part in state.parts for piece in part}
-    unread -= {*omitted, *state.shown.not_shown, *(state.shown.named_tests.keys() - in_briefs)}
+    unread -= omitted.keys()
     unread |= {path for path, omission in omitted.items() if omission.unread}
     small = all(is_small for name, is_small in state.small.items() if name in state.finders)
     not_read = "Not tested in full, and a small model's reading clears nothing" if small else "Not read"

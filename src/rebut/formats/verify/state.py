@@ -11,7 +11,7 @@ from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.core.tasks import FixesTried, GuardRun, GuardsRan, ProofsRerun, Rerun
 from rebut.formats.verify.cases import Case
 from rebut.formats.verify.events import Disputed, Framing, VerifyOpened, Waived
-from rebut.formats.verify.excerpts import Part, Split, split
+from rebut.formats.verify.excerpts import Part, split
 from rebut.formats.verify.waivers import Waiver
 
 
@@ -69,12 +69,8 @@ class State:
         return self.files if unread is None else {file.path: file for file in unread}
 
     @cached_property
-    def shown(self) -> Split:
-        return split(tuple(self.to_read.values()), self.opened.room)
-
-    @property
     def parts(self) -> tuple[Part, ...]:
-        return self.shown.parts
+        return split(tuple(self.to_read.values()), self.opened.room)
 
     @property
     def part_numbers(self) -> range:
