@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
-from hypothesis import Phase, note, seed, settings
+from hypothesis import Phase, assume, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from support.agents import Scripted
@@ -25,7 +25,9 @@ import rebut
 
 pytestmark = pytest.mark.ci
 
-QUICK, FULL, STEPS = 6, 2000, 25
+QUICK, FULL, STEPS = 9, 2000, 25
+# From its tenth example on, Hypothesis mostly tries near copies of earlier ones.
+BATCH = 9
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +42,9 @@ class Bug:
 
     def __repr__(self):
         return self.name.upper()
+
+    def _repr_pretty_(self, printer, _):
+        printer.text(repr(self))
 
     @property
     def source(self):
@@ -279,6 +284,7 @@ HISTORY = one_of("commit amend squash rebase merge_main land revert cherry_pick"
 PLACES = one_of("rename_branch cut_branch start_afresh switch detach add_worktree change_worktree clean")
 FORMS = one_of("plain plain committed staged head sha ref parent path question again standard thorough")
 ANSWERS = one_of("status status fix fix fix_one prune prune waive false_alarm win_dispute lose_dispute")
+PLANTED = st.sampled_from([(REFUND,), (FEE,), BUGS])
 PICKS = st.integers(0, 5)
 
 
@@ -355,8 +361,10 @@ class History(RuleBasedStateMachine):
 
     # The steps. Hypothesis picks evenly among rules, so each stands for a kind of step.
 
-    @initialize(bugs=st.sampled_from([[REFUND], [FEE], BUGS]), form=one_of("plain staged committed path"))
-    def prove(self, bugs, form):
+    @initialize(bugs=PLANTED, form=one_of("plain staged committed path"), salt=st.integers(0, 999))
+    def prove(self, bugs, form, salt):
+        # Hypothesis begins with all choices at zero, which is one step over and over.
+        assume(salt)
         for bug in bugs:
             self.checkout.plant(bug)
         if form == "committed":
@@ -483,7 +491,9 @@ class History(RuleBasedStateMachine):
 def test_no_history_has_a_wrong_pass_or_a_dead_end(request, tmp_path_factory):
     option = request.config.getoption
     histories = option("--histories", None) or (FULL if option("--full") else QUICK)
-    machine = seed(option("--seed"))(lambda: History(tmp_path_factory))
-    # Shrinking would replay hundreds of histories, at seconds each.
-    sizes = settings(max_examples=histories, stateful_step_count=STEPS, phases=[Phase.generate])
-    run_state_machine_as_test(machine, settings=sizes)
+    for done in range(0, histories, BATCH):
+        machine = seed(option("--seed") * 1_000_000 + done)(lambda: History(tmp_path_factory))
+        # Shrinking would replay hundreds of histories, at seconds each.
+        count, phases = min(BATCH, histories - done), [Phase.generate]
+        sizes = settings(max_examples=count, stateful_step_count=STEPS, phases=phases)
+        run_state_machine_as_test(machine, settings=sizes)
