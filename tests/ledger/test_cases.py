@@ -352,15 +352,16 @@ def test_a_migration_is_fixed_although_an_empty_one_would_pass_too(shop):
     loses = finding(
         run(
             "import sqlite3\ndb = sqlite3.connect(':memory:')\n"
-            "db.executescript('CREATE TABLE sales AS SELECT 5 AS price;' + open('tidy.sql').read())\n"
+            "steps = ''.join(line[2:] for line in open('tidy.yaml') if line.startswith('- '))\n"
+            "db.executescript('CREATE TABLE sales AS SELECT 5 AS price;' + steps)\n"
             "assert db.execute('SELECT * FROM sales').fetchall(), 'a sale is lost'\n",
             "a sale is lost",
         ),
-        accused=quote(wrong, 2, "tidy.sql"),
-        violates=quote("It keeps every priced sale.", 1, "tidy.sql"),
-        fix=[{"path": "tidy.sql", "old": wrong, "new": right}],
+        accused=quote(wrong, 2, "tidy.yaml"),
+        violates=quote("It keeps every priced sale.", 1, "tidy.yaml"),
+        fix=[{"path": "tidy.yaml", "old": wrong, "new": right}],
     )
-    files = {"shop.py": CORRECT, "tidy.sql": f"-- It keeps every priced sale.\n{wrong}\n"}
+    files = {"shop.py": CORRECT, "tidy.yaml": f"# It keeps every priced sale.\n- {wrong}\n"}
     result = rebut.fix(prove(shop, raises(loses), files).id)
     assert (result.exit_status, result.details["recheck"]["since"]) == (0, {"F1": "fixed"})
 
@@ -396,6 +397,7 @@ def test_a_dispute_can_follow_the_settling_of_another_finding(shop, settle):
     [finder] = first.details["findings"][0]["found_by"]
     agents = [Scripted(lambda brief: to_all("withdraw" if brief.seat == finder else "refute")(brief))]
     result = rebut.dispute(first.id, "F2", reason="It is meant.", agents=agents)
+    assert [brief.rejected for brief in agents[0].briefs if brief.rejected] == []
     assert (result.outcome, rebut.recheck().exit_status) == ("SAFE", 0)
 
 
