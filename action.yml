@@ -79,6 +79,16 @@ runs:
         key: rebut-${{ github.event.pull_request.number }}-${{ github.job }}--${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: rebut-${{ github.event.pull_request.number }}-${{ github.job }}--
 
+    # In a step of its own, so that the token stays away from the change's code and the agents.
+    - name: Read the open threads
+      if: ${{ github.event.pull_request.number }}
+      id: threads
+      shell: bash
+      env:
+        GH_TOKEN: ${{ inputs.github-token }}
+        PULL_URL: ${{ github.event.pull_request.html_url }}
+      run: '"$RUNNER_TEMP/rebut/bin/python" -I "$GITHUB_ACTION_PATH/action/threads.py"'
+
     - name: Verify
       id: verify
       shell: bash
@@ -94,6 +104,7 @@ runs:
         PULL_URL: ${{ github.event.pull_request.html_url }}
         PULL_BASE: ${{ github.event.pull_request.base.sha }}
         PULL_HEAD: ${{ github.event.pull_request.head.sha }}
+        REBUT_THREADS: ${{ steps.threads.outputs.fingerprints }}
       run: bash "$GITHUB_ACTION_PATH/action/verify.sh" "$RUNNER_TEMP/rebut/bin/rebut"
 
     - name: Keep the proofs for the next push

@@ -11,7 +11,7 @@ else:
         "Agent", "AgentError", "Brief", "InputError", "RebutError", "Reply", "Result", "Revised",
         "Usage", "Watcher", "cancel", "debates", "delete", "diffs", "dispute", "duel", "estimate", "fix",
         "join", "pair", "post", "prune", "recheck", "rehearse", "resume", "revise", "roundtable", "say",
-        "show", "undo", "verdict", "verify", "wait", "waive",
+        "show", "status", "undo", "verdict", "verify", "wait", "waive",
     ]
     # fmt: on
 

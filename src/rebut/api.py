@@ -12,6 +12,7 @@ import rebut.commands.post
 import rebut.commands.revise
 import rebut.commands.roundtable
 import rebut.commands.seats
+import rebut.commands.status
 import rebut.commands.steering
 import rebut.commands.undo
 import rebut.commands.verify
@@ -52,6 +53,7 @@ def _function(kind: Callable[P, Q], command: Callable[[Project, Q], R]) -> Calla
 verify = _function(requests.VerifyRequest, rebut.commands.verify.verify)
 estimate = _function(requests.VerifyRequest, rebut.commands.verify.estimate)
 recheck = _function(requests.RecheckRequest, rebut.commands.verify.recheck)
+status = _function(requests.Request, rebut.commands.status.status)
 waive = _function(requests.WaiveRequest, rebut.commands.findings.waive)
 dispute = _function(requests.DisputeRequest, rebut.commands.findings.dispute)
 post = _function(requests.PostRequest, rebut.commands.post.post)

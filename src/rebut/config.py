@@ -43,8 +43,6 @@ class RunSettings:
     pass_env: tuple[str, ...] = ()
     """Names or globs of the user's variables that commands get."""
     allowed: frozenset[Permission] = frozenset()
-    base: str | None = None
-    """The tree that the project's settings were read from, if not the live project."""
 
     @property
     def guard_seconds(self) -> float:
@@ -183,14 +181,14 @@ def load(trees: Trees, tree: str | None = None, allow: Sequence[str] = ()) -> Co
         effort=project.effort or user.effort,
         # The user pays, so the user's limit wins.
         ask_above_tokens=project.ask_above_tokens if user.ask_above_tokens is None else user.ask_above_tokens,
-        run=_run_settings(project.run, user.run, tree, allow),
+        run=_run_settings(project.run, user.run, allow),
         turn_timeout=project.turn_timeout or user.turn_timeout,
         slots=project.slots | user.slots,
         readers=dict.fromkeys(project.slots, project_files) | dict.fromkeys(user.slots, user_files),
     )
 
 
-def _run_settings(project: _Run, user: _Run, tree: str | None, allow: Sequence[str]) -> RunSettings:
+def _run_settings(project: _Run, user: _Run, allow: Sequence[str]) -> RunSettings:
     install = project.install or user.install
     allowed = {*user.allow, *_permissions(allow)}
     if install and install == user.install:
@@ -203,7 +201,6 @@ def _run_settings(project: _Run, user: _Run, tree: str | None, allow: Sequence[s
         env=user.env | project.env,
         pass_env=user.pass_env,
         allowed=frozenset(allowed),
-        base=tree,
     )
 
 

@@ -1,12 +1,13 @@
 """The code that evidence is checked against: a frozen tree, and the base that it is compared with."""
 
 import posixpath
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import cache, cached_property
 
-from rebut.core.evidence import Finding, Quote, Run
+from rebut.core.evidence import Finding, Quote, Replacement, Run
+from rebut.core.model import within
+from rebut.core.tasks import NO_FILES, Files
 from rebut.errors import InputError
 from rebut.git.frozen import Trees
 from rebut.git.secrets import hidden_in
@@ -34,26 +35,6 @@ class Change:
         """The base's path of each file that moved."""
         return self.trees.renames(self.base, self.tree) if self.base else {}
 
-    def with_old_names(self, run: Run) -> Run:
-        """A run as it would have been written for the base, where the files that it names have moved."""
-        names: dict[str, str] = {}
-        for new, old in self.renames.items():
-            bare_new, bare_old = (posixpath.splitext(path)[0] for path in (new, old))
-            # As a path, and as a module, whose name may leave out the first folder.
-            names |= {new: old, bare_new: bare_old, bare_new.replace("/", "."): bare_old.replace("/", ".")}
-            if "/" in new and new.partition("/")[0] == old.partition("/")[0]:
-                inner_new, inner_old = (path.split("/")[1:] for path in (bare_new, bare_old))
-                names.setdefault(".".join(inner_new), ".".join(inner_old))
-        if not names:
-            return run
-        name = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?!\w)")
-
-        def renamed(text: str) -> str:
-            return name.sub(lambda found: names[found[0]], text)
-
-        files = {path: renamed(text) for path, text in run.files.items()}
-        return run.model_copy(update={"command": renamed(run.command), "files": files})
-
     def line_now(self, path: str, base_line: int) -> int:
         """Where a line of the base is, or was before it was removed."""
         for tag, start, end, new_start, _ in self._steps(path):
@@ -73,6 +54,7 @@ class Change:
         if sum(len(edit.old) + len(edit.new) for edit in finding.fix) > MAX_FIX_CHARS:
             raise InputError(f"A fix may have {MAX_FIX_CHARS:,} characters. Keep it to the fault.")
         is_hidden, fixed = hidden_in(self.trees.root), dict[str, TextFile]()
+        is_about_tests = any(run.breaks for run in within(finding.evidence, Run))
         for edit in finding.fix:
             path = posixpath.normpath(edit.path)
             if "\0" in path or path.split("/")[0] in ("", ".", "..") or is_hidden(path):
@@ -80,11 +62,22 @@ class Change:
             if path in map(posixpath.normpath, kept):
                 raise InputError(f"A fix may not touch the run's own file {path}.")
             # Else it could change what the guards ask, and hide that the behaviour is intended.
-            if path != finding.accused.path and kind_of(path, "") == "test":
+            if path != finding.accused.path and kind_of(path, "") == "test" and not is_about_tests:
                 raise InputError(f"A fix may not edit the test {path}. Fix only the code.")
             file = fixed.get(path) or TextFile.of(path, self.trees.read(self.tree, path) or b"")
             fixed[path] = file.replace(edit.old, edit.new)
         return fixed
+
+    def edited(self, edits: Sequence[Replacement], tree: str, over: Files = NO_FILES) -> dict[str, bytes]:
+        """The files that these edits change, in a tree with other files laid over it."""
+        files: dict[str, bytes] = {}
+        for edit in edits:
+            data = files.get(edit.path) or over.get(edit.path) or self.trees.read(tree, edit.path)
+            if not data or hidden_in(self.trees.root)(edit.path):
+                raise InputError(f"The project has no file {edit.path!r}.")
+            file = TextFile.of(edit.path, data.encode() if isinstance(data, str) else data)
+            files[edit.path] = file.replace(edit.old, edit.new).data
+        return files
 
     def diff_to(self, files: Mapping[str, TextFile]) -> str:
         return "".join(

@@ -1,32 +1,37 @@
 """Running what a seat offers as proof.
 
-A failure counts only if it shows what the seat said it would, does so every time, and depends on the accused
-code. A control, a tree on which the run passes, shows that it fails because of that code. All this stops
-accidents and lazy fakes, not a determined liar.
+A failure counts only if it shows what the seat said it would, does so beyond chance, and depends on the
+accused code. A control, a tree on which the run passes, shows that it fails because of that code. All this
+stops accidents and lazy fakes, not a determined liar.
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from math import comb
 from typing import Any
 
+from rebut.checks.breaking import broken
 from rebut.checks.change import Change, disabled
 from rebut.checks.guards import run_guard
 from rebut.checks.output import failure, kept_output, why_broken, without_local_paths
-from rebut.core.evidence import HANGS, Finding, FixTrial, Run, RunResult
+from rebut.core.evidence import HANGS, SURVIVES, Finding, FixTrial, Run, RunResult
+from rebut.core.ledger import renamed
 from rebut.core.steps import Access
-from rebut.core.tasks import NO_FILES, Files, FixesTried, GuardRun, Rerun, RunGuards, Since, TryFixes
+from rebut.core.tasks import NO_FILES, Files, GuardRun, RunGuards
 from rebut.errors import InputError, RebutError
 from rebut.sandbox import Completed, Sandbox
 from rebut.text.editing import TextFile
 from rebut.text.kinds import is_program
-from rebut.text.quotes import locate
 
 HANG_SECONDS = 15
 
 # Twice at least; a quick run is repeated further, since a coin comes up the same way twice quite often.
 _MOST_REPEATS = 12
 _REPEAT_SECONDS = 1.5
+# For a run that fails only sometimes.
+_MOST_SAMPLES, _SAMPLE_SECONDS, _ENOUGH_FAILURES, _CHANCE = 200, 30, 8, 0.001
 # For learning, file by file, what one passing run depends on.
 _DEPENDENCE_SECONDS = 30
 
@@ -41,11 +46,13 @@ class RunChecker:
 
     async def check(self, offered: Run, finding: Finding | None, scope: Sequence[str] = ()) -> Run:
         """A run about a finding or, with none, a check in favour of the files in `scope`."""
-        run = Run(command=offered.command, files=offered.files, shows=offered.shows.strip())
+        run = offered.offered
         if not self.sandbox.can_run:
             return self.judged(run, "not_run", self.sandbox.advice)
         try:
             first = await self.attempt(run)
+            if first.status == 0 and finding and run.shows:
+                first = (await self.repeated(run, until=lambda done: done.status != 0))[-1]
             if first.status == 0:
                 return await self.passed(run, first, [finding.accused.path] if finding else scope)
             if not finding:
@@ -58,19 +65,19 @@ class RunChecker:
         texts = {path: self.change.text(self.change.tree, path) or "" for path in paths}
         if not texts or await self._passes(run, self.change.tree, disabled(texts)):
             return self.judged(run, "passed", "It passes with the code in question disabled, too.", done)
-        needed, end = list(texts) if len(texts) == 1 else [], time.monotonic() + _DEPENDENCE_SECONDS
-        for path in texts if len(texts) > 1 else ():
-            one = disabled({path: texts[path]})
-            if time.monotonic() < end and not await self._passes(run, self.change.tree, one):
-                needed.append(path)
-        return self.judged(run, "passed", "", done, exercises=True, depends_on=tuple(needed))
+        end = time.monotonic() + _DEPENDENCE_SECONDS
+        called = [path for path in texts if time.monotonic() < end and await self._calls(run, path)]
+        return self.judged(run, "passed", "", done, exercises=True, depends_on=tuple(called))
 
     async def failed(self, run: Run, first: Completed, finding: Finding) -> Run:
         if why := why_broken(run, first, self.sandbox.run_seconds):
             return self.judged(run, "broken", why, first)
-        if not await self._fails_every_time(run):
-            return self.judged(run, "flaky", "It did not fail in that way every time.", first)
-        run = await self.with_controls(run, failure(run, first), finding)
+        if not (counted := await self._counted(run)):
+            return self.judged(run, "flaky", "It failed in that way too seldom to rule out chance.", first)
+        run = await self.with_controls(counted, failure(run, first), finding)
+        if run.is_intermittent and not run.control:
+            why = "It fails only sometimes, which counts only if it never does on the base or with a fix."
+            return self.judged(run, "flaky", why, first)
         if not (run.control or (run.with_fix and run.with_fix.result == "breaks_guards")) and (
             why := await self._why_unrelated(run, finding.accused.path)
         ):
@@ -88,17 +95,21 @@ class RunChecker:
             found["with_fix"] = trial = await self._try_fix(run, finding)
             found["control"] = "fix" if trial.result == "verified" else None
         if base := self.change.base:
-            done = await self.attempt(run, base)
-            if done.status != 0 and (earlier := self.change.with_old_names(run)) != run:
-                # Only a like failure counts: the new names may also have meant something else.
-                again = await self.attempt(earlier, base)
-                done = again if shown <= failure(run, again) else done
+            done = await self.on_base(run, shown)
             on_base = "passes" if done.status == 0 else "same" if shown <= failure(run, done) else "differs"
             found |= {"on_base": on_base, "base_output": self._kept(done)}
             stand_ins = self.change.on_base(finding.accused.path)
             if on_base == "passes" and await self._runs(run, base, stand_ins):
                 found["control"] = "base"
         return run.model_copy(update=found)
+
+    async def on_base(self, run: Run, shown: frozenset[str]) -> Completed:
+        done = await self.attempt(run, self.change.base)
+        if done.status != 0 and (earlier := renamed(run, self.change.renames)) != run:
+            # Only a like failure counts: the new names may also have meant something else.
+            again = await self.attempt(earlier, self.change.base)
+            return again if shown <= failure(run, again) else done
+        return done
 
     async def with_fix(self, run: Run, finding: Finding) -> tuple[FixTrial, dict[str, TextFile]]:
         """What one run with the fix shows, before any guard is tried; and the files as it leaves them."""
@@ -116,11 +127,27 @@ class RunChecker:
         self, run: Run, tree: str | None = None, files: Files = NO_FILES, *, probing: bool = False
     ) -> Completed:
         """When `probing` what a run needs, a failed build does not stop it: the run may not use the build."""
-        return await self.sandbox.workspace(Access.RUN, tree or self.change.tree).run(
+        tree = tree or self.change.tree
+        execute = partial(
+            self.sandbox.workspace(Access.RUN, tree).run,
             run.command,
-            files={**run.files, **files},
             timeout=HANG_SECONDS if run.shows == HANGS else self.sandbox.run_seconds,
             despite_setup=probing,
+        )
+        for _ in range(run.tries if run.is_intermittent else 1):
+            if (done := await execute(files={**run.files, **files})).status != 0:
+                return done
+        if not run.breaks:
+            return done
+        # Tests are too weak if they pass on the broken code too, so for this run a pass is the failure.
+        try:
+            done = await execute(files={**run.files, **files, **self.change.edited(run.breaks, tree, files)})
+        except InputError as error:
+            return Completed(1, f"The break cannot be applied: {error}", "")
+        return (
+            Completed(1, f"{done.output}\n{SURVIVES}", "")
+            if done.status == 0
+            else Completed(0, done.output, "")
         )
 
     def judged(
@@ -128,14 +155,34 @@ class RunChecker:
     ) -> Run:
         return run.model_copy(update={"result": result, "why": why, "output": self._kept(done), **more})
 
-    async def _fails_every_time(self, run: Run) -> bool:
-        end = time.monotonic() + _REPEAT_SECONDS
-        for repeat in range(_MOST_REPEATS):
-            if repeat and time.monotonic() > end:
-                break
-            if not failure(run, await self.attempt(run)):
-                return False
-        return True
+    async def repeated(self, run: Run, until: Callable[[Completed], bool]) -> list[Completed]:
+        end, tried = time.monotonic() + _REPEAT_SECONDS, [await self.attempt(run)]
+        while not until(tried[-1]) and len(tried) < _MOST_REPEATS and time.monotonic() < end:
+            tried.append(await self.attempt(run))
+        return tried
+
+    async def _counted(self, run: Run) -> Run | None:
+        """The run with its `tries`. None if it fails too seldom for any number of passes to tell."""
+        tried = await self.repeated(run, until=lambda done: not failure(run, done))
+        if failure(run, tried[-1]):
+            return run.model_copy(update={"tries": len(tried) + 1})
+        tries, failures, end = len(tried), len(tried) - 1, time.monotonic() + _SAMPLE_SECONDS
+        while failures < _ENOUGH_FAILURES and tries < _MOST_SAMPLES and time.monotonic() < end:
+            tries, failures = tries + 1, failures + bool(failure(run, await self.attempt(run)))
+        # Fisher's exact test: the chance that no failure at all falls among a control's tries.
+        for passes in range(1, 3 * tries):
+            if comb(tries, failures) < _CHANCE * comb(tries + passes, failures):
+                return run.model_copy(update={"tries": passes, "is_intermittent": True})
+        return None
+
+    async def _calls(self, run: Run, path: str) -> bool:
+        """Whether a passing run fails once the changed functions of this file are broken."""
+        change = self.change
+        base = change.base if change.base_text(path) != change.text(change.tree, path) else None
+        armed, idle = (broken(change.trees, change.tree, base, path, armed=armed) for armed in (True, False))
+        if await self._passes(run, change.tree, {path: armed}):
+            return False
+        return idle == armed or await self._passes(run, change.tree, {path: idle})
 
     async def _why_unrelated(self, run: Run, accused: str) -> str:
         if failure(run, await self.attempt(run, files={accused: ""}, probing=True)):
@@ -195,82 +242,3 @@ class RunChecker:
 
 def as_bytes(files: Mapping[str, TextFile]) -> Files:
     return {path: file.data for path, file in files.items()}
-
-
-MOST_FIX_TRIALS = 60
-
-_WHY: dict[Since, str] = {
-    "open": "It still fails in the same way.",
-    "fixed": "Its run passes now.",
-    "stale": "Its run now fails in another way.",
-}
-
-
-async def rerun(finding: Finding, checker: RunChecker) -> Rerun:
-    """What has become of a finding. Whether one that never had a run is stale is for the rules to say."""
-    accused, change = finding.accused, checker.change
-    line = (
-        None
-        if accused.removed
-        else locate(accused.text, change.text(change.tree, accused.path) or "", accused.line)
-    )
-    finding = finding.model_copy(
-        update={"accused": accused.model_copy(update={"line": line or accused.line})}
-    )
-    tried = [await _again(run, finding, checker) for run in finding.evidence if isinstance(run, Run)]
-    # One run that still fails keeps the fault open, and it is fixed only when all pass.
-    tried.sort(key=lambda one: ("open", "stale", "fixed").index(one[0]))
-    since, why = (tried[0][0], tried[0][1].why) if tried else ("open", "")
-    now = finding.model_copy(update={"evidence": tuple(run for _, run in tried)}) if tried else finding
-    return Rerun(since=since, why=why, finding=now)
-
-
-async def _again(earlier: Run, finding: Finding, checker: RunChecker) -> tuple[Since, Run]:
-    run = Run(command=earlier.command, files=earlier.files, shows=earlier.shows, failure=earlier.failure)
-    if not checker.sandbox.can_run:
-        return "stale", checker.judged(run, "not_run", checker.sandbox.advice)
-    try:
-        done = await checker.attempt(run)
-        # A failure that has become rare is not fixed.
-        done = await checker.attempt(run) if done.status == 0 else done
-        if done.status == 0:
-            if (passed := await checker.passed(run, done, [finding.accused.path])).exercises:
-                return "fixed", passed.model_copy(update={"why": _WHY["fixed"]})
-            why = f"Its run passes, but no longer depends on {finding.accused.path}."
-            return "stale", passed.model_copy(update={"why": why})
-        if not (shown := failure(run, done)) or (run.failure and shown.isdisjoint(run.failure)):
-            return "stale", checker.judged(run, "broken", _WHY["stale"], done)
-        if earlier.result != "reproduced":
-            run = await checker.with_controls(run, shown, finding)
-        else:
-            # The controls hold while it fails in the same way, so only its fix is tried again.
-            trial = earlier.with_fix if finding.fix else None
-            if trial and earlier.is_fixed:
-                trial, _ = await checker.with_fix(run, finding)
-            run = earlier.model_copy(update={"failure": tuple(sorted(shown)), "with_fix": trial})
-    except RebutError as error:
-        return "stale", checker.judged(run, "broken", str(error))
-    return "open", checker.judged(run, "reproduced", _WHY["open"], done, exercises=True)
-
-
-async def try_fixes(task: TryFixes, checker: RunChecker) -> FixesTried:
-    passed: dict[tuple[str, str], bool] = {}
-    same: dict[str, set[str]] = {}
-    for id, finding, other, run in task.trials:
-        # Two findings that have a fix each are one fault only if each fix does for both.
-        other_way = passed.get((other, id))
-        if other_way is False or other in same.get(id, ()) or len(passed) == MOST_FIX_TRIALS:
-            continue
-        passed[id, other] = await _passes_with_fix(run, finding, checker)
-        if passed[id, other] and other_way:
-            merged = same.get(id, {id}) | same.get(other, {other})
-            same |= dict.fromkeys(merged, merged)
-    return FixesTried(fixed=tuple(pair for pair, has_passed in passed.items() if has_passed))
-
-
-async def _passes_with_fix(run: Run, finding: Finding, checker: RunChecker) -> bool:
-    try:
-        files = checker.change.with_fix(finding, kept=run.files)
-        return (await checker.attempt(run, files=as_bytes(files))).status == 0
-    except RebutError:
-        return False

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from rebut.checks.scope import read_scope
+from rebut.commands.ledger import Fork
 from rebut.commands.requests import PathLike, VerifyRequest
 from rebut.core.model import Model
 from rebut.core.scope import ReadScope, ScopeRead
@@ -16,6 +18,9 @@ from rebut.git.objects import LINK
 from rebut.git.secrets import hidden_in
 from rebut.text.decoding import decode
 from rebut.text.quoting import clipped, printable
+
+THREADS = "REBUT_THREADS"
+"""Set by a workflow that has read the open threads in a step of its own, to keep its token from this one."""
 
 _TEAM_RULES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
 _TEXT_CHARS = 30_000
@@ -30,12 +35,17 @@ class Code(Model):
     revision: Revision
     intent: tuple[str, ...]
     notes: tuple[str, ...]
+    settings: str | None = None
+    """The tree at the tip of the base branch."""
+    outside: tuple[str, ...] = ()
+    threads: tuple[str, ...] = ()
+    """The fingerprints of the pull request's open threads."""
 
 
 def find_code(trees: Trees, request: VerifyRequest) -> Code:
     base, head, pull = request.base, request.head, None
     if request.pr is not None:
-        from rebut.github.pulls import pull_request
+        from rebut.github.pulls import open_threads, pull_request
 
         pull = pull_request(trees.root, request.pr)
         # A workflow judges the merge commit that it has checked out.
@@ -65,6 +75,8 @@ def find_code(trees: Trees, request: VerifyRequest) -> Code:
         revision=revision,
         intent=found.messages,
         notes=found.notes,
+        settings=found.tip_tree,
+        outside=found.outside if request.root is None else (),
     )
     if not pull:
         return code
@@ -73,9 +85,17 @@ def find_code(trees: Trees, request: VerifyRequest) -> Code:
         update={
             "base_name": printable(pull.base_branch) if request.base is None else code.base_name,
             "revision": revision.model_copy(update=about),
+            "threads": tuple(os.environ[THREADS].split())
+            if THREADS in os.environ
+            else open_threads(trees.root, pull),
             "intent": (printable(clipped(f"{pull.title}\n\n{pull.body}".strip(), _TEXT_CHARS)), *code.intent),
         }
     )
+
+
+def default_code(trees: Trees) -> Code:
+    """The working files, against the main branch where there is one."""
+    return find_code(trees, VerifyRequest(None if trees.repository else "Recheck", root=trees.root))
 
 
 def code_now(trees: Trees, last: VerifyOpened) -> Code:
@@ -96,7 +116,9 @@ def code_now(trees: Trees, last: VerifyOpened) -> Code:
     if is_found_anew:
         return code.model_copy(update={"revision": code.revision.model_copy(update=kept)})
     revision = code.revision.model_copy(update=kept | {"base_commit": then.base_commit})
-    return code.model_copy(update={"base": last.base, "revision": revision})
+    return code.model_copy(
+        update={"base": last.base, "settings": last.settings or last.base, "revision": revision}
+    )
 
 
 def paths_in(root: Path, paths: Sequence[PathLike]) -> tuple[str, ...]:
@@ -188,3 +210,15 @@ def team_rules(trees: Trees, code: Code, scope: ScopeRead | None) -> dict[str, s
 
 def _no_files(trees: Trees) -> InputError:
     return InputError(f"{trees.root} holds no files to judge. Run rebut in a project, or give -C.")
+
+
+def fork_of(trees: Trees, code: Code) -> Fork:
+    """A base of HEAD would come to hold the very fault, so there the branch answers for all since main."""
+    if code.base and code.base_name != "HEAD":
+        return Fork(code.base, code.revision.base_commit)
+    if not code.revision.checkout_commit:
+        return Fork(is_base=False)
+    with suppress(InputError):
+        main = trees.base(None)
+        return Fork(main.tree, main.commit, is_base=bool(code.base) and main.ref != "HEAD")
+    return Fork(is_base=False)

@@ -12,6 +12,7 @@ from functools import partial
 from rebut.checks.runs import HANG_SECONDS, as_bytes
 from rebut.commands import pair
 from rebut.commands.checkout import Checkout, finish_writing, write_files
+from rebut.commands.findings import review_for
 from rebut.commands.following import verify_named
 from rebut.commands.keeping import as_tests, is_test_source
 from rebut.commands.launcher import Launcher
@@ -55,8 +56,8 @@ def fix(project: Project, request: FixRequest) -> Result:
     Verified fixes are applied with no model call, and a pair takes the other findings. A recheck ends it.
     """
     pair.require_no_other(project)
-    review, checkout = verify_named(project, request.id), Checkout(project.root)
     finish_writing(project)
+    review, checkout = review_for(project, request.id, request), Checkout(project.root)
     if unfinished := _cut_short(project, review):
         again = ResumeRequest(unfinished, no_sandbox=request.no_sandbox, detach=request.detach)
         with pair.resumed(project, again, unfinished) as resumed:

@@ -1,29 +1,34 @@
-"""Finding the verifies that a new one follows, and what it takes over from them.
-
-It can only add findings: nothing in it spares code a reading, or clears a fault.
-"""
+"""What a verify starts from: the ledger's proofs, a result file that the user names, and earlier readings."""
 
 import json
 import os
 import posixpath
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, get_args
 
-from rebut.commands.code import Code
+from rebut.commands import ledger
+from rebut.commands.code import Code, fork_of
 from rebut.commands.project import Project
 from rebut.commands.requests import PathLike
+from rebut.core.events import Seat
 from rebut.core.evidence import Finding, Run
+from rebut.core.ledger import Ledger, Subject, number
 from rebut.core.scope import ScopeRead
 from rebut.core.standings import LIVE
-from rebut.errors import InputError, RebutError
+from rebut.core.tasks import Proof
+from rebut.errors import InputError
 from rebut.formats.verify import memory
 from rebut.formats.verify.debate import Verify
-from rebut.formats.verify.events import Earlier, Effort, Memory, Revision, VerifyOpened
+from rebut.formats.verify.events import Effort, Memory, VerifyOpened
 from rebut.formats.verify.memory import each_once
-from rebut.git.frozen import Trees
 from rebut.git.secrets import is_hidden
+from rebut.store.protocols import LedgerReader
+from rebut.text.blocks import undoing
 from rebut.text.decoding import decode, json_object, read_text
 from rebut.text.quotes import locate
 from rebut.text.quoting import one_line
@@ -31,11 +36,94 @@ from rebut.text.quoting import one_line
 MAX_RESULT_BYTES = 20_000_000
 MAX_FINDINGS = 200
 
+_MOST_SEARCHED = 30
 
-def read_result(path: Path) -> Memory:
-    result = json_object(read_text(path, limit=MAX_RESULT_BYTES).encode()) or {}
+
+@dataclass(frozen=True)
+class Known:
+    """One ledger, and the code as its rule sees it."""
+
+    ledger: Ledger
+    store: LedgerReader
+    subject: Subject
+
+
+def known(project: Project, code: Code) -> list[Known]:
+    found = [(ledger.folded(texts), store) for texts, store in project.ledgers()]
+    tip = code.revision.head_commit or code.revision.checkout_commit
+    filled = [(one, store) for one, store in found if one.histories or one.last_id]
+    fork = fork_of(project.trees, code) if filled else ledger.Fork()
+    return [
+        Known(one, store, ledger.subject_of(project.trees, one, code.tree, tip, fork))
+        for one, store in filled
+    ]
+
+
+def remembered(
+    project: Project, code: Code, ledgers: Sequence[Known], follows: PathLike | None = None
+) -> Memory:
+    def source(store: LedgerReader, digest: str) -> str | None:
+        return next(iter(store.read(ledger.SOURCES + digest).values()), None)
+
+    lists = [ledger.proofs_for(one.ledger, one.subject, partial(source, one.store)) for one in ledgers]
+    raised_in = [
+        one.ledger.histories[p.id].debate for one, own in zip(ledgers, lists, strict=True) for p in own
+    ]
+    named = _named(project, follows) if follows is not None else Memory()
+    last = max([0, *(one.ledger.last_id for one in ledgers)])
+    proofs = _joined([*lists, [_placed(project, code, proof) for proof in named.findings]], last)
+    return Memory(
+        findings=tuple(proofs),
+        last_id=last,
+        follows=tuple(dict.fromkeys([*named.follows, *reversed(raised_in)])),
+        threads=code.threads,
+    )
+
+
+def _joined(lists: Iterable[list[Proof]], last: int) -> list[Proof]:
+    """Each proof once, and under an id of its own."""
+    known: dict[str, Proof] = {}
+    for proofs in lists:
+        # The same mistake in two places has one fingerprint, so each that is known stands for only one.
+        alike = Counter((kept.fingerprint, kept.finding.severity) for kept in known.values())
+        for proof in proofs:
+            if alike[key := (proof.fingerprint, proof.finding.severity)]:
+                alike[key] -= 1
+                continue
+            id = f"F{max([last, *map(number, known)]) + 1}" if proof.id in known else proof.id
+            known[id] = proof.model_copy(update={"id": id})
+    return sorted(known.values(), key=lambda proof: number(proof.id))
+
+
+def _named(project: Project, follows: PathLike) -> Memory:
+    if os.sep in os.fspath(follows) or os.fspath(follows).endswith(".json"):
+        return _of_result(
+            json_object(read_text(Path(follows), limit=MAX_RESULT_BYTES).encode()) or {}, follows
+        )
+    return _of_result(project.result(verify_named(project, os.fspath(follows)).id).to_json(), follows)
+
+
+def _placed(project: Project, code: Code, proof: Proof) -> Proof:
+    """A result holds no file, so the accused line must do for its block, and its commit for its source."""
+    accused, data = proof.finding.accused, project.trees.read(code.tree, proof.finding.accused.path)
+    is_there = locate(accused.text, decode(data or b"") or "", accused.line) is not None
+    facts = {"code_changed": proof.code_changed or is_there == accused.removed, "file_is_gone": data is None}
+    repository, commit = project.trees.repository, proof.failed_on
+    then = (
+        repository
+        and commit
+        and repository.commit(commit)
+        and repository.ask("show", f"{commit}:./{accused.path}")
+    )
+    undo = undoing(f"{then}\n", decode(data or b"") or "", accused.line) if then else []
+    return proof.model_copy(update=facts | {"undo": tuple(undo), "failed_on": None})
+
+
+def _of_result(result: dict[str, Any], path: PathLike) -> Memory:
+    """It can only add findings: nothing in it spares code a reading, or clears a fault."""
     try:
-        findings = [old for found in result["findings"] if (old := _earlier(found))]
+        commit = str((result.get("revision") or {}).get("head_commit") or "")
+        findings = [old for found in result["findings"] if (old := _proof(found, commit))]
         id = one_line(result.get("id") or result["task_id"])[:200]
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError(
@@ -45,7 +133,7 @@ def read_result(path: Path) -> Memory:
         raise InputError(
             f"{path} has over {MAX_FINDINGS} open findings. Leave out --follows to start afresh."
         )
-    return Memory(follows=(id,), findings=tuple(findings), trusted=False)
+    return Memory(follows=(id,), findings=tuple(findings))
 
 
 def _reproductions(found: dict[str, Any]) -> tuple[Run, ...]:
@@ -62,7 +150,7 @@ def _reproductions(found: dict[str, Any]) -> tuple[Run, ...]:
     return each_once([run for run in runs if run.result == "reproduced" or (run.failure and is_old)])
 
 
-def _earlier(found: dict[str, Any]) -> Earlier | None:
+def _proof(found: dict[str, Any], commit: str) -> Proof | None:
     if found["standing"] not in (*LIVE, "settled", "waived"):
         return None
     runs = _reproductions(found)
@@ -74,7 +162,7 @@ def _earlier(found: dict[str, Any]) -> Earlier | None:
         if "\0" in path or posixpath.normpath(path).split("/")[0] in ("", ".", "..") or is_hidden(path):
             raise ValueError(path)
     is_judged = found["standing"] in ("proven", "upheld")
-    return Earlier(
+    return Proof(
         id=f"F{int(str(found['id'])[1:7])}",
         finding=finding,
         standing=found["standing"]
@@ -84,25 +172,11 @@ def _earlier(found: dict[str, Any]) -> Earlier | None:
         else "unresolved",
         fingerprint=one_line(found.get("fingerprint") or found["id"])[:64],
         found_by=tuple(one_line(seat)[:40] for seat in found.get("found_by", ())[:20]),
-        was_fixed=found["standing"] == "settled",
+        is_own=found["standing"] != "settled",
+        failed_on=commit,
         code_changed=found.get("since") == "stale",
         is_pending=not is_judged and found["standing"] != "settled",
     )
-
-
-_MOST_SEARCHED = 200
-
-
-def lineage_of(code: Code, goal: str, paths: Sequence[str]) -> str:
-    """Verifies share a lineage when they are of one branch and base, or of the same paths or question."""
-    if code.base:
-        revision = code.revision
-        # Any number of forks have a branch named `patch-1`.
-        branch = None if revision.from_fork else revision.branch
-        line = [branch or revision.pull_request, code.base_name.removeprefix("origin/")]
-    else:
-        line = [] if paths else [" ".join(goal.casefold().split())]
-    return sha256(json.dumps([line, sorted(paths)]).encode()).hexdigest()[:32]
 
 
 def verify_named(project: Project, id: str) -> Verify:
@@ -112,126 +186,45 @@ def verify_named(project: Project, id: str) -> Verify:
     return debate
 
 
-def latest(project: Project, lineage: str) -> list[Verify]:
-    """Those that no other follows, newest first. There are several when two ran at the same time."""
-    found = project.log.find(format=Verify.format, lineage=lineage, limit=_MOST_SEARCHED)
-    ended = {summary.id for summary in found if summary.outcome}
-    followed = {
-        id
-        for summary in found
-        for id in summary.headline.get("follows", ())
-        # One that ended only after it was followed has more to hand on.
-        if not (id in ended and id in summary.headline.get("follows_unfinished", ()))
-    }
-    return [verify_named(project, summary.id) for summary in found if summary.id not in followed]
+def reading_of(goal: str, paths: Sequence[str], finders: Iterable[Seat]) -> str:
+    agents = [(seat.agent, seat.model, seat.instructions) for seat in finders]
+    return sha256(json.dumps([goal, sorted(paths), agents]).encode()).hexdigest()[:32]
 
 
-def successors(project: Project, verify: Verify) -> list[Verify]:
-    """Where this verify's findings stand now: in itself, unless later ones have taken them over."""
-    later = [
-        other
-        for other in latest(project, verify.lineage or verify.id)
-        if share_history(project, other, verify.opened.revision)
-    ]
-    return later or [verify]
-
-
-def share_history(project: Project, earlier: Verify, revision: Revision) -> bool:
-    """With no branch to go by, as on a detached HEAD, one commit must descend from the other."""
-    then = earlier.opened.revision
-    if not (earlier.base and earlier.lineage) or then.branch or then.pull_request:
-        return True
-    commits = [one.head_commit or one.checkout_commit or "" for one in (then, revision)]
-    repository = project.trees.repository
-    return bool(repository and all(commits) and repository.ask("merge-base", *commits) in commits)
-
-
-def is_overtaken(project: Project, settled: str, lineage: str) -> bool:
-    """Whether a pass that a person gave is older than a fault that blocks, or once did."""
-    passed = verify_named(project, settled)
-    known = {old.fingerprint for old in memory.handed_on(passed.review)}
-    return passed.review.verdict.outcome == "SAFE" and any(
-        old.standing in ("proven", "upheld") and old.finding.counts and old.fingerprint not in known
-        for verify in latest(project, lineage)
-        for old in memory.handed_on(verify.review)
+def with_reading(project: Project, opened: VerifyOpened, scope: ScopeRead) -> Memory:
+    """Only a review that finished, asked the same agents the same, and looked as hard spares a reading."""
+    known, efforts = opened.memory, get_args(Effort)
+    summaries = (
+        project.log.find(format=Verify.format, lineage=opened.reading, limit=_MOST_SEARCHED)
+        if opened.reading
+        else []
     )
-
-
-def followed(
-    project: Project, lineage: str, code: Code, follows: PathLike | None
-) -> tuple[tuple[str, ...], Memory]:
-    """The verifies of this log to follow, and what a result file that the user named adds."""
-    found = tuple(v.id for v in latest(project, lineage) if share_history(project, v, code.revision))
-    if follows is None:
-        return found, Memory()
-    if os.sep in os.fspath(follows) or os.fspath(follows).endswith(".json"):
-        return found, read_result(Path(follows))
-    named = verify_named(project, os.fspath(follows))
-    return tuple(dict.fromkeys([named.id, *found])), Memory()
-
-
-def remembered(project: Project, follows: Sequence[str], imported: Memory, tree: str) -> Memory:
-    """The earlier findings, each marked if its code has changed."""
-    verifies = [verify_named(project, id) for id in follows]
-
-    def marked(old: Earlier, verify: Verify | None) -> Earlier:
-        now = _text(project.trees, tree, old.finding.accused.path)
-        before = _text_then(project, verify, old.finding) if verify else None
-        if before is None:
-            is_there = locate(old.finding.accused.text, now, old.finding.accused.line) is not None
-            has_changed = is_there == old.finding.accused.removed
-        else:
-            has_changed = memory.has_changed(old.finding, before, now)
-        return old.model_copy(update={"code_changed": old.code_changed or has_changed})
-
-    lists = [[marked(old, verify) for old in memory.handed_on(verify.review)] for verify in verifies]
-    return Memory(
-        follows=(*(verify.id for verify in verifies), *imported.follows),
-        unfinished=tuple(verify.id for verify in verifies if not verify.closed),
-        findings=tuple(memory.joined([*lists, [marked(old, None) for old in imported.findings]])),
-        trusted=imported.trusted and all(verify.opened.memory.trusted for verify in verifies),
-        last_read=next(filter(None, map(_last_read, verifies)), None),
+    verifies = (verify_named(project, summary.id) for summary in summaries if summary.outcome)
+    # Any reading would do, since all that differs from it is shown. That of this branch leaves the least.
+    near = (
+        v for v in verifies if v.tree == opened.tree or v.opened.revision.branch == opened.revision.branch
     )
-
-
-def with_unread(project: Project, opened: VerifyOpened, scope: ScopeRead, *, small: bool) -> Memory:
-    """Only a review that finished, asked the same, and looked as hard can spare code a second reading."""
-    known, goal = opened.memory, opened.goal
-    if not (known.last_read and project.is_logged(known.last_read)):
-        return known
-    read = verify_named(project, known.last_read)
-    efforts = get_args(Effort)
-    is_weaker = efforts.index(read.opened.effort) < efforts.index(opened.effort)
-    was_small = any(seat.small for seat in read.seats_ever if seat.name in read.state.finders)
-    if _last_read(read) != read.id or read.opened.goal != goal or is_weaker or (was_small and not small):
+    read = next(
+        (v for v in near if v.state.has_seats and not (v.review.reading_gaps or v.opened.listing)), None
+    )
+    if not read or efforts.index(read.opened.effort) < efforts.index(opened.effort):
         return known
     # Its seats were told not to raise what was waived then.
-    if not set(read.opened.waivers) <= set(opened.waivers):
+    if not {w.claim for w in read.opened.waivers} <= {w.claim for w in opened.waivers}:
         return known
     now = {file.path: file for file in scope.files}
-    gone = read.state.files.keys() - now.keys() - {omission.path for omission in scope.omitted}
-    unread = memory.changed_since(
-        read.state.files, now, {path: _text(project.trees, opened.tree, path) for path in sorted(gone)}
+    gone = sorted(read.state.files.keys() - now.keys() - {omission.path for omission in scope.omitted})
+    left = {path: decode(project.trees.read(opened.tree, path) or b"") or "" for path in gone}
+    unread = memory.changed_since(read.state.files, now, left)
+    return known.model_copy(
+        update={
+            "follows": tuple(dict.fromkeys([read.id, *known.follows])),
+            "unread": tuple(unread),
+            # After an edit of source, what passed before may not pass now.
+            "tested": ()
+            if any(file.kind == "source" for file in unread)
+            else tuple(sorted(read.review.tested)),
+            "seen_intent": tuple(text for text in opened.intent if text in read.opened.intent),
+            "intended": tuple(read.review.intended),
+        }
     )
-    # After an edit of source, what passed before may not pass now.
-    tested = () if any(file.kind == "source" for file in unread) else tuple(sorted(read.review.tested))
-    seen = tuple(text for text in opened.intent if text in read.opened.intent)
-    return known.model_copy(update={"unread": tuple(unread), "tested": tested, "seen_intent": seen})
-
-
-def _last_read(verify: Verify) -> str | None:
-    is_whole = verify.closed and not verify.opened.is_recheck and not verify.review.reading_gaps
-    return verify.id if is_whole and not verify.opened.listing else verify.opened.memory.last_read
-
-
-def _text_then(project: Project, verify: Verify, finding: Finding) -> str | None:
-    if file := verify.state.files.get(finding.accused.path):
-        return file.text or None
-    try:
-        return _text(project.backend.trees.get(verify.tree), verify.tree, finding.accused.path) or None
-    except RebutError:
-        return None
-
-
-def _text(trees: Trees, tree: str, path: str) -> str:
-    return decode(trees.read(tree, path) or b"") or ""

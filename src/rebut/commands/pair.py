@@ -11,7 +11,9 @@ from typing import cast, get_args
 
 from pydantic import ValidationError
 
+from rebut.commands import following, waivers
 from rebut.commands.checkout import Checkout, finish_writing
+from rebut.commands.code import Code
 from rebut.commands.launcher import Launcher
 from rebut.commands.project import Project
 from rebut.commands.pruning import keep_small
@@ -24,7 +26,15 @@ from rebut.engine.records import Record
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError, some_of
 from rebut.formats.pair.debate import Pair
-from rebut.formats.pair.events import CompareFiles, GuardsReplaced, Inherited, InheritedRound, Policy, Terms
+from rebut.formats.pair.events import (
+    CompareFiles,
+    GuardsReplaced,
+    Inherited,
+    InheritedRound,
+    PairOpened,
+    Policy,
+    Terms,
+)
 from rebut.formats.pair.ratchet.folder import (
     ABANDONED,
     ADVERSARIAL,
@@ -38,6 +48,7 @@ from rebut.formats.pair.ratchet.folder import (
 )
 from rebut.formats.pair.ratchet.workflow import BUILT_IN, Workflow, policy_named
 from rebut.formats.pair.record import OWN_FIELD
+from rebut.formats.verify.events import Revision
 from rebut.text.quoting import printable
 
 _WORST_FIRST = (4, 1, 3, 0)
@@ -80,9 +91,8 @@ def pair(project: Project, request: PairRequest) -> Result:
             if task and launcher.seats[GENERATIVE].small:
                 launcher.watcher.note("A small local model seldom gets a task done. --agent chooses another.")
             with new_pair(project, launcher, terms) as id:
-                project.mailbox.open(
-                    Pair(id), checkout.opening(launcher, task, terms, fork), *launcher.joins()
-                )
+                opened = _with_proofs(project, checkout.opening(launcher, task, terms, fork))
+                project.mailbox.open(Pair(id), opened, *launcher.joins())
             results.append(run(project, launcher, id))
             if results[-1].status != "complete":
                 break
@@ -129,6 +139,29 @@ def resumed(project: Project, request: ResumeRequest, id: str) -> Iterator[Launc
         else:
             _log_adopted(project, pair.after(*going_on(pair)))
         yield None if how == "abandon" else launcher
+
+
+def _with_proofs(project: Project, opened: PairOpened) -> PairOpened:
+    head = project.trees.repository.commit("HEAD") if project.trees.repository else None
+    revision = Revision(base_commit=opened.base_commit, checkout_commit=head)
+    code = Code(
+        tree=opened.start,
+        base=opened.base,
+        base_name=opened.base_name,
+        revision=revision,
+        intent=(),
+        notes=(),
+    )
+    ledgers = following.known(project, code)
+    memory, waived = following.remembered(project, code, ledgers), waivers.in_force(project, code, ledgers)
+    proofs = [
+        proof
+        for proof in memory.findings
+        if proof.finding.counts
+        and proof.standing == "proven"
+        and all(w.fingerprint != proof.fingerprint for w in waived)
+    ]
+    return opened.model_copy(update={"proofs": tuple(proofs), "last_id": memory.last_id, "head_commit": head})
 
 
 def _look(project: Project, id: str) -> Pair:

@@ -13,6 +13,7 @@ from typing import Any
 
 from rebut.commands.project import Project
 from rebut.commands.requests import PostRequest
+from rebut.commands.verify import last_here
 from rebut.engine.result import Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.verify import comments
@@ -115,8 +116,12 @@ class Posted:
 
 
 def post(project: Project, request: PostRequest) -> Posted:
-    """Write a finished verify on a GitHub pull request: `pr`, or else the one that it reviewed."""
-    _require_postable(result := project.result(request.id))
+    """Write a verify, or this branch's last, on the pull request `pr`, or on the one that it reviewed."""
+    if not (id := request.id or ((last := last_here(project)) and last.id)):
+        raise InputError(
+            "This branch has no verify to post. Run `rebut verify`, or name one of `rebut list`."
+        )
+    _require_postable(result := project.result(id))
     reference = request.pr or result.details["revision"]["pull_request"]
     return project.loop.run(_post(result, project.root, reference, request.dry_run))
 

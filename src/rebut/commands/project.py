@@ -16,7 +16,7 @@ from rebut.engine.result import Listing, Result, result_of
 from rebut.errors import InputError, RebutError, did_you_mean
 from rebut.formats import FORMATS, format_named
 from rebut.store.local import local_backend
-from rebut.store.protocols import Backend, Summary
+from rebut.store.protocols import Backend, LedgerReader, Summary
 
 if TYPE_CHECKING:
     import asyncio
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MARKERS = (".git", ".rebut", ".ratchet", ".rp1")
+_MARKERS = (".git", ".ratchet", ".rp1")
 
 
 class Project:
@@ -76,13 +76,21 @@ class Project:
 
         return load(self.trees, tree, self.allow)
 
+    def ledgers(self) -> list[tuple[dict[str, str], LedgerReader]]:
+        """The entries of each ledger that counts here, with its store. New findings go to the first."""
+        from rebut.commands.ledger import catch_up
+
+        return [(catch_up(self.backend, lambda id: self.mailbox.look(id)), self.backend.ledger)]
+
     @cached_property
     def mailbox(self) -> "Mailbox":
+        from rebut.commands.ledger import on_events
         from rebut.engine.journal import Journal
         from rebut.engine.mailbox import Mailbox
         from rebut.engine.records import keep_record
 
         journal = Journal(self.root, self.backend, lambda name: format_named(name).rules())
+        journal.subscribe(partial(on_events, self.backend))
         journal.subscribe(partial(keep_record, self.root, journal))
         mailbox = Mailbox(self.trees, journal, lambda debate: self.config(debate.config_tree).run)
         self.closing.callback(mailbox.close)
@@ -255,5 +263,7 @@ def find_root(root: Root = None, near: Path | None = None) -> Path:
     except FileNotFoundError:
         raise InputError("The working directory no longer exists. Change to one that does.") from None
     start, home = (near or here).resolve(), Path.home().resolve()
-    folders = (folder for folder in (start, *start.parents) if folder != home)
-    return next((folder for folder in folders if any((folder / mark).exists() for mark in _MARKERS)), here)
+    folders = [folder for folder in (start, *start.parents) if folder != home]
+    # One run with -C leaves a `.rebut` in a subfolder, which must not narrow the later ones.
+    marked = (f for marks in (_MARKERS, (".rebut",)) for f in folders if any((f / m).exists() for m in marks))
+    return next(marked, here)

@@ -144,7 +144,7 @@ def _needed(project: Project, old_files: bool) -> Needed:
 
 
 def _old(summaries: list[Summary]) -> Iterator[str]:
-    # The next debate of a lineage is compared with its latest.
+    # The next debate about the same thing is compared with the latest.
     latest = {summary.lineage: summary.id for summary in summaries if summary.lineage and summary.outcome}
     for summary in summaries[:-KEPT_WHOLE]:
         format = FORMATS.get(summary.format)

@@ -136,7 +136,7 @@ class RecheckRequest(Checking):
 
 @dataclass(frozen=True)
 class WaiveRequest(Request):
-    id: str
+    id: str | None
     finding: str
     _: KW_ONLY
     reason: str = option(MISSING, "TEXT", "Why it is acceptable, for the team.")
@@ -148,7 +148,7 @@ class WaiveRequest(Request):
 
 @dataclass(frozen=True)
 class DisputeRequest(Running):
-    id: str
+    id: str | None
     finding: str
     _: KW_ONLY
     reason: str = option(MISSING, "TEXT", "Why the finding is wrong.")
@@ -160,7 +160,7 @@ class DisputeRequest(Running):
 
 @dataclass(frozen=True)
 class PostRequest(Request):
-    id: str
+    id: str | None = None
     _: KW_ONLY
     pr: str | int | None = option(
         None, "N|URL", "The pull request, if not the one that has the reviewed commit."
@@ -201,7 +201,7 @@ class PairRequest(Editing):
 
 @dataclass(frozen=True)
 class FixRequest(Editing):
-    id: str
+    id: str | None = None
     findings: Sequence[str] = ()
     _: KW_ONLY
     keep_tests: bool | None = option(None, "", "Keep the reproductions as tests. A terminal asks.")

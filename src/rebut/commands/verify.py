@@ -7,22 +7,32 @@ frozen trees, so a team's server can carry it out.
 from dataclasses import dataclass, replace
 
 from rebut.checks.scope import read_scope
-from rebut.commands import findings, following
+from rebut.commands import following, waivers
 from rebut.commands.checkout import finish_writing
-from rebut.commands.code import Code, code_now, find_code, fixed_scope, listing, paths_in, team_rules
+from rebut.commands.code import (
+    Code,
+    code_now,
+    default_code,
+    find_code,
+    fixed_scope,
+    listing,
+    paths_in,
+    team_rules,
+)
 from rebut.commands.estimate import Estimate, estimate_of
 from rebut.commands.launcher import Launcher, archive_folder, new_id
 from rebut.commands.project import Project
 from rebut.commands.pruning import run_and_prune
-from rebut.commands.requests import RecheckRequest, VerifyRequest, checked_id
-from rebut.core.scope import ReadScope, ScopeRead
+from rebut.commands.requests import Checking, PathLike, RecheckRequest, VerifyRequest, checked_id
+from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.tasks import Guard
+from rebut.core.waivers import Waiver
 from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.verify.course import USUAL_ROUNDS, debater_names
 from rebut.formats.verify.debate import Verify, subject_key
 from rebut.formats.verify.events import EXPLORER, SYNTHESIZER, Memory, VerifyOpened
-from rebut.formats.verify.waivers import Waiver
+from rebut.formats.verify.review import SMALL_READER
 from rebut.text.quoting import printable
 
 MOST_ROOM = 60_000
@@ -37,11 +47,10 @@ class Found:
     """What a checkout adds to a request."""
 
     code: Code
-    follows: tuple[str, ...]
-    """The verifies of the log whose findings are taken over."""
+    memory: Memory
+    """The proofs that apply to the code."""
     waivers: tuple[Waiver, ...]
-    """Those in the file on disk."""
-    imported: Memory = Memory()
+    """Those in force."""
     scope: ScopeRead | None = None
     """From a team's client, since only a checkout knows its line ends and its encrypted files."""
 
@@ -70,31 +79,46 @@ def estimate(project: Project, request: VerifyRequest) -> Estimate:
 
 
 def recheck(project: Project, request: RecheckRequest) -> Result:
-    """With no `id`, of this branch's last verify. It passes only when nothing counted is open or stale."""
+    """Rerun the guards, and the proofs that apply. It passes only when nothing counted is open or stale.
+
+    The base and the guards are those of the verify `id`, or else of this branch's last one.
+    """
     project.trees.refuse_tracked_state()
     finish_writing(project)
-    named = _last_here(project) if request.id is None else following.verify_named(project, request.id)
-    earlier = following.successors(project, named)
-    # A review may have ended since it was last rechecked.
-    last = next((verify for verify in earlier if not verify.opened.is_recheck), earlier[0])
-    code = code_now(project.trees, last.opened)
-    guards = request.guards or (() if last.opened.guards else project.config(code.base).guards)
-    found = Found(code, tuple(verify.id for verify in earlier), findings.on_disk(project))
-    return project.perform(start_recheck, RecheckOrder(replace(request, id=last.id, guards=guards), found))
+    last = last_here(project) if request.id is None else following.verify_named(project, request.id)
+    code = code_now(project.trees, last.opened) if last else default_code(project.trees)
+    found = _found(project, code)
+    if not (last or found.memory.findings):
+        raise InputError(
+            "This branch has no verify to recheck. Run `rebut verify`, or name one of `rebut list`."
+        )
+    earlier = [command for guard in (last.opened.guards if last else ()) for command in guard.commands]
+    guards = request.guards or (*earlier, *_guards(project, code))
+    order = RecheckOrder(replace(request, id=last.id if last else None, guards=guards), found)
+    return project.perform(start_recheck, order)
+
+
+def current(project: Project, request: Checking) -> Verify:
+    """The last review if it is of these files and holds their proofs; otherwise a new recheck."""
+    if (
+        (last := last_here(project))
+        and last.closed
+        and last.tree == (code := code_now(project.trees, last.opened)).tree
+    ):
+        held = {(case.id, case.fingerprint) for case in last.review.cases.values()}
+        held.update((proof.id, proof.fingerprint) for proof in last.opened.memory.findings)
+        if all((proof.id, proof.fingerprint) in held for proof in _found(project, code).memory.findings):
+            return last
+    again = RecheckRequest(allow=request.allow, no_sandbox=request.no_sandbox)
+    return following.verify_named(project, recheck(project, again).id)
 
 
 def start_verify(project: Project, order: VerifyOrder) -> Result:
-    request, code = order.request, order.found.code
-    goal, paths = request.question or "", tuple(map(str, request.paths))
-    key = subject_key(code.tree, code.base, goal, paths)
-    with project.launcher(request, code.base) as launcher:
-        settled = project.log.find(format=Verify.format, key=key, flag="decided_by", limit=1)
-        lineage = following.lineage_of(code, goal, paths)
-        if settled and not request.again and not following.is_overtaken(project, settled[0].id, lineage):
-            request.watcher.note(
-                f"A person settled this very code in {settled[0].id}. --again debates it anew."
-            )
-            return project.result(settled[0].id)
+    request = order.request
+    with project.launcher(request, order.found.code.settings) as launcher:
+        if not request.again and (settled := _settled(project, order)):
+            request.watcher.note(f"A person settled this very code in {settled.id}. --again debates it anew.")
+            return project.result(settled.id)
         debate = _opening(project, launcher, order, prepare=True)
         if request.watcher.can_ask:
             _confirm_size(project, order, estimate_of(debate, launcher.agents))
@@ -104,35 +128,37 @@ def start_verify(project: Project, order: VerifyOrder) -> Result:
 
 
 def estimate_verify(project: Project, order: VerifyOrder) -> Estimate:
-    with project.launcher(order.request, order.found.code.base) as launcher:
+    with project.launcher(order.request, order.found.code.settings) as launcher:
         return estimate_of(_opening(project, launcher, order, prepare=False), launcher.agents)
 
 
 def start_recheck(project: Project, order: RecheckOrder) -> Result:
-    request, found, code = order.request, order.found, order.found.code
-    last, id = following.verify_named(project, request.id or ""), new_id("recheck")
-    with project.launcher(request, code.base) as launcher:
+    request, found, code, id = order.request, order.found, order.found.code, new_id("recheck")
+    last = following.verify_named(project, request.id) if request.id else None
+    with project.launcher(request, code.settings) as launcher:
         scope = found.scope or scope_of(project, order)
         assert scope
-        memory = following.remembered(project, found.follows, Memory(), code.tree)
-        changes = {
-            "tree": code.tree,
-            "base": code.base,
-            "revision": code.revision,
-            "paths": _rechecked_paths(last),
-            "listing": (),
-            "guards": Guard.each_of(request.guards) or last.opened.guards,
-            "waivers": findings.in_force(project, code, found.waivers),
-            "record": archive_folder(id),
-            "unconfined": launcher.unconfined,
-            "require_runs": False,
-            "is_recheck": True,
-            "lineage": last.lineage or last.id,
-            "notes": code.notes,
-            "memory": memory.model_copy(update={"gaps": _gaps(last)}),
+        opened = _opened(order, launcher, id, goal="", debaters=debater_names(3, "standard"), room=MOST_ROOM)
+        if last:
+            kept = {"goal", "debaters", "room", "effort", "exclude", "reading", "base_name", "team_rules"}
+            update = {name: getattr(last.opened, name) for name in kept} | {"paths": _rechecked_paths(last)}
+            opened = opened.model_copy(update=update)
+        memory = following.with_reading(project, opened, scope)
+        facts = {
+            "follows": tuple(dict.fromkeys([*([last.id] if last else []), *memory.follows])),
+            "unread": (),
+            "unread_lines": sum(map(_changed_lines, scope.files if memory.unread is None else memory.unread)),
+            "gaps": _gaps(last) if last else (),
+            "accepted": _accepted(last) if last and last.tree == code.tree else (),
         }
+        # Nobody reads them, so of the files only those are stored that a dispute or a gap needs.
+        accused = {proof.finding.accused.path for proof in memory.findings}
+        files = [
+            f if f.path in accused or f.conflicts else ScopeFile(path=f.path, text="") for f in scope.files
+        ]
+        opened = opened.model_copy(update={"memory": memory.model_copy(update=facts)})
         launcher.claim(id)
-        project.mailbox.open(Verify(id), last.opened.model_copy(update=changes), scope)
+        project.mailbox.open(Verify(id), opened, scope.model_copy(update={"files": tuple(files)}))
         return run_and_prune(project, launcher, id)
 
 
@@ -140,7 +166,13 @@ def scope_of(project: Project, order: VerifyOrder | RecheckOrder) -> ScopeRead |
     """None where an explorer is to choose the files."""
     code = order.found.code
     if isinstance(order, RecheckOrder):
-        last = following.verify_named(project, order.request.id or "")
+        if not order.request.id:
+            return (
+                read_scope(project.trees, ReadScope(code.tree, code.base))
+                if code.base
+                else ScopeRead(files=())
+            )
+        last = following.verify_named(project, order.request.id)
         task = ReadScope(code.tree, code.base, _rechecked_paths(last), exclude=last.opened.exclude)
         return read_scope(project.trees, task)
     request = order.request
@@ -155,7 +187,7 @@ def _rechecked_paths(last: Verify) -> tuple[str, ...]:
 
 
 def _confirm_size(project: Project, order: VerifyOrder, size: Estimate) -> None:
-    limit = project.config(order.found.code.base).ask_above_tokens or ASK_ABOVE_TOKENS
+    limit = project.config(order.found.code.settings).ask_above_tokens or ASK_ABOVE_TOKENS
     if size.input_tokens[0] > limit and not order.request.watcher.confirm(
         f"This is a large review: {size} Go on?"
     ):
@@ -167,85 +199,136 @@ def _order(project: Project, request: VerifyRequest) -> VerifyOrder:
     finish_writing(project)
     goal, paths = printable(request.question or "").strip(), paths_in(project.root, request.paths)
     code = find_code(project.trees, request)
-    config = project.config(code.base)
+    config = project.config(code.settings)
     for note in code.notes:
         request.watcher.note(note)
-    follows, imported = following.followed(
-        project, following.lineage_of(code, goal, paths), code, request.follows
-    )
+    found = _found(project, code, request.follows)
     request = replace(
         request,
         question=goal,
         paths=paths,
         follows=None,
         exclude=(*config.exclude, *request.exclude),
-        guards=request.guards or config.guards,
+        guards=request.guards or _guards(project, code),
         effort=request.effort or ("thorough" if request.rounds else config.effort),
         turn_timeout=request.turn_timeout or config.turn_timeout,
     )
-    return VerifyOrder(request, Found(code, follows, findings.on_disk(project), imported))
+    return VerifyOrder(request, found)
+
+
+def _found(project: Project, code: Code, follows: PathLike | None = None) -> Found:
+    ledgers = following.known(project, code)
+    memory = following.remembered(project, code, ledgers, follows)
+    return Found(code, memory, waivers.in_force(project, code, ledgers))
+
+
+def _guards(project: Project, code: Code) -> tuple[str, ...]:
+    """A change may add checks, and never remove one."""
+    guards = project.config(code.settings).guards
+    if not code.settings:
+        return guards
+    return (*guards, *project.config(code.tree).guards) or project.config().guards
+
+
+def _settled(project: Project, order: VerifyOrder) -> Verify | None:
+    """The review of this code on which a person decided. A pass holds only for as much as they saw."""
+    request, code = order.request, order.found.code
+    key = subject_key(code.tree, code.base, request.question or "", tuple(map(str, request.paths)))
+    for summary in project.log.find(format=Verify.format, key=key, flag="decided_by", limit=1):
+        settled = following.verify_named(project, summary.id)
+        opened, proofs = settled.opened, order.found.memory.findings
+        if settled.review.verdict.outcome != "SAFE" or (
+            settled.state.has_seats
+            and set(opened.exclude) <= set(request.exclude)
+            and set(Guard.each_of(request.guards)) <= set(opened.guards)
+            and set(opened.waivers) <= set(order.found.waivers)
+            and {*code.threads, *(proof.fingerprint for proof in proofs)}
+            <= {*settled.review.fingerprints, *opened.memory.threads}
+        ):
+            return settled
+    return None
 
 
 def _opening(project: Project, launcher: Launcher, order: VerifyOrder, *, prepare: bool) -> Verify:
     """The debate with its first events. Nothing is logged yet."""
     request, found, code, trees = order.request, order.found, order.found.code, project.trees
     id = new_id(Verify.format) if request.id is None else checked_id(request.id)
-    goal, paths, exclude = request.question or "", tuple(map(str, request.paths)), tuple(request.exclude)
+    goal, paths = request.question or "", tuple(map(str, request.paths))
     scope = found.scope or scope_of(project, order)
-    memory = following.remembered(project, found.follows, found.imported, code.tree)
     effort = request.effort or "standard"
     debaters = debater_names(request.debaters, effort)
-    if not scope or scope.files or memory.findings:
+    if not scope or scope.files or found.memory.findings:
         launcher.assign([*debaters, EXPLORER, SYNTHESIZER])
     if prepare:
         launcher.prepare()
     seats = launcher.seats.values()
-    opened = VerifyOpened(
+    opened = _opened(
+        order,
+        launcher,
+        id,
         goal=goal,
-        tree=code.tree,
-        base=code.base,
-        base_name=code.base_name,
         paths=paths,
         listing=() if scope else listing(trees, code.tree),
         debaters=debaters,
         rounds=request.rounds or USUAL_ROUNDS[effort],
         room=min([MOST_ROOM, *(seat.room or MOST_ROOM for seat in seats)]),
-        guards=Guard.each_of(request.guards),
         require_runs=request.require_runs,
-        waivers=findings.in_force(project, code, found.waivers),
-        record=archive_folder(id),
-        turn_timeout=launcher.turn_timeout,
-        unconfined=launcher.unconfined,
         effort=effort,
-        revision=code.revision,
-        lineage=following.lineage_of(code, goal, paths),
-        exclude=exclude,
-        intent=code.intent,
+        reading=following.reading_of(goal, paths, seats),
+        exclude=tuple(request.exclude),
         team_rules=team_rules(trees, code, scope),
-        notes=code.notes,
-        run_seconds=launcher.config.run.timeout,
-        memory=memory,
+        outside=code.outside,
     )
     if scope and not request.again:
-        memory = following.with_unread(project, opened, scope, small=any(seat.small for seat in seats))
+        memory = following.with_reading(project, opened, scope)
         # Whoever fills an open seat waits for a turn.
         if memory.unread or not any(seat.is_open for seat in seats):
             opened = opened.model_copy(update={"memory": memory})
     return Verify(id, (opened, *launcher.joins(), *([scope] if scope else [])))
 
 
-def _last_here(project: Project) -> Verify:
-    branch = project.trees.branch()
+def _opened(order: VerifyOrder | RecheckOrder, launcher: Launcher, id: str, **own: object) -> VerifyOpened:
+    found, code = order.found, order.found.code
+    shared = {
+        **{
+            name: getattr(code, name)
+            for name in ("tree", "base", "base_name", "revision", "settings", "intent", "notes")
+        },
+        "rounds": 0,
+        "guards": Guard.each_of(order.request.guards),
+        "waivers": found.waivers,
+        "memory": found.memory,
+        "record": archive_folder(id),
+        "turn_timeout": launcher.turn_timeout,
+        "unconfined": launcher.unconfined,
+        "run_seconds": launcher.config.run.timeout,
+    }
+    return VerifyOpened.model_validate(shared | own)
+
+
+def last_here(project: Project) -> Verify | None:
+    """This branch's last verify or, with none, the last of a path or a question."""
+    branch, baseless = project.trees.branch(), None
     for summary in project.log.find(format=Verify.format, limit=_MOST_SEARCHED):
         verify = following.verify_named(project, summary.id)
-        if not (verify.base and verify.lineage) or verify.opened.revision.branch == branch:
-            return verify
-    raise InputError("This branch has no verify to recheck. Run `rebut verify`, or name one of `rebut list`.")
+        if verify.opened.revision.branch == branch and verify.base:
+            return baseless if baseless and baseless.opened.revision.branch == branch else verify
+        baseless = baseless or (None if verify.base else verify)
+    return baseless
 
 
 def _gaps(last: Verify) -> tuple[str, ...]:
-    if not last.closed and not last.opened.is_recheck:
+    if not last.closed and last.state.has_seats:
         return (f"{last.id} has not finished.",)
     if not (decided := last.state.decided):
-        return tuple(last.review.reading_gaps)
+        return tuple(gap.why for gap in last.review.reading_gaps if not gap.why.startswith(SMALL_READER))
     return () if decided.decision == "accept" else (f"A person said {decided.decision} to {last.id}.",)
+
+
+def _accepted(last: Verify) -> tuple[str, ...]:
+    is_accepted = last.state.decided and last.state.decided.decision == "accept"
+    return (*last.opened.memory.accepted, *(gap.why for gap in last.review.gaps if is_accepted))
+
+
+def _changed_lines(file: ScopeFile) -> int:
+    return max(1, len(file.added) + len(file.removed) if file.diff else file.text.count("\n"))

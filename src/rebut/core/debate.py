@@ -26,6 +26,7 @@ from rebut.core.events import (
     Usage,
 )
 from rebut.core.evidence import Finding, Run
+from rebut.core.ledger import Entry
 from rebut.core.model import Model, within
 from rebut.core.steps import Ask, Due, EngineTask, Step
 from rebut.core.tasks import GuardRun
@@ -116,6 +117,10 @@ class Debate(ABC):
     @property
     def lineage(self) -> str | None:
         """Debates that share a lineage are about versions of one thing, such as the pushes to a branch."""
+        return None
+
+    def ledger_entry(self) -> Entry | None:
+        """What it has seen of each finding, in a format about code."""
         return None
 
     def is_sealed(self, said: TurnAccepted[Any]) -> bool:

@@ -33,6 +33,8 @@ Severity = Literal["critical", "major", "minor"]
 
 HANGS = "timeout"
 """The value of `shows` for a run whose fault is that it never ends."""
+SURVIVES = "The tests pass with the code broken."
+"""The value of `shows` for a run that has `breaks`."""
 
 
 class Quote(Model):
@@ -67,6 +69,8 @@ class Run(Model):
     command: Text
     files: dict[str, str] = Field(default_factory=dict)
     shows: str = ""
+    breaks: tuple[Replacement, ...] = Field(default=(), exclude_if=lambda breaks: not breaks)
+    """To show that a test is too weak: edits that break the code, and with which the command still passes."""
     result: SkipJsonSchema[RunResult] = "not_run"
     output: SkipJsonSchema[str] = ""
     why: SkipJsonSchema[str] = ""
@@ -81,6 +85,15 @@ class Run(Model):
     with_fix: SkipJsonSchema[FixTrial | None] = None
     control: SkipJsonSchema[Literal["base", "fix"] | None] = None
     """A tree on which it runs the accused code and passes."""
+    tries: SkipJsonSchema[int] = 0
+    """For one that failed: so many passes in a row show that it no longer does."""
+    is_intermittent: SkipJsonSchema[bool] = False
+
+    @property
+    def offered(self) -> "Run":
+        """What a seat wrote of it."""
+        shows = SURVIVES if self.breaks else self.shows.strip()
+        return Run(command=self.command, files=self.files, shows=shows, breaks=self.breaks)
 
     @property
     def is_fixed(self) -> bool:

@@ -6,10 +6,12 @@ from types import MappingProxyType
 from typing import Literal
 
 from rebut.core.events import Event
-from rebut.core.evidence import Finding, Run
+from rebut.core.evidence import Finding
 from rebut.core.model import Model
 from rebut.core.scope import ScopeRead
+from rebut.core.standings import Standing
 from rebut.core.steps import EngineTask
+from rebut.text.editing import Splice
 from rebut.text.quoting import printable
 
 Files = Mapping[str, str | bytes]
@@ -113,11 +115,34 @@ CODE_EVENTS: tuple[type[Event], ...] = (ScopeRead, TreeSaved, GuardsRan)
 Since = Literal["open", "fixed", "stale", "new"]
 
 
+class Proof(Model):
+    """A finding of an earlier debate or round, as it is to be tried on a later tree."""
+
+    id: str
+    finding: Finding
+    """Its evidence is the runs that reproduced it."""
+    standing: Standing
+    fingerprint: str
+    found_by: tuple[str, ...] = ()
+    is_pending: bool = False
+    """It is unresolved only because its hearing was cut short, so the seats go on with it."""
+    refuted: Literal["in words", "with evidence"] | None = None
+    code_changed: bool = False
+    """The function around the accused line is none in which the fault was seen."""
+    file_is_gone: bool = False
+    is_own: bool = True
+    """The change once held the fault, and so must show it fixed. Otherwise only the same failure counts."""
+    may_be_old: bool = False
+    """It blocks nothing if it fails alike on the base."""
+    undo: tuple[tuple[Splice, ...], ...] = ()
+    """Ways to take back the edits to the accused file since it last failed."""
+    failed_on: str | None = None
+    """The tree on which it last failed, where that is at hand. It stands in for `undo`."""
+
+
 @dataclass(frozen=True)
 class RerunProofs(EngineTask):
-    """Try earlier findings on a later tree. The evidence of each is the runs that reproduced it."""
-
-    findings: tuple[Finding, ...]
+    proofs: tuple[Proof, ...]
     tree: str
     base: str | None
     guards: tuple[GuardRun, ...]
@@ -132,25 +157,9 @@ class Rerun(Model):
     why: str = ""
     finding: Finding
     """With its line and its runs as they are now."""
+    is_old: bool = False
+    """The base has the fault too."""
 
 
 class ProofsRerun(Event):
     reruns: tuple[Rerun, ...]
-
-
-@dataclass(frozen=True)
-class TryFixes(EngineTask):
-    """Learn whether one finding's fix makes another's run pass."""
-
-    trials: tuple[tuple[str, Finding, str, Run], ...]
-    """A finding that has a fix, after its id; then another's id and its run."""
-    tree: str
-
-    @property
-    def stage(self) -> str:
-        return "merging duplicates"
-
-
-class FixesTried(Event):
-    fixed: tuple[tuple[str, str], ...]
-    """The id of the finding whose fix it was, and of the one whose run passed with it."""

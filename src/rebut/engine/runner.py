@@ -9,14 +9,15 @@ from rebut.agents import choosing
 from rebut.agents.base import FACTS, Agent, Busy, NotLoggedIn, Reply
 from rebut.checks.change import Change
 from rebut.checks.guards import run_guard
-from rebut.checks.runs import RunChecker, rerun, try_fixes
+from rebut.checks.reruns import rerun
+from rebut.checks.runs import RunChecker
 from rebut.checks.scope import read_scope
 from rebut.config import Config
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Interrupted, Joined, Spent, Usage
 from rebut.core.scope import ReadScope
 from rebut.core.steps import Access, CommandTask, Due, EngineTask, Stop
-from rebut.core.tasks import GuardsRan, ProofsRerun, RerunProofs, RunGuards, SaveTree, TreeSaved, TryFixes
+from rebut.core.tasks import GuardsRan, ProofsRerun, RerunProofs, RunGuards, SaveTree, TreeSaved
 from rebut.engine.journal import now
 from rebut.engine.mailbox import Mailbox
 from rebut.engine.watcher import Watcher
@@ -230,7 +231,5 @@ async def _perform(task: EngineTask, trees: Trees, sandbox: Sandbox) -> Event:
             return GuardsRan(runs=tuple([await run_guard(guard, task, sandbox) for guard in task.guards]))
         case RerunProofs():
             checker = RunChecker(sandbox, Change(trees, task.tree, task.base), task.guards)
-            return ProofsRerun(reruns=tuple([await rerun(finding, checker) for finding in task.findings]))
-        case TryFixes():
-            return await try_fixes(task, RunChecker(sandbox, Change(trees, task.tree, None)))
+            return ProofsRerun(reruns=tuple([await rerun(proof, checker) for proof in task.proofs]))
     raise TypeError(f"The runner has no way to do {task!r}.")

@@ -1,11 +1,14 @@
 """The backend of one machine: its log, its locks, and a poll that wakes whoever waits on a debate."""
 
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rebut.errors import RebutError
+from rebut.files import STATE_FOLDER, folder_lock, write_atomically, writing
 from rebut.store.locks import Locks
 from rebut.store.log import Log
 from rebut.store.protocols import Backend
@@ -75,7 +78,7 @@ def _wake(waiter: "asyncio.Future[None]") -> None:
 
 def local_backend(root: Path) -> Backend:
     log = Log(root)
-    return Backend(log, Locks(root), Notifier(log), LocalTrees(root))
+    return Backend(log, Locks(root), Notifier(log), LocalTrees(root), LocalLedger(root))
 
 
 class LocalTrees:
@@ -91,3 +94,35 @@ class LocalTrees:
         from rebut.git.frozen import Trees
 
         return Trees(self._root)
+
+
+class LocalLedger:
+    """Files in git's common directory, so that worktrees share them and `git clean` spares them."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @cached_property
+    def folder(self) -> Path:
+        from rebut.git.frozen import Trees
+
+        if not (repository := Trees(self._root).repository):
+            return self._root / STATE_FOLDER / "ledger"
+        # Paths start at the project's root, so a project in a subfolder has a ledger of its own.
+        inside = repository.root.relative_to(repository.top).parts
+        return repository.common_dir / "rebut" / "-".join(["ledger", *inside])
+
+    def read(self, prefix: str) -> dict[str, str]:
+        folder, _, start = prefix.partition("/")
+        with writing(self.folder):
+            found = (self.folder / folder).glob(f"{start}*") if (self.folder / folder).exists() else ()
+            texts = {path.name: path.read_bytes() for path in found if not path.name.startswith(".")}
+        return {f"{folder}/{name}": data.decode(errors="replace") for name, data in texts.items()}
+
+    def write(self, name: str, text: str) -> None:
+        write_atomically(self.folder / name, text)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with writing(self.folder), folder_lock(self.folder):
+            yield

@@ -167,12 +167,27 @@ class TreeStore(Protocol):
         """This project's trees, once `tree` is among them."""
 
 
+class LedgerReader(Protocol):
+    def read(self, prefix: str) -> dict[str, str]:
+        """The texts whose names start so."""
+
+
+class LedgerStore(LedgerReader, Protocol):
+    """Texts by name, which all of a repository's checkouts share. Deleting a debate leaves them."""
+
+    def write(self, name: str, text: str) -> None: ...
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Wait until nobody else holds the ledger."""
+
+
 @dataclass(frozen=True)
 class Backend:
     log: EventStore
     leases: Leases
     notifier: Notifier
     trees: TreeStore
+    ledger: LedgerStore
 
     def close(self) -> None:
         self.notifier.close()

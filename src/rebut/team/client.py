@@ -6,15 +6,16 @@ Pairs, roundtables and earlier debates stay in the local log, and are listed wit
 import json
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, cast
 
-from rebut.commands import following, steering
+from rebut.commands import steering
 from rebut.commands.duel import DuelOrder
 from rebut.commands.launcher import refuse_seat
+from rebut.commands.ledger import ENTRIES, on_events
 from rebut.commands.project import Project
 from rebut.commands.requests import Checking, DebateRequest, Running
 from rebut.commands.verify import Found, RecheckOrder, VerifyOrder, scope_of
@@ -31,7 +32,7 @@ from rebut.errors import InputError, RebutError
 from rebut.formats import format_named
 from rebut.git.secrets import hidden_in
 from rebut.store.local import local_backend
-from rebut.store.protocols import Backend, Query, Row, Summary
+from rebut.store.protocols import Backend, LedgerReader, Query, Row, Summary
 from rebut.team import orders
 from rebut.team.orders import Checked, Document, Offer, Order, Outcome, Post, Settings
 from rebut.team.remote import LONGEST_WAIT, WITHHELD, RemoteEvents, Server, in_background
@@ -61,9 +62,9 @@ class ClientProject(Project):
         order = cast(Order, request)
         options = orders.request_of(order)
         if not isinstance(order, VerifyOrder | DuelOrder):
-            id = self.locate(vars(options)["id"]).id
+            id = (named := vars(options)["id"]) and self.locate(named).id
             # `remove` deletes this machine's record too, and its log asks the server for the rest.
-            if command is steering.remove or not (self.is_logged(id) and self._store.is_remote(id)):
+            if command is steering.remove or (id and not (self.is_logged(id) and self._store.is_remote(id))):
                 return command(self, request)
         watcher = options.watcher if isinstance(options, Checking) else Watcher()
         post = self._post_for(order, watcher)
@@ -82,6 +83,11 @@ class ClientProject(Project):
             self.backend.trees.get(tree)  # Another machine may have opened the debate.
         return super().config(tree)
 
+    def ledgers(self) -> list[tuple[dict[str, str], LedgerReader]]:
+        shared = _SharedLedger(self.server)
+        with Project(self.root) as local:
+            return [(shared.read(ENTRIES), shared), *local.ledgers()]
+
     @cached_property
     def mailbox(self) -> Mailbox:
         return self._mailbox_for(None)
@@ -89,6 +95,7 @@ class ClientProject(Project):
     def _mailbox_for(self, seat: str | None) -> Mailbox:
         store = self._store if seat is None else _BothStores(self.root, self._local, self.server, seat)
         journal = Journal(self.root, store.backend, lambda name: format_named(name).rules())
+        journal.subscribe(partial(on_events, self._local))
         journal.subscribe(partial(keep_record, self.root, journal))
         mailbox = _ClientMailbox(self, journal, store, self._mailbox_for)
         self.closing.callback(mailbox.close)
@@ -118,7 +125,7 @@ class ClientProject(Project):
 
     def _config_for(self, order: Order) -> Config:
         if isinstance(order, VerifyOrder | RecheckOrder):
-            return self.config(order.found.code.base)
+            return self.config(order.found.code.settings)
         if isinstance(order, DuelOrder):
             return self.config()
         return self.config(self.mailbox.look(self.find(vars(order)["id"]).id).config_tree)
@@ -141,13 +148,14 @@ class ClientProject(Project):
         )
 
     def _shared(self, found: Found) -> Found:
-        """With uploaded trees, and with the findings of any verify that only this machine has."""
         code = found.code
-        trees = {"tree": self._upload(code.tree, code.base), "base": code.base and self._upload(code.base)}
-        remote = tuple(filter(self._store.is_remote, found.follows))
-        if local := [id for id in found.follows if id not in remote]:
-            found = replace(found, imported=following.remembered(self, local, found.imported, code.tree))
-        return replace(found, code=code.model_copy(update=trees), follows=remote)
+        trees = {
+            name: tree and self._upload(tree)
+            for name, tree in (("base", code.base), ("settings", code.settings))
+        }
+        return replace(
+            found, code=code.model_copy(update=trees | {"tree": self._upload(code.tree, code.base)})
+        )
 
     def _upload(self, tree: str, base: str | None = None) -> str:
         SharedTrees(self.root, self.server).put(shared := without_secrets(self.trees, tree, base))
@@ -166,13 +174,21 @@ class ClientProject(Project):
             self.loop.run(self.mailbox.until(id, is_over))
 
 
+@dataclass(frozen=True)
+class _SharedLedger:
+    server: Server
+
+    def read(self, prefix: str) -> dict[str, str]:
+        return dict(self.server.ask("POST", "ledger", {"prefix": prefix}))
+
+
 class _BothStores:
     """The log, leases, notifier and trees of a client. Each call goes to where its debate is kept."""
 
     def __init__(self, root: Path, local: Backend, server: Server, seat: str | None = None) -> None:
         self._local, self._server, self._events = local, server, RemoteEvents(server, seat)
         self._fetched: dict[str, Summary] = {}
-        self.backend: Backend = Backend(self, self, self, self)
+        self.backend: Backend = Backend(self, self, self, self, local.ledger)
         # Whatever is opened here is local, so only reading a tree may involve the server.
         self.put, self.get = local.trees.put, SharedTrees(root, server).get
         self.lease, self.exclusive = local.leases.lease, local.leases.exclusive

@@ -16,7 +16,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
-from rebut.commands.following import successors, verify_named
 from rebut.core.debate import Debate
 from rebut.core.standings import LIVE
 from rebut.errors import InputError
@@ -125,20 +124,10 @@ class Pages:
             fields["finding"] = form.get("finding", "")
         else:
             raise InputError(f"There is no action {action[:100]!r}.")
-        if action == "dispute":
-            self._require_latest(repository, id)
         self._projects.perform(
             reader.token, repository, action, Post(key=secrets.token_hex(16), request=fields)
         )
         return RedirectResponse(f"{page_path(repository)}?{urlencode({'task_id': id})}", 303)
-
-    def _require_latest(self, repository: str, id: str) -> None:
-        verify = verify_named(project := self._projects.cached(repository), id)
-        # A repository on the server has no commits, so this passes over verifies of a detached HEAD.
-        if (latest := successors(project, verify)[0]).id != verify.id:
-            raise InputError(
-                f"{latest.id} has followed {verify.id}. Dispute the finding there, or with `rebut dispute`."
-            )
 
     def _reader(self, request: Request) -> _Reader:
         session = request.cookies.get(_COOKIE, "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from itertools import dropwhile
 from pathlib import Path
@@ -14,6 +14,7 @@ from rebut.commands import steering
 from rebut.commands.duel import DuelOrder
 from rebut.commands.estimate import Estimate
 from rebut.commands.launcher import Launcher
+from rebut.commands.ledger import on_events
 from rebut.commands.project import Project
 from rebut.commands.requests import Checking, Request, Running
 from rebut.commands.verify import RecheckOrder, VerifyOrder
@@ -53,7 +54,14 @@ class SharedProject(Project):
 
     @cached_property
     def journal(self) -> Journal:
-        return Journal(None, self.backend, lambda name: format_named(name).rules())
+        journal = Journal(None, self.backend, lambda name: format_named(name).rules())
+        journal.subscribe(partial(on_events, self.backend))
+        return journal
+
+    def config(self, tree: str | None = None) -> Config:
+        if tree:
+            self.backend.trees.get(tree)
+        return super().config(tree)
 
     @cached_property
     def mailbox(self) -> Mailbox:
@@ -174,7 +182,9 @@ class _CommandProject(SharedProject):
         if post.files:
             self.backend.trees.put(post.files)
         if isinstance(order, VerifyOrder | RecheckOrder):
-            for tree in filter(None, (order.found.code.tree, order.found.code.base)):
+            for tree in filter(
+                None, (order.found.code.tree, order.found.code.base, order.found.code.settings)
+            ):
                 self.backend.trees.get(tree)
 
     def config(self, tree: str | None = None) -> Config:
@@ -281,4 +291,9 @@ def _replaces(new: Debate, old: Debate) -> bool:
     is_push = new.base and now.head_commit and then.head_commit and (now.branch or now.pull_request)
     # A job that is run again brings an older commit.
     is_newer = (now.committed_at or 0) >= (then.committed_at or 0)
-    return bool(is_push) and is_newer and new.opened.goal == old.opened.goal and new.tree != old.tree
+    is_same_line = (now.branch, now.pull_request, new.opened.base_name) == (
+        then.branch,
+        then.pull_request,
+        old.opened.base_name,
+    )
+    return bool(is_push) and is_newer and is_same_line and new.tree != old.tree

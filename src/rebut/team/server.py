@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import re
 import socket
 import threading
 import time
@@ -21,6 +22,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from rebut.commands.ledger import ENTRIES, SOURCES
 from rebut.core.debate import Debate
 from rebut.core.events import Event, TurnAccepted, TurnRefused
 from rebut.core.model import Model, explain
@@ -119,6 +121,7 @@ class _Api:
             self._route("GET", "/workers", lambda _: status.live_workers(self._database)),
             self._route("POST", "/commands/{name}", self.command),
             self._route("POST", "/summaries", self.summaries),
+            self._route("POST", "/ledger", self.ledger),
             self._route("GET", "/debates/{id}", self.result),
             self._route("GET", "/debates/{id}/events", self.events),
             self._route("GET", "/debates/{id}/news", self.news),
@@ -162,6 +165,15 @@ class _Api:
         if not call.token.has(READ):
             found = [summary for summary in found if call.token.may_read(project.mailbox.look(summary.id))]
         return [vars(summary) for summary in found]
+
+    def ledger(self, call: _Call) -> object:
+        """Whoever submits code must learn of the proofs that apply to it."""
+        call.token.require(SUBMIT if call.token.has(SUBMIT) else READ)
+        if (prefix := _parsed(_Listing, call.body).prefix) == ENTRIES:
+            return call.project.ledgers()[0][0]
+        if not re.fullmatch(rf"{SOURCES}\w+", prefix):
+            raise InputError(f"The prefix must be {ENTRIES}, or {SOURCES} and a digest.")
+        return call.project.backend.ledger.read(prefix)
 
     def result(self, call: _Call) -> object:
         call.token.require(READ)

@@ -61,7 +61,9 @@ class PostgresLog:
         """`root` is a folder of this machine for the trees that are read here."""
         database, repository = self._database, self._repository
         trees = SharedTrees(root, PostgresObjects(database, repository))
-        return Backend(self, _Leases(database, repository, self), _Notifier(database, repository), trees)
+        leases = _Leases(database, repository, self)
+        ledger = _Ledger(database, repository, leases)
+        return Backend(self, leases, _Notifier(database, repository), trees, ledger)
 
     def append(self, summary: Summary, after: int, rows: Sequence[Row]) -> None:
         attempts = count()
@@ -233,6 +235,25 @@ class _Leases:
                 yield
         except psycopg.OperationalError as error:
             raise DatabaseDown(error) from None
+
+
+class _Ledger:
+    def __init__(self, database: Database, repository: str, leases: _Leases) -> None:
+        self._database, self._repository, self._leases = database, repository, leases
+
+    def read(self, prefix: str) -> dict[str, str]:
+        query = "SELECT name, body FROM rebut_ledger WHERE repository = %s AND starts_with(name, %s)"
+        return {
+            name: bytes(body).decode() for name, body in self._database.rows(query, self._repository, prefix)
+        }
+
+    def write(self, name: str, text: str) -> None:
+        conflict = "ON CONFLICT (repository, name) DO UPDATE SET body = excluded.body"
+        insert = f"INSERT INTO rebut_ledger VALUES (%s, %s, %s) {conflict}"
+        self._database.rows(insert, self._repository, name, text.encode())
+
+    def locked(self) -> AbstractContextManager[None]:
+        return self._leases.exclusive("the ledger")
 
 
 class _Notifier:

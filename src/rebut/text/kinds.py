@@ -1,6 +1,8 @@
 """What a file is for, told by its path and its first line."""
 
+import posixpath
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 Kind = Literal["source", "test", "docs", "data"]
@@ -40,3 +42,17 @@ def kind_of(path: str, text: str = "") -> Kind:
 def is_program(path: str, text: str = "") -> bool:
     """Whether a file may be code, of the product or of its tests."""
     return text.startswith("#!") or not (_DOCS.search(path) or _DATA.search(path))
+
+
+def with_names(text: str, moves: Mapping[str, str]) -> str:
+    """Code that names these files, as a path or as a module, with each one's other name."""
+    names: dict[str, str] = {}
+    for one, other in moves.items():
+        bare, other_bare = (posixpath.splitext(path)[0] for path in (one, other))
+        names |= {one: other, bare: other_bare, bare.replace("/", "."): other_bare.replace("/", ".")}
+        # A module's name may leave out the first folder.
+        if "/" in one and one.partition("/")[0] == other.partition("/")[0]:
+            inner, other_inner = (".".join(path.split("/")[1:]) for path in (bare, other_bare))
+            names.setdefault(inner, other_inner)
+    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)({pattern})(?!\w)", lambda found: names[found[0]], text) if names else text

@@ -1,15 +1,16 @@
 """A pair's events, folded into rounds and findings."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from rebut.core.events import Event, Forfeited, Joined, Resumed, TurnAccepted
 from rebut.core.evidence import Finding, Run
+from rebut.core.ledger import number
 from rebut.core.model import within
 from rebut.core.scope import ScopeRead
-from rebut.core.standings import Hearing, Standing, standing
-from rebut.core.tasks import GuardRun, GuardsRan, ProofsRerun, Rerun, Since, TreeSaved
+from rebut.core.standings import Hearing, Standing, fingerprint, standing
+from rebut.core.tasks import GuardRun, GuardsRan, Proof, ProofsRerun, Rerun, Since, TreeSaved
 from rebut.formats.pair.events import (
     Attack,
     Defence,
@@ -17,12 +18,12 @@ from rebut.formats.pair.events import (
     GuardsReplaced,
     Inherited,
     Moved,
+    PairOpened,
     Restarted,
     RoundGranted,
     Terms,
     Tiebreak,
 )
-from rebut.formats.pair.guard_policy import weakenings
 from rebut.formats.pair.ratchet.folder import ACCEPTING, ADVERSARIAL, GENERATIVE, Folder
 
 
@@ -32,6 +33,10 @@ class Case:
     round: int
     """0 for one that came from a review, or from before a restart."""
     finding: Finding
+    tree: str
+    """The one on which it was seen."""
+    proof: Proof | None = None
+    """For one from the ledger."""
     answered: bool = False
     """The generative seat has had a turn since."""
     refutation: str = ""
@@ -44,9 +49,14 @@ class Case:
         return self._hearing().reproduction
 
     @property
-    def to_rerun(self) -> Finding:
-        # Its fix was written for code that has changed since.
-        return self.finding.model_copy(update={"evidence": (self.reproduction,), "fix": ()})
+    def to_rerun(self) -> Proof:
+        return self.proof or Proof(
+            id=self.id,
+            finding=self.finding.model_copy(update={"evidence": (self.reproduction,)}),
+            standing="proven",
+            fingerprint=fingerprint(self.finding, self.reproduction),
+            failed_on=self.tree,
+        )
 
     @property
     def since(self) -> Since:
@@ -55,6 +65,12 @@ class Case:
     @property
     def still_fails(self) -> bool:
         """A run that now fails in another way, or no longer needs the accused code, has not passed."""
+        if (
+            self.rerun
+            and self.proof
+            and (self.rerun.is_old or not (self.proof.is_own or self.since == "open"))
+        ):
+            return False
         return self.since in ("open", "stale")
 
     @property
@@ -66,12 +82,16 @@ class Case:
     def bars(self, *, ruling: bool = False) -> bool:
         """Whether it rules out an acceptance. A `ruling` may side with any refutation."""
         is_contested = self._hearing().contested or (ruling and bool(self.refutation))
+        # Only a person's word takes a proof that still fails out of the ledger.
+        is_contested &= not (self.proof and self.since == "open")
         return self.finding.counts and self.still_fails and not is_contested
 
     def standing(self, *, accepted: bool) -> Standing:
         """`accepted` is whether the change was accepted after this was raised."""
         if self.since == "fixed":
             return "settled"
+        if self.rerun and self.rerun.is_old:
+            return "preexisting"
         is_over = accepted and self.finding.counts
         # With no run to go by, an acceptance after the builder's turn says that it was dealt with.
         if is_over and self.answered and not (self.rerun or self.refutation or self.withdrawal):
@@ -157,6 +177,7 @@ class Attempt:
     small: dict[str, bool]
     """Whether a small model fills each seat."""
     cases: dict[str, Case]
+    last_id: int
     rounds: list[Round] = field(default_factory=lambda: [Round(1)])
     conditions: list[Condition] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
@@ -256,9 +277,11 @@ class Attempt:
 
     def _hear(self, attack: Attack) -> None:
         round, earlier = self.round, self.open_conditions
-        count = max((int(id.removeprefix("F")) for id in self.cases), default=0)
+        count = max([self.last_id, *map(number, self.cases)])
         round.findings = {f"F{count + n}": finding for n, finding in enumerate(attack.findings, 1)}
-        self.cases |= {id: Case(id, round.number, finding) for id, finding in round.findings.items()}
+        self.cases |= {
+            id: Case(id, round.number, finding, self.tree or "") for id, finding in round.findings.items()
+        }
         for objection in attack.withdraws:
             self.cases[objection.finding].withdrawal = objection.reason
         for condition in earlier:
@@ -268,15 +291,11 @@ class Attempt:
         round.agreed = attack.verdict in ACCEPTING or (
             attack.verdict == "CONDITIONAL_ACCEPT" and is_satisfied
         )
-        if round.agreed and self.small[ADVERSARIAL] and not self._guards_vouch():
+        if round.agreed and self.small[ADVERSARIAL]:
             round.agreed, round.escalation = False, "unproven"
         still_open = {condition.text for condition in self.open_conditions}
         round.conditions = self._set(text for text in attack.conditions if text not in still_open)
         self._end_round(attack.verdict)
-
-    def _guards_vouch(self) -> bool:
-        has_guard = any(run.guard.blocking for run in self.round.guards)
-        return has_guard and not weakenings(self.scope.files if self.scope else ())
 
     def _set(self, texts: Iterable[str]) -> list[Condition]:
         numbered = enumerate(dict.fromkeys(texts), len(self.conditions) + 1)
@@ -329,18 +348,21 @@ def could_not_run(run: GuardRun) -> bool:
     return run.guard.blocking and run.result == "not_run"
 
 
-def attempts(events: Iterable[Event], terms: Terms, given: Mapping[str, Finding]) -> list[Attempt]:
+def attempts(opened: PairOpened, events: Iterable[Event], terms: Terms) -> list[Attempt]:
     """One for each start, the present one last."""
 
-    def fresh(small: dict[str, bool], findings: Mapping[str, Finding]) -> Attempt:
-        cases = {id: Case(id, 0, finding, answered=True) for id, finding in findings.items()}
-        return Attempt(terms.max_rounds, small, cases)
+    def fresh(small: dict[str, bool], kept: Iterable[Case]) -> Attempt:
+        given = opened.fixing.given if opened.fixing else {}
+        cases = [Case(id, 0, finding, opened.base) for id, finding in given.items()]
+        cases += [Case(proof.id, 0, proof.finding, opened.start, proof) for proof in opened.proofs]
+        cases += [Case(case.id, 0, case.finding, case.tree, case.proof) for case in kept]
+        answered = {case.id: replace(case, answered=True) for case in cases}
+        return Attempt(terms.max_rounds, small, answered, opened.last_id)
 
-    found = [fresh({}, given)]
+    found = [fresh({}, ())]
     for event in events:
         if isinstance(event, Restarted):
-            kept = {id: found[-1].cases[id].finding for id in event.unfixed}
-            found.append(fresh(found[-1].small, {**given, **kept}))
+            found.append(fresh(found[-1].small, [found[-1].cases[id] for id in event.unfixed]))
         else:
             found[-1].apply(event)
     return found

@@ -9,7 +9,6 @@ from rebut.core.scope import ScopeFile, ScopeRead
 from rebut.core.steps import Due
 from rebut.core.tasks import GuardsRan
 from rebut.formats.pair.events import FilesCompared, Inherited, Moved
-from rebut.formats.pair.guard_policy import weakenings
 from rebut.formats.pair.state import PairState
 from rebut.text.diffs import hunks, unified
 from rebut.text.quoting import estimate_tokens, numbered
@@ -86,7 +85,6 @@ def _change(pair: PairState, scope: ScopeRead, last: ScopeRead | None, room: int
         reverted=[path for path in before if path not in now],
         others=[] if last else [path for path in now if path not in paths],
         omitted=scope.omitted,
-        weakenings=weakenings(scope.files),
     )
 
 
@@ -110,4 +108,6 @@ def _excerpt(file: ScopeFile) -> str:
 
 
 def _difference(before: ScopeFile | None, now: ScopeFile) -> str:
-    return (before and unified(before.text, now.text, now.path).removesuffix("\n")) or now.diff
+    if not before or before.notes != now.notes:
+        return now.diff
+    return unified(before.text, now.text, now.path).removesuffix("\n") or now.diff

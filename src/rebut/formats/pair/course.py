@@ -63,9 +63,9 @@ def _guards(pair: PairState) -> EngineTask | None:
 
 
 def _reruns(pair: PairState) -> EngineTask | None:
-    findings = tuple(case.to_rerun for case in pair.attempt.earlier_proofs)
-    is_due = findings and pair.round.rerun_tree != pair.tree
-    return RerunProofs(findings, pair.tree, pair.base, pair.round.guards) if is_due else None
+    proofs = tuple(case.to_rerun for case in pair.attempt.earlier_proofs)
+    is_due = proofs and pair.round.rerun_tree != pair.tree
+    return RerunProofs(proofs, pair.tree, pair.base, pair.round.guards) if is_due else None
 
 
 def _recheck(pair: PairState) -> EngineTask | None:
@@ -104,9 +104,7 @@ def violations(pair: PairState, turn: Turn) -> Iterator[str]:
         yield from _of_objections(pair, "refutes", turn.refutes)
     elif isinstance(turn, Tiebreak):
         if turn.decision != "reject":
-            yield from _of_accepting(pair, turn.decision, instead="reject")
-            if barring := ", ".join(case.id for case in pair.cases if case.bars(ruling=True)):
-                yield f"{turn.decision} is barred while the reproduction of {barring} fails. Say reject."
+            yield from _of_accepting(pair, turn, turn.decision, instead="reject")
         if turn.decision == "modify" and not turn.required_changes:
             yield "required_changes: say what must be modified."
 
@@ -114,20 +112,15 @@ def violations(pair: PairState, turn: Turn) -> Iterator[str]:
 def _of_verdict(pair: PairState, attack: Attack) -> Iterator[str]:
     verdict = attack.verdict
     if verdict.endswith("ACCEPT"):
-        yield from _of_accepting(pair, verdict, instead="REJECT")
-        withdrawn = {objection.finding for objection in attack.withdraws}
-        if barring := ", ".join(id for id in pair.unfixed if id not in withdrawn):
-            yield (
-                f"{verdict} is barred while the reproduction of {barring} still fails. Say REJECT; or, if "
-                "the reproduction itself is wrong, list it under `withdraws`, as {finding, reason}."
-            )
+        yield from _of_accepting(pair, attack, verdict, instead="REJECT")
     if verdict in ACCEPTING and attack.is_grave:
         yield (
             f"{verdict} cannot stand beside a critical or major finding. Say REJECT; or, if the fault is "
             "slight or none of this change's business, call the finding minor."
         )
     still_fails = any(case.still_fails for case in pair.cases)
-    has_cause = attack.is_grave or pair.failing or still_fails or pair.conflicts or pair.is_untouched
+    is_failing = pair.lost_tests or any(run.result != "passed" for run in pair.round.guards)
+    has_cause = attack.is_grave or is_failing or still_fails or pair.conflicts or pair.is_untouched
     if verdict == "REJECT" and not has_cause:
         yield (
             "REJECT needs a critical or major finding, or a failing guard. Minor findings block nothing: "
@@ -157,11 +150,17 @@ def _of_objections(pair: PairState, field: str, objections: Sequence[Objection])
         yield f"{field}: there is no earlier finding {id}. There are: {', '.join(known) or 'none'}."
 
 
-def _of_accepting(pair: PairState, word: str, *, instead: str) -> Iterator[str]:
-    if barring := [failing.run.guard.name for failing in pair.failing if failing.bars]:
-        yield f"{word} is barred while these guards fail: {', '.join(barring)}. Say {instead}."
-    if pair.conflicts:
-        yield f"{word} is barred while conflict markers stand in {', '.join(pair.conflicts)}. Say {instead}."
+_OTHER_WAYS = {
+    "guards": "",
+    "tests": " Or say under `intended` why each change is right, as {test, reason}.",
+    "proofs": " Or, if the run is wrong and of this debate, the adversary lists it under `withdraws`.",
+}
+
+
+def _of_accepting(pair: PairState, turn: Attack | Tiebreak, word: str, *, instead: str) -> Iterator[str]:
+    for gap in pair.gaps(turn):
+        if gap.item in _OTHER_WAYS:
+            yield f"{word} is barred. {gap.why} Say {instead}.{_OTHER_WAYS[gap.item]}"
 
 
 def _listed(numbers: list[int]) -> str:

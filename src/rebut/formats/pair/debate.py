@@ -7,6 +7,7 @@ from typing import Any
 
 from rebut.core.brief import Interview
 from rebut.core.events import Decided, Event, Resumed, Turn
+from rebut.core.ledger import Entry, number, sighting
 from rebut.core.steps import Due, Step
 from rebut.formats.pair import briefs, course, record
 from rebut.formats.pair.course import violations
@@ -54,6 +55,32 @@ class Pair(PairState):
     def _settled(self, decided: Decided) -> Sequence[Event]:
         return [decided, self.after(decided).ending]
 
+    def ledger_entry(self) -> Entry | None:
+        """Once it has ended: the findings that are proven and still fail on its last tree."""
+        if not self.closed or self.opened.fixing:
+            return None
+        failing = (case for case in self.cases if case.is_unfixed_proof and not case.proof)
+        decided = self.latest(Decided)
+        is_accepted = bool(decided and decided.decision == "accept")
+        sightings = [
+            sighting(
+                case.to_rerun.model_copy(update={"failed_on": None}),
+                "dismissed" if is_accepted else "open",
+                is_news=True,
+                by_person=is_accepted,
+            )
+            for case in failing
+            if self.standing_of(case) == "proven" and case.since != "stale"
+        ]
+        return Entry(
+            debate=self.id,
+            at=self.closed.at,
+            tree=self.tree,
+            commit=self.opened.head_commit,
+            last_id=max(map(number, self.attempt.cases), default=0),
+            sightings=tuple(sightings),
+        )
+
     def briefing(self, due: Due) -> Sequence[str]:
         return briefs.briefing(self, due)
 
@@ -95,6 +122,7 @@ class Pair(PairState):
             record=place,
             cautions=record.cautions(self),
             findings=record.findings(self),
+            checklist=record.checklist(self),
         )
 
     def headline(self) -> dict[str, Any]:

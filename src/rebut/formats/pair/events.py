@@ -6,11 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from rebut.core.checklist import Intended
 from rebut.core.events import Decided, Event, Opened, Turn
 from rebut.core.evidence import Finding
 from rebut.core.model import Lower, Model, Text, Upper
 from rebut.core.steps import CommandTask
-from rebut.core.tasks import Guard
+from rebut.core.tasks import Guard, Proof
 
 Policy = Literal["human", "tiebreaker", "both", "none", "promote"]
 
@@ -63,6 +64,7 @@ class Attack(Turn):
     withdraws: tuple[Objection, ...] = ()
     conditions: tuple[Text, ...] = ()
     conditions_met: tuple[_Number, ...] = ()
+    intended: tuple[Intended, ...] = ()
     regress_to: Annotated[str | None, Lower] = None
 
     @property
@@ -74,6 +76,7 @@ class Tiebreak(Turn):
     decision: Annotated[Literal["accept", "modify", "reject"], Lower]
     reasoning: Text
     required_changes: tuple[Text, ...] = ()
+    intended: tuple[Intended, ...] = ()
 
 
 class Fixing(Model):
@@ -108,6 +111,11 @@ class PairOpened(Opened):
     sample_path: str = ""
     """A source file in the project's main language, for the examples in briefs."""
     fixing: Fixing | None = None
+    proofs: tuple[Proof, ...] = ()
+    """Those of the ledger that block the files as they were then."""
+    last_id: int = 0
+    """New findings are numbered after it."""
+    head_commit: str | None = None
 
 
 class InheritedRound(Model):

@@ -25,7 +25,7 @@ def can_interview(pair: PairState, due: Due) -> bool:
 
 async def interview(pair: PairState, due: Due, respondent: Respondent) -> dict[str, Any]:
     diff = "\n".join(file.diff.partition("\n--- ")[2] for file in pair.changed)[:_DIFF_CHARS]
-    barring = [failing.run for failing in pair.failing if failing.bars]
+    barring = pair.barring
 
     def asking(name: str, line: str = "") -> tuple[str, str]:
         return question("pair/interview.md", question=name, pair=pair, diff=diff, barring=barring, line=line)
@@ -40,11 +40,13 @@ async def interview(pair: PairState, due: Due, respondent: Respondent) -> dict[s
 
     if due.seat == GENERATIVE:
         return Defence(summary=await sentence("summary")).model_dump()
-    fails = bool(barring or pair.conflicts or pair.unfixed) or pair.is_untouched
+    fails = bool(barring or pair.conflicts or pair.unfixed or pair.lost_tests) or pair.is_untouched
     if pair.is_untouched:
         reasoning = "No file was changed."
     elif pair.conflicts:
         reasoning = f"Conflict markers stand in {', '.join(pair.conflicts)}."
+    elif pair.lost_tests:
+        reasoning = "Tests of the base are gone, are skipped or fail."
     elif pair.unfixed:
         reasoning = f"The reproduction of {', '.join(pair.unfixed)} still fails."
     else:

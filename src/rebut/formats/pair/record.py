@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rebut.core.checklist import as_json
 from rebut.core.events import Decided
 from rebut.core.standings import GRAVEST_FIRST, LIVE, proof
 from rebut.formats.pair.attempts import Attempt, Round
@@ -78,17 +79,23 @@ def details(pair: PairState) -> dict[str, Any]:
         "base": pair.opened.base_name,
         "findings": findings(pair),
         "guards": [
-            {"round": round.number, **run.model_dump(mode="json"), "bars": pair.judged(run).bars}
+            {"round": round.number, **run.model_dump(mode="json"), "bars": not run.allows_pass}
             for round in rounds
             for run in round.guards
         ],
         "not_judged": [*on_disk.edited, *on_disk.ignored] if (on_disk := pair.round.on_disk) else [],
         "untouched": pair.unguarded,
         "undone": pair.is_undone,
-        "weakened_tests": pair.weakenings,
+        "weakened_tests": [f"{test.name}: {test.how}" for test in pair.lost_tests],
+        "checklist": checklist(pair),
         "cautions": cautions(pair),
         **_of_fixing(pair),
     }
+
+
+def checklist(pair: PairState) -> list[dict[str, Any]] | None:
+    """A fix that had no seats has only its recheck's."""
+    return as_json(pair.gaps()) if pair.closed and pair.has_seats else None
 
 
 def cautions(pair: PairState) -> list[str]:

@@ -1,14 +1,18 @@
 """Where a pair stands: its subject, what was said and done, and what that comes to."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
+from rebut.core.checklist import Facts, Gap, gaps_in, lost_tests
 from rebut.core.debate import Debate
 from rebut.core.events import Closed, Decided, Resumed
 from rebut.core.scope import ScopeFile
-from rebut.core.tasks import CODE_EVENTS, GuardRun, ProofsRerun
-from rebut.formats.pair import guard_policy
+from rebut.core.standings import LIVE
+from rebut.core.tasks import CODE_EVENTS, GuardRun, LostTest, ProofsRerun
+from rebut.errors import some_of
 from rebut.formats.pair.attempts import Attempt, Case, Edit, Round, attempts
 from rebut.formats.pair.events import (
     Attack,
@@ -27,7 +31,6 @@ from rebut.formats.pair.events import (
     Tiebreak,
     Undone,
 )
-from rebut.formats.pair.guard_policy import weakenings
 from rebut.formats.pair.ratchet.folder import (
     ADVERSARIAL,
     DEBATES,
@@ -129,23 +132,57 @@ class PairState(Debate):
             return []
         return [p for p in self.sources if not any(p in (*run.depends_on, *run.untried) for run in runs)]
 
-    @cached_property
-    def weakenings(self) -> list[str]:
-        return weakenings(self.changed)
+    @property
+    def barring(self) -> list[GuardRun]:
+        """The guards that rule out an acceptance in the present round."""
+        return [run for run in self.round.guards if not run.allows_pass]
 
-    @cached_property
-    def failing(self) -> list[guard_policy.Judged]:
-        """The guards that did not pass in the present round."""
-        return [self.judged(run) for run in self.round.guards if run.result != "passed"]
+    @property
+    def lost_tests(self) -> list[LostTest]:
+        return lost_tests(self.round.guards)
 
-    def judged(self, run: GuardRun) -> guard_policy.Judged:
-        return guard_policy.judged(run, self.opened.task)
+    def gaps(self, judged: Attack | Tiebreak | None = None) -> list[Gap]:
+        """What the checklist lacks, with this turn of the judging seat or else with its last."""
+        round, is_ruling = (
+            self.round,
+            isinstance(judged := judged or self.round.tiebreak or self.round.attack, Tiebreak),
+        )
+        withdrawn = {one.finding for one in judged.withdraws} if isinstance(judged, Attack) else set()
+        proofs: dict[str, list[str]] = defaultdict(list)
+        for case in self.cases:
+            if replace(case, withdrawal=case.withdrawal or "-" * (case.id in withdrawn)).bars(
+                ruling=is_ruling
+            ):
+                proofs[case.since].append(case.id)
+        omitted = self.attempt.scope.omitted if self.attempt.scope else ()
+        unread = [omission.path for omission in omitted if omission.unread]
+        readings = {
+            f"Not read: {some_of(unread)}.": unread,
+            "A small local model's reading clears nothing.": self.attempt.small.get(ADVERSARIAL),
+            "The adversary has not judged this round.": not (judged or round.verdict),
+        }
+        grave = [id for id, finding in round.findings.items() if finding.counts and not is_ruling]
+        facts = Facts(
+            unread=[
+                Gap("read", why, "Read the change, and give a verdict.")
+                for why, is_so in readings.items()
+                if is_so
+            ],
+            conflicts=self.conflicts,
+            guards=round.guards_on_disk or round.guards,
+            intended=[one.test for one in judged.intended] if judged else (),
+            proofs=proofs,
+            findings={
+                key: [id for id in grave if self.standing_of(self.attempt.cases[id]) == key] for key in LIVE
+            },
+        )
+        return gaps_in(facts)
 
     # What was said and done, and what it comes to.
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        return attempts(self.events, self.terms, self.opened.fixing.given if self.opened.fixing else {})
+        return attempts(self.opened, self.events, self.terms)
 
     @property
     def attempt(self) -> Attempt:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rebut.core.events import TurnAccepted
-from rebut.core.evidence import Finding, Run, Severity, is_checked
+from rebut.core.evidence import Finding, Quote, Run, Severity, is_checked
 from rebut.core.model import within
 from rebut.core.standings import LIVE, Hearing, Standing, fingerprint, gravest, standing
-from rebut.core.tasks import Rerun, Since
-from rebut.formats.verify.events import Challenge, Disputed, Earlier, Evaluation, Response, Ruling
-from rebut.formats.verify.waivers import Waiver
+from rebut.core.tasks import Proof, Rerun, Since
+from rebut.core.waivers import Waiver
+from rebut.formats.verify.events import Challenge, Disputed, Evaluation, Response, Ruling
 
 Said = TurnAccepted[Evaluation] | TurnAccepted[Challenge]
 
@@ -49,7 +49,7 @@ class Case:
     said: Said | None = None
     """None for a finding of an earlier verify, which has `earlier` and `rerun`."""
     round: int = -1
-    earlier: Earlier | None = None
+    earlier: Proof | None = None
     rerun: Rerun | None = None
     same: list["Case"] = field(default_factory=list)
     """The cases that the engine knows to be this fault, itself included. They share what is said."""
@@ -71,15 +71,7 @@ class Case:
 
     @property
     def since(self) -> Since:
-        if not (self.earlier and self.rerun):
-            return "new"
-        # Code that was fixed may be renamed or deleted. Only the same failure brings the fault back.
-        if self.rerun.since == "fixed" or (self.earlier.was_fixed and self.rerun.since == "stale"):
-            runs = within(tuple(answer.response for answer in self.support), Run)
-            is_shown_anew = any(run.result == "reproduced" for run in runs)
-            return "stale" if is_shown_anew else "fixed"
-        has_run = any(isinstance(item, Run) for item in self.earlier.finding.evidence)
-        return "stale" if self.earlier.code_changed and not has_run else self.rerun.since
+        return self.rerun.since if self.rerun else "new"
 
     @property
     def keeps_standing(self) -> bool:
@@ -96,8 +88,10 @@ class Case:
     def unwaived_standing(self) -> Standing:
         if self.since == "fixed":
             return "settled"
-        if self._is_overturned or (self.since == "stale" and self._is_shown_gone):
+        if self.is_overturned or self.is_shown_gone:
             return "dismissed"
+        if self.rerun and self.rerun.is_old:
+            return "preexisting"
         hearing = self.hearing
         if self.earlier and self.keeps_standing:
             if not self.dispute:
@@ -164,7 +158,7 @@ class Case:
         return Hearing(
             runs=self.runs,
             answered=self._was_answered,
-            seconded=len(holders - {""}) > 1,
+            seconded=len(holders) > 1,
             agreed=len(holders) >= self.panel.quorum
             and len(holders - self.panel.small) > 1
             and not self.objections,
@@ -232,7 +226,9 @@ class Case:
 
     @property
     def _holders(self) -> set[str]:
-        raised = {case.seat for case in self.same if not case.withdrawn}
+        raised = {case.seat for case in self.same if case.said and not case.withdrawn}
+        # The author of a finding whose hearing was cut short still holds it.
+        raised.update(self.earlier.found_by[:1] if self.earlier and self.since == "open" else ())
         stances = self.stances
         agreeing = {seat for seat, said in stances.items() if said.stance == "agree"}
         return (raised | agreeing) - {
@@ -263,9 +259,19 @@ class Case:
         return "falls" if grounded == ["falls", "falls"] else None
 
     @property
-    def _is_shown_gone(self) -> bool:
+    def is_shown_gone(self) -> bool:
+        """It is stale, and every seat that spoke refutes it with evidence about its own code."""
+
+        def is_about_it(item: object) -> bool:
+            path, has_changed = self.finding.accused.path, bool(self.earlier and self.earlier.code_changed)
+            if isinstance(item, Quote):
+                return has_changed and item.result == "verified" and item.path == path
+            return isinstance(item, Run) and path in item.depends_on
+
         words = [said for seat, said in self.stances.items() if seat not in self.panel.small]
-        return bool(words) and all(w.stance == "refute" and any(map(is_checked, w.evidence)) for w in words)
+        has_no_file = bool(self.earlier and self.earlier.file_is_gone)
+        shown = (w.stance == "refute" and (has_no_file or any(map(is_about_it, w.evidence))) for w in words)
+        return self.since == "stale" and bool(words) and all(shown)
 
     @property
     def _answers_to_dispute(self) -> list[str]:
@@ -279,7 +285,7 @@ class Case:
         return list(said.values()) if is_whole else []
 
     @property
-    def _is_overturned(self) -> bool:
+    def is_overturned(self) -> bool:
         return bool(said := self._answers_to_dispute) and set(said) <= {"refute", "withdraw"}
 
     @property

@@ -14,10 +14,10 @@ from rebut.core.evidence import Run
 from rebut.core.model import within
 from rebut.core.scope import ReadScope
 from rebut.core.steps import Access, Ask, Due, Step
-from rebut.core.tasks import GuardRun, RerunProofs, RunGuards, TryFixes
+from rebut.core.tasks import GuardRun, RerunProofs, RunGuards
 from rebut.formats.verify.cases import Case, FailedCheck, Panel, Round, failed_checks
 from rebut.formats.verify.events import EXPLORER, SYNTHESIZER, Challenge, Disputed, Effort
-from rebut.formats.verify.merging import faults_of, fix_trials, gather, strength
+from rebut.formats.verify.merging import faults_of, gather, strength
 from rebut.formats.verify.state import State
 
 USUAL_ROUNDS: dict[Effort, int] = {"quick": 2, "standard": 3, "thorough": 2}
@@ -59,13 +59,9 @@ def next_step(state: State, progress: Progress) -> Step | None:
             opened.tree, None, tuple(map(posixpath.normpath, state.framing.files)), opened.exclude
         )
     if state.scope and opened.guards and not state.guard_runs:
-        return RunGuards(
-            opened.guards, opened.tree, opened.base, () if opened.is_recheck else state.checked_paths
-        )
+        return RunGuards(opened.guards, opened.tree, opened.base, state.checked_paths * state.has_seats)
     if (earlier := opened.memory.findings) and not state.reruns:
-        return RerunProofs(
-            tuple(old.finding for old in earlier), opened.tree, opened.base, tuple(state.guard_runs)
-        )
+        return RerunProofs(earlier, opened.tree, opened.base, tuple(state.guard_runs))
     if progress.step:
         return progress.step
     # Twice, with the sides in swapped order. A small model's ruling would count for nothing.
@@ -76,15 +72,13 @@ def next_step(state: State, progress: Progress) -> Step | None:
 
 def progress_of(state: State) -> Progress:
     opened, has_ended = state.opened, state.has_ended
-    if not state.scope or opened.is_recheck or (opened.memory.findings and not state.reruns):
+    if not (state.scope and state.has_seats) or (opened.memory.findings and not state.reruns):
         return Progress([])
     if not has_ended and not any(said.phase == "challenge" for said in state.turns):
         for number in state.part_numbers:
             if ask := _ask(state, "evaluate", number, state.finders):
                 return Progress([], ask)
     rounds = [_round(state, "evaluate", 0, None)]
-    if not (has_ended or state.fixes_tried) and (trials := fix_trials(cases_after(state, rounds).values())):
-        return Progress(rounds, TryFixes(trials, opened.tree))
     logged = {said.round for said in state.turns if said.phase == "challenge"}
     logged -= {dispute.round for dispute in state.disputes}
     for number in count(1):
@@ -109,12 +103,12 @@ def dispute_rounds(state: State) -> list[Round]:
 
 
 def cases_after(state: State, rounds: Sequence[Round], *, later_waivers: bool = False) -> dict[str, Case]:
-    opened, tried = state.opened, state.fixes_tried
+    opened = state.opened
     panel = Panel(
         opened.debaters, frozenset(state.ever_small), len(opened.debaters) if state.is_thorough else 2
     )
-    earlier = zip(opened.memory.findings, state.reruns, strict=False)
-    cases = gather(rounds, panel, earlier, tried.fixed if tried else ())
+    earlier = list(zip(opened.memory.findings, state.reruns, strict=False))
+    cases = gather(rounds, panel, earlier, opened.memory.last_id)
     waivers = [*opened.waivers, *(state.waivers if later_waivers else ())]
     for case in cases.values() if waivers else ():
         own = state.waiver_of(case, "-")
@@ -124,7 +118,7 @@ def cases_after(state: State, rounds: Sequence[Round], *, later_waivers: bool = 
 
 def to_rule_on(state: State, rounds: Sequence[Round]) -> dict[str, Case]:
     """The cases that the debaters left open, as they left them."""
-    if state.opened.is_recheck or state.opened.effort == "quick":
+    if not state.has_seats or state.opened.effort == "quick":
         return {}
     cases = list(cases_after(state, rounds).values())
     if not state.is_thorough:

@@ -7,19 +7,23 @@ from hashlib import sha256
 from typing import Any, ClassVar
 
 from rebut.core.brief import Interview
+from rebut.core.checklist import lost_tests
 from rebut.core.debate import Debate
 from rebut.core.events import Decided, Event, Turn, TurnAccepted
 from rebut.core.evidence import Finding
+from rebut.core.ledger import Entry, number
 from rebut.core.model import Model
 from rebut.core.steps import Due, Step
-from rebut.core.tasks import CODE_EVENTS, FixesTried, GuardRun, ProofsRerun
+from rebut.core.tasks import CODE_EVENTS, GuardRun, LostTest, ProofsRerun
+from rebut.core.waivers import Waiver
 from rebut.errors import InputError, did_you_mean
-from rebut.formats.verify import briefs, course, report, violations
+from rebut.formats.verify import briefs, course, memory, report, violations
 from rebut.formats.verify.events import (
     INTENT,
     Challenge,
     Disputed,
     Evaluation,
+    FixesTried,
     Framing,
     Response,
     Ruling,
@@ -31,7 +35,6 @@ from rebut.formats.verify.interview.debater import interview
 from rebut.formats.verify.merging import Fault
 from rebut.formats.verify.review import Review, review_of
 from rebut.formats.verify.state import State, fold
-from rebut.formats.verify.waivers import Waiver
 from rebut.text.templates import render
 
 
@@ -79,7 +82,24 @@ class Verify(Debate):
 
     @property
     def lineage(self) -> str | None:
-        return self.opened.lineage
+        return self.opened.reading
+
+    @property
+    def config_tree(self) -> str | None:
+        return self.opened.settings or self.base
+
+    def ledger_entry(self) -> Entry:
+        revision = self.opened.revision
+        return Entry(
+            debate=self.id,
+            at=next(event.at for event in reversed(self.events) if event.moves),
+            tree=self.tree,
+            commit=revision.head_commit or revision.checkout_commit,
+            is_committed=bool(revision.head_commit),
+            last_id=max(map(number, self.review.cases), default=0),
+            sightings=tuple(memory.sightings(self.review)),
+            waivers=tuple(self.state.waivers),
+        )
 
     @property
     def record(self) -> str:
@@ -105,6 +125,11 @@ class Verify(Debate):
     @property
     def guard_runs(self) -> Sequence[GuardRun]:
         return self.state.guard_runs
+
+    @property
+    def lost_tests(self) -> list[LostTest]:
+        """Those that the finders are to explain."""
+        return lost_tests(self.guard_runs, self.opened.memory.intended)
 
     @property
     def stage(self) -> str:
@@ -185,9 +210,9 @@ class Verify(Debate):
         return fault if case is fault.lead else Fault((case,))
 
     def waivers(self, finding: str, reason: str, *, false_alarm: bool = False) -> list[Waiver]:
-        """The report shows a fault once, so its waiver covers each seat's wording of it."""
-        lead, *others = self.fault(finding).cases
-        cases = [lead, *(case for case in others if case.standing != "dismissed")]
+        """It covers each seat's wording of the finding, where the engine knows them to be one fault."""
+        lead = self.fault(finding).lead
+        cases = [lead, *(case for case in lead.same if case is not lead and case.standing != "dismissed")]
         return [
             self.state.waiver_of(case, reason).model_copy(update={"false_alarm": false_alarm})
             for case in cases
@@ -225,7 +250,6 @@ class Verify(Debate):
             "waived": len(self.every(Waived)),
             "decided_by": "human" if self.state.decided else None,
             "follows": list(self.opened.memory.follows),
-            "follows_unfinished": list(self.opened.memory.unfinished),
         }
 
     def briefing(self, due: Due) -> Sequence[str]:

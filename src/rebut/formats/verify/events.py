@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from rebut.core.checklist import Intended
 from rebut.core.events import Event, Opened, Turn
 from rebut.core.evidence import Evidence, Finding, Run, Severity
 from rebut.core.model import Lower, Model, Text, Upper
 from rebut.core.scope import ScopeFile
-from rebut.core.standings import Standing
-from rebut.core.tasks import Guard
-from rebut.formats.verify.waivers import Waiver
+from rebut.core.tasks import Guard, Proof
+from rebut.core.waivers import Waiver
 
 EXPLORER, SYNTHESIZER = "explorer", "synthesizer"
 INTENT = "(intent)"
@@ -28,6 +28,7 @@ class Evaluation(Turn):
     findings: tuple[Finding, ...] = ()
     checks: tuple[Run, ...] = ()
     unread: tuple[Text, ...] = ()
+    intended: tuple[Intended, ...] = ()
     lacks: tuple[Text, ...] = ()
 
 
@@ -87,41 +88,29 @@ class Revision(Model):
     from_fork: bool = False
 
 
-class Earlier(Model):
-    """A finding that an earlier verify hands on."""
-
-    id: str
-    finding: Finding
-    """Its evidence is the runs that reproduced it."""
-    standing: Standing
-    fingerprint: str
-    found_by: tuple[str, ...] = ()
-    code_changed: bool = False
-    """Since a seat last judged the accused code. This matters only for a finding with no run."""
-    was_fixed: bool = False
-    is_pending: bool = False
-    """It is unresolved only because its hearing was cut short, so the seats go on with it."""
-    refuted: Literal["in words", "with evidence"] | None = None
-
-
 class Memory(Model):
-    """What a verify takes over from those that it follows."""
+    """What a verify starts from: the ledger's proofs that apply, and what earlier seats have read."""
 
+    findings: tuple[Proof, ...] = ()
+    last_id: int = 0
+    """New findings are numbered after it."""
     follows: tuple[str, ...] = ()
-    unfinished: tuple[str, ...] = ()
-    """Those of them that had not ended, and so may find more."""
-    findings: tuple[Earlier, ...] = ()
-    trusted: bool = True
-    """False for state that the change's author could have written."""
-    last_read: str | None = None
-    """The last verify whose seats read their whole scope."""
+    """The last review of this code, and those that raised the proofs."""
+    threads: tuple[str, ...] = ()
+    """The fingerprints of the pull request's open threads."""
     unread: tuple[ScopeFile, ...] | None = None
-    """What has changed since that one, where the seats are spared the rest."""
+    """What the seats are to read, where they are spared the rest."""
+    unread_lines: int = 0
+    """For a recheck, which reads none of them."""
+    gaps: tuple[str, ...] = ()
+    """For a recheck: where the last review fell short."""
     tested: tuple[str, ...] = ()
     """The spared files that a passing run depended on."""
     seen_intent: tuple[str, ...] = ()
-    gaps: tuple[str, ...] = ()
-    """Where the last review fell short, for a recheck, which reviews nothing."""
+    intended: tuple[str, ...] = ()
+    """The lost tests that those seats explained."""
+    accepted: tuple[str, ...] = ()
+    """The gaps that a person has accepted on this very tree."""
 
 
 class VerifyOpened(Opened):
@@ -135,6 +124,7 @@ class VerifyOpened(Opened):
     """The files that the explorer may choose from, where the user fixed none."""
     debaters: tuple[str, ...]
     rounds: int
+    """0 for a recheck, in which no seat speaks."""
     room: int
     """Tokens of code in one brief. Fixed here, so that the parts stay the same if the agents change."""
     first_part: int = 1
@@ -144,9 +134,13 @@ class VerifyOpened(Opened):
     waivers: tuple[Waiver, ...] = ()
     record: str
     effort: Effort = "thorough"
-    is_recheck: bool = False
     revision: Revision = Revision()
-    lineage: str | None = None
+    reading: str | None = None
+    """Two verifies share it when the same agents were asked the same."""
+    settings: str | None = None
+    """The tree whose `rebut.toml` applies: the tip of the base branch."""
+    outside: tuple[str, ...] = ()
+    """What changed outside the project's folder, unless the user named that folder."""
     exclude: tuple[str, ...] = ()
     intent: tuple[str, ...] = ()
     """What the change says that it is for: a pull request's text, and commit messages."""
@@ -168,3 +162,9 @@ class Disputed(Event):
     reason: str
     seats: tuple[str, ...]
     round: int
+
+
+class FixesTried(Event):
+    """Stored by earlier releases. The page shows it, and no rule reads it."""
+
+    fixed: tuple[tuple[str, str], ...]

@@ -10,24 +10,14 @@ from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from rebut.core.scope import ScopeFile
+from rebut.text.blocks import Span, enclosing, opener_of
 from rebut.text.diffs import Line, hunks
 from rebut.text.quoting import estimate_tokens
 
-LONGEST_FUNCTION = 150
-"""Lines. Of a longer one, only those near the change are shown."""
-_MARGIN_LINES = 12
 # Lines around the change may add this much to the diffs, and a little more.
 _CONTEXT_SHARE, _CONTEXT_CHARS = 0.8, 1_500
 
-_DEFINITION = re.compile(
-    r"\s*(?:[\w.$]+\s+)*(?:def|function\*?|func|fn|sub|class|impl|struct|interface)\b"
-    r"|\s*(?!(?:\} *)?(?:if|for|while|switch|catch|else|do|try|match)\b)[\w$].*\).*(?:\{|=>)\s*$"
-)
-_CLOSER = re.compile(r"\s*(?:[)\]}]|end\b)")
 _MARKS = {"added": "+", "removed": "-", "same": " ", "note": ""}
-
-Span = tuple[int, int]
-"""The first and last line, counted from 1."""
 
 
 @dataclass(frozen=True)
@@ -95,31 +85,6 @@ def around(file: ScopeFile, line: int, margin: int) -> Piece:
     return _plain(file.path, first, _lines(file.text)[first - 1 : line + margin])
 
 
-def enclosing(lines: Sequence[str], number: int) -> Span:
-    """The function around a line, told by indentation. With none, or a long one, the lines near it."""
-    if opener := _opener(lines, number):
-        depth, last = _indent(lines[opener - 1]), opener
-        for place, line in enumerate(lines[opener : opener + LONGEST_FUNCTION], opener + 1):
-            if line.strip() and _indent(line) <= depth and not _CLOSER.match(line):
-                return opener, max(last, number)
-            last = place if line.strip() else last
-        if opener + LONGEST_FUNCTION >= len(lines):
-            return opener, max(last, number)
-    return max(1, number - _MARGIN_LINES), min(len(lines), number + _MARGIN_LINES)
-
-
-def _opener(lines: Sequence[str], number: int) -> int | None:
-    depth = 1_000
-    for place in range(min(number, len(lines)), 0, -1):
-        line = lines[place - 1]
-        if line.strip() and _indent(line) < depth and not _CLOSER.match(line):
-            if _DEFINITION.match(line[:300]):
-                return place
-            if not (depth := _indent(line)):
-                break
-    return None
-
-
 def _functions(file: ScopeFile, lines: Sequence[str]) -> set[Span]:
     spans: set[Span] = set()
     for hunk in hunks(file.diff):
@@ -154,7 +119,7 @@ def _pieces(file: ScopeFile, lines: Sequence[str], spans: Sequence[Span]) -> lis
         rows: list[Line] = []
         for number, text in enumerate(lines[first - 1 : last], first):
             rows += [*removed.pop(number, ()), Line("added" if number in added else "same", text)]
-        opener = _opener(lines, first)
+        opener = opener_of(lines, first)
         inside = lines[opener - 1].strip()[:100] if opener and opener < first else ""
         pieces.append(Piece(file.path, first, (*rows, *removed.pop(last + 1, ())), True, inside))
     # git and rebut can count a file's lines differently. Then git's own hunks are the truth.
@@ -183,10 +148,6 @@ def _plain(path: str, first: int, lines: Sequence[str]) -> Piece:
 
 def _lines(text: str) -> tuple[str, ...]:
     return tuple(text.removesuffix("\n").split("\n"))
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 _ORDER = ("source", "test", "docs", "data")

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import combinations, product, starmap
 
-from rebut.core.evidence import Finding, Quote, Run, Severity
+from rebut.core.evidence import Quote, Run, Severity
+from rebut.core.ledger import number
 from rebut.core.standings import GRAVEST_FIRST, STRONGEST_FIRST, Standing, gravest, telling_failure
-from rebut.core.tasks import Rerun, Since
+from rebut.core.tasks import Proof, Rerun, Since
+from rebut.core.waivers import are_alike
 from rebut.formats.verify.cases import Answer, Case, Panel, Round
-from rebut.formats.verify.events import Challenge, Earlier
-from rebut.formats.verify.waivers import are_alike
+from rebut.formats.verify.events import Challenge
 
 
 @dataclass(frozen=True)
@@ -65,24 +66,32 @@ class Fault:
 def gather(
     rounds: Sequence[Round],
     panel: Panel,
-    earlier: Iterable[tuple[Earlier, Rerun]],
-    fixed: Sequence[tuple[str, str]],
+    earlier: Sequence[tuple[Proof, Rerun]],
+    last: int,
 ) -> dict[str, Case]:
-    """The cases, numbered in the order of the seats and not of their speed. `fixed` is from `FixesTried`."""
-    cases = {old.id: Case(old.id, rerun.finding, panel, earlier=old, rerun=rerun) for old, rerun in earlier}
-    number = max(map(_number, cases), default=0)
+    """The cases, numbered in the order of the seats and not of their speed, after the id `last`."""
+    cases = {
+        old.id: Case(old.id, rerun.finding, panel, earlier=old, rerun=rerun)
+        for old, rerun in earlier
+        if old.is_own or rerun.since == "open"
+    }
+    last = max([last, *(number(old.id) for old, _ in earlier)])
     for round in rounds:
         before = list(cases) if round.number else []
         for said in round.turns:
             for id in before if round.asked is None else round.asked.get(said.seat, ()):
                 cases[id].shown_to[said.seat] = round.number
             for response in said.turn.responses if isinstance(said.turn, Challenge) else ():
-                cases[response.finding].answers.append(Answer(said.seat, round.number, response))
-                cases[response.finding].shown_to[said.seat] = round.number
+                case = cases[response.finding]
+                # A finding of an earlier review has no author here, so to withdraw it is to refute it.
+                is_refuted = case.earlier and response.stance == "withdraw"
+                word = response.model_copy(update={"stance": "refute"}) if is_refuted else response
+                case.answers.append(Answer(said.seat, round.number, word))
+                case.shown_to[said.seat] = round.number
             for finding in said.turn.findings:
-                number += 1
-                cases[f"F{number}"] = Case(f"F{number}", finding, panel, said, round.number)
-    for group in _joined_by_fixes(_groups(list(cases.values()), _is_known_same), fixed):
+                last += 1
+                cases[f"F{last}"] = Case(f"F{last}", finding, panel, said, round.number)
+    for group in _groups(list(cases.values()), _is_known_same):
         for case in group:
             case.same = group
     for round in rounds:
@@ -90,7 +99,7 @@ def gather(
             case.dispute = round.dispute
     for case in cases.values():
         own = [answer.response.duplicate_of for answer in case.answers if answer.seat == case.seat]
-        if own and own[-1] and _number(own[-1]) < _number(case.id):
+        if own and own[-1] and number(own[-1]) < number(case.id):
             case.original = cases[own[-1]]
     return cases
 
@@ -102,7 +111,10 @@ def faults_of(cases: Iterable[Case]) -> list[Fault]:
         said = (
             (a.response.duplicate_of, b) for case, b in ((one, other), (other, one)) for a in case.answers
         )
-        return one.same is other.same or any(id == case.id and case.since != "fixed" for id, case in said)
+        is_called_so = any(id == case.id and case.since != "fixed" for id, case in said)
+        return one.same is other.same or (
+            is_called_so and one.finding.accused.path == other.finding.accused.path
+        )
 
     faults = [Fault(tuple(sorted(group, key=strength))) for group in _groups(list(cases), is_same)]
     return sorted(
@@ -113,19 +125,7 @@ def faults_of(cases: Iterable[Case]) -> list[Fault]:
 def strength(case: Case) -> tuple[int, ...]:
     run = case.reproduction
     proof = (not run, not (run and run.is_fixed), not (run and run.control))
-    return STRONGEST_FIRST.index(case.standing), not case.earlier, *proof, _number(case.id)
-
-
-def fix_trials(cases: Iterable[Case]) -> tuple[tuple[str, Finding, str, Run], ...]:
-    """The fixes to try on other seats' runs: the nearest lines first, and both ways of a pair together."""
-    trials = []
-    for one, other in permutations(cases, 2):
-        fixing, run = _first_run(one), _first_run(other)
-        paths = {other.finding.accused.path, *(edit.path for edit in other.finding.fix)}
-        is_apart = one.seat != other.seat and one.same is not other.same
-        if is_apart and fixing and fixing.is_fixed and run and any(e.path in paths for e in one.finding.fix):
-            trials.append((_nearness(one, other), (one.id, one.finding, other.id, run)))
-    return tuple(trial for _, trial in sorted(trials, key=lambda trial: trial[0]))
+    return STRONGEST_FIRST.index(case.standing), not case.earlier, *proof, number(case.id)
 
 
 def _is_known_same(one: Case, other: Case) -> bool:
@@ -146,24 +146,6 @@ def _is_known_same(one: Case, other: Case) -> bool:
     return is_near and bool(telling_failure(ours)) and ours.failure == theirs.failure
 
 
-def _joined_by_fixes(groups: list[list[Case]], fixed: Sequence[tuple[str, str]]) -> list[list[Case]]:
-    """One broad fix can cover two faults. So each fix must do for both, and no seat may have raised both."""
-    group_of = {case: group for group in groups for case in group}
-    cases = {case.id: case for case in group_of}
-    pairs = [(cases[a], cases[b]) for a, b in fixed if a in cases and b in cases]
-    for one, other in sorted(pairs, key=lambda pair: _nearness(*pair)):
-        has_own_fix = (run := _first_run(other)) and run.is_fixed
-        seats = {case.seat for case in group_of[one]} & {case.seat for case in group_of[other]}
-        is_open = not {one.since, other.since} & {"fixed", "stale"}
-        if is_open and not seats - {""} and (not has_own_fix or (other.id, one.id) in fixed):
-            _join(group_of, one, other)
-    return _distinct(group_of)
-
-
-def _nearness(one: Case, other: Case) -> tuple[int, list[str]]:
-    return abs(one.finding.accused.line - other.finding.accused.line), sorted((one.id, other.id))
-
-
 def _first_run(case: Case) -> Run | None:
     """From the finding alone, so that no later answer changes what is merged."""
     runs = (item for item in case.finding.evidence if isinstance(item, Run))
@@ -178,21 +160,16 @@ def _overlap(one: Quote | str | None, other: Quote | str | None) -> bool:
 
 
 def _groups(cases: Sequence[Case], is_same: Callable[[Case, Case], bool]) -> list[list[Case]]:
+    """Two failures that differ are never in one group, whatever a seat says."""
     group_of = {case: [case] for case in cases}
     for one, other in combinations(cases, 2):
-        if group_of[one] is not group_of[other] and is_same(one, other):
-            _join(group_of, one, other)
-    return _distinct(group_of)
-
-
-def _join(group_of: dict[Case, list[Case]], one: Case, other: Case) -> None:
-    merged = sorted({*group_of[one], *group_of[other]}, key=lambda case: _number(case.id))
-    group_of |= dict.fromkeys(merged, merged)
-
-
-def _distinct(group_of: dict[Case, list[Case]]) -> list[list[Case]]:
+        ours, theirs = group_of[one], group_of[other]
+        if ours is not theirs and is_same(one, other) and not any(starmap(_differ, product(ours, theirs))):
+            merged = sorted([*ours, *theirs], key=lambda case: number(case.id))
+            group_of |= dict.fromkeys(merged, merged)
     return [group for case, group in group_of.items() if group[0] is case]
 
 
-def _number(id: str) -> int:
-    return int(id[1:])
+def _differ(one: Case, other: Case) -> bool:
+    ours, theirs = _first_run(one), _first_run(other)
+    return bool(ours and theirs and set(ours.failure).isdisjoint(theirs.failure))

@@ -26,7 +26,8 @@ def details(verify: Debate, review: Review) -> dict[str, Any]:
         "question": review.state.framing.question if review.state.framing else None,
         "confidence": confidence(verify, review) if ended else None,
         "decided_by": "human" if review.state.decided else "engine" if ended else None,
-        "effort": None if opened.is_recheck else opened.effort,
+        "effort": opened.effort if review.state.has_seats else None,
+        "checklist": review.checklist if ended else None,
         "follows": next(iter(opened.memory.follows), None),
         "revision": {"base_name": opened.base_name or None, **revision},
         "scope": list(review.state.files),
@@ -127,10 +128,18 @@ def conclusion(verify: Debate, review: Review, record: str) -> str:
     return render("verify/report.txt", record=record, **_values(verify, review))
 
 
+def verdict_word(outcome: str | None, *, has_seats: bool) -> str | None:
+    """A recheck reads no code, so it must not read as a review's pass."""
+    return "No open findings" if outcome == "SAFE" and not has_seats else outcome
+
+
 def _values(verify: Debate, review: Review) -> dict[str, Any]:
     return {
         "verify": verify,
         "quoted": shlex.quote,
+        "verdict": verdict_word(
+            verify.closed.outcome if verify.closed else None, has_seats=review.state.has_seats
+        ),
         "cautions": cautions(verify, review),
         "confidence": confidence(verify, review),
         "recommendation": recommendation(verify, review),
@@ -189,6 +198,7 @@ def _reproductions(folder: str, review: Review) -> Iterator[tuple[str, str]]:
             yield from ((f"{case.id}/files/{path}", text) for path, text in files.items())
 
 
+_NOT_FINDINGS = ("read", "guards", "tests")
 _RULE = {"id": "fault", "shortDescription": {"text": "A fault that rebut's reviewers found"}}
 _STANDINGS = {
     "proven": ("error", "The engine reproduced this fault."),
@@ -204,7 +214,9 @@ def sarif(review: Review) -> dict[str, Any]:
 
     Neither may change with a fault's standing, severity or line, or each push would open another alert.
     """
-    gaps = [{"level": "warning", "message": _message(gap)} for gap in review.gaps]
+    gaps = [
+        {"level": "warning", "message": _message(gap.why)} for gap in review.gaps if gap.item in _NOT_FINDINGS
+    ]
     run = {
         "tool": {"driver": {"name": "rebut", "rules": [_RULE]}},
         "invocations": [{"executionSuccessful": not gaps, "toolExecutionNotifications": gaps}],

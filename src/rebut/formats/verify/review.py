@@ -1,23 +1,38 @@
 """What a verify's rounds come to: its faults, its gaps and its verdict. A failure never becomes a pass."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
+from rebut.core.checklist import (
+    EVERY_TEST,
+    Facts,
+    Gap,
+    Intended,
+    Outcome,
+    as_json,
+    gaps_in,
+    lost_tests,
+    outcome_of,
+)
 from rebut.core.events import Closed
 from rebut.core.evidence import Run
 from rebut.core.model import within
 from rebut.core.standings import Standing
+from rebut.errors import some_of
 from rebut.formats.verify import course
 from rebut.formats.verify.cases import Case, FailedCheck, Round, failed_checks
 from rebut.formats.verify.events import Synthesis
 from rebut.formats.verify.merging import Fault, faults_of
 from rebut.formats.verify.state import State
 
-Outcome = Literal["SAFE", "RISKY", "NEEDS_HUMAN"]
 Confidence = Literal["HIGH", "MEDIUM", "LOW"]
 
+SMALL_READER = "A small local model's reading clears nothing"
+
+_AGAIN = "Run `rebut verify` again."
 _EXIT_STATUS = {"SAFE": 0, "RISKY": 1, "NEEDS_HUMAN": 3}
 _BY_DECISION: dict[str, Outcome] = {"accept": "SAFE", "reject": "RISKY", "modify": "NEEDS_HUMAN"}
 
@@ -42,10 +57,35 @@ class Review:
     untouched: list[str]
     lacked: list[str]
     """The tools that seats say they needed and did not have."""
-    reading_gaps: list[str]
+    reading_gaps: list[Gap]
     """Every way in which the seats' review fell short of the whole scope."""
-    gaps: list[str]
-    """Everything but a finding that rules out SAFE."""
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """Of all that was raised or tried here."""
+        tried = (proof.fingerprint for proof in self.state.opened.memory.findings)
+        return {*tried, *(case.fingerprint for case in self.cases.values())}
+
+    @property
+    def intended(self) -> list[str]:
+        """The lost tests that a seat, now or in the reading that this one follows, has said are meant."""
+        turns = tuple(said for said in self.state.turns if said.seat not in self.state.ever_small)
+        named = [*self.state.opened.memory.intended, *(one.test for one in within(turns, Intended))]
+        lost = [test.name for test in lost_tests(self.state.guard_runs)]
+        return [name for name in lost if name in named or EVERY_TEST in named]
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """All that rules out a pass."""
+        accepted = self.state.opened.memory.accepted
+        return [gap for gap in gaps_in(_facts(self)) if gap.blocks or gap.why not in accepted]
+
+    @property
+    def checklist(self) -> list[dict[str, Any]]:
+        decided, lines = self.state.decided, self.state.opened.memory.unread_lines
+        # A recheck does not claim to read, so new lines leave `read` unmet and its outcome as it is.
+        unread = [Gap("read", f"{lines:,} changed lines are unread.", "Run `rebut verify`.")] * bool(lines)
+        return as_json([*unread, *([] if decided and decided.decision == "accept" else self.gaps)])
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -75,7 +115,6 @@ def review_of(state: State, argued: Sequence[Round]) -> Review:
     for id, case in cases.items():
         case.ended_as = cast(Standing | None, state.ended_with.get(id))
     checks = failed_checks(rounds)
-    reading_gaps = _reading_gaps(state, checks)
     return Review(
         state=state,
         rounds=rounds,
@@ -84,69 +123,83 @@ def review_of(state: State, argued: Sequence[Round]) -> Review:
         to_rule_on=to_rule_on,
         failed_checks=checks,
         tested=course.tested(state, rounds),
-        untouched=[] if state.opened.is_recheck else course.untouched(state, rounds),
+        untouched=course.untouched(state, rounds) if state.has_seats else [],
         lacked=list(dict.fromkeys(tool for r in rounds for said in r.turns for tool in said.turn.lacks)),
-        reading_gaps=reading_gaps,
-        gaps=[*reading_gaps, *_other_gaps(state)],
+        reading_gaps=_reading_gaps(state, checks),
     )
 
 
-def _reading_gaps(state: State, checks: Sequence[FailedCheck]) -> list[str]:
-    if state.opened.is_recheck:
-        return list(state.opened.memory.gaps)
+def _reading_gaps(state: State, checks: Sequence[FailedCheck]) -> list[Gap]:
+    if not state.has_seats:
+        return [Gap("read", why, _AGAIN) for why in state.opened.memory.gaps]
     omitted = {omission.path: omission for omission in state.scope.omitted} if state.scope else {}
     unread = {path for said in state.turns if said.phase == "evaluate" for path in said.turn.unread}
-    unread -= omitted.keys()
-    unread |= {path for path, omission in omitted.items() if omission.unread}
-    small = all(is_small for name, is_small in state.small.items() if name in state.finders)
-    not_read = "Not tested in full, and a small model's reading clears nothing" if small else "Not read"
-    shortfalls = {
-        "Nothing was judged": ["no readable file is in scope"] * (not state.files and not state.opened.base),
-        not_read: sorted(unread),
-        "Did not finish, after three refused turns": [
-            s for s in state.opened.debaters if s in state.forfeited
-        ],
-        "These checks failed, and their seats did not say why": [
-            f"{check.id} of {check.seat}" for check in checks if not check.explanation
-        ],
-    }
-    return [f"{what}: {', '.join(which)}." for what, which in shortfalls.items() if which]
-
-
-def _other_gaps(state: State) -> list[str]:
-    conflicted = state.scope.conflicts if state.scope else ()
-    markers = [f"These files hold conflict markers: {', '.join(conflicted)}."] if conflicted else []
-    words = {"failed": "fails", "not_run": "could not run"}
-    barring = [run for run in state.guard_runs if not run.allows_pass]
+    unread = (unread - omitted.keys()) | {path for path, omission in omitted.items() if omission.unread}
+    is_small = state.to_read and all(state.small.get(seat) for seat in state.finders)
+    shortfalls = (
+        (
+            "Nothing was judged",
+            ["no readable file is in scope"] * (not state.files and not state.opened.base),
+            "Name other files.",
+        ),
+        ("Not read", sorted(unread), "Read them yourself, or leave them out with --exclude."),
+        ("Changed outside the project's folder", state.opened.outside, "Give -C with the folder to judge."),
+        (SMALL_READER, sorted(state.to_read) if is_small else [], "Choose a larger model with --agent."),
+        (
+            "Did not finish, after three refused turns",
+            [s for s in state.opened.debaters if s in state.forfeited],
+            _AGAIN,
+        ),
+        (
+            "These checks failed, and their seats did not say why",
+            [f"{c.id} of {c.seat}" for c in checks if not c.explanation],
+            _AGAIN,
+        ),
+    )
     return [
-        *markers,
-        *(f"The guard {run.guard.name} {words[run.result]}. {run.why}".strip() for run in barring),
+        Gap("read", f"{what}: {some_of(which, 50)}.", remedy) for what, which, remedy in shortfalls if which
     ]
+
+
+def _facts(review: Review) -> Facts:
+    state, proofs, findings = (
+        review.state,
+        defaultdict[str, list[str]](list),
+        defaultdict[str, list[str]](list),
+    )
+    for fault in review.found:
+        if fault.counts and fault.lead.is_live:
+            is_doubted = fault.standing == "unresolved"
+            if fault.since == ("stale" if is_doubted else "open"):
+                proofs[fault.since].append(fault.id)
+            else:
+                findings[fault.standing].append(fault.id)
+    known = {*review.fingerprints, *(waiver.fingerprint for waiver in state.opened.waivers)}
+    proofs["missing"] = [thread for thread in state.opened.memory.threads if thread not in known]
+    conflicts = state.scope.conflicts if state.scope else ()
+    return Facts(review.reading_gaps, conflicts, state.guard_runs, review.intended, proofs, findings)
 
 
 def _verdict(review: Review) -> Verdict:
-    def that_are(standing: str, *, stale: bool | None = None) -> str:
-        alike = (fault for fault in review.found if fault.counts and fault.standing == standing)
-        return ", ".join(fault.id for fault in alike if stale in (None, fault.since == "stale"))
-
     if decided := review.state.decided:
         reason = f"A person said {decided.decision}: {decided.reason}"
         return Verdict(_BY_DECISION[decided.decision], "MEDIUM", reason)
-    if proven := that_are("proven"):
-        return Verdict("RISKY", "HIGH", f"The engine reproduced {proven}.")
-    if upheld := that_are("upheld"):
-        return Verdict("RISKY", "MEDIUM", f"The seats upheld {upheld}, but no run proves it.")
-    unresolved, stale = that_are("unresolved", stale=False), that_are("unresolved", stale=True)
-    doubts = [
-        unresolved and f"The seats could not settle {unresolved}.",
-        stale and f"The code has changed under {stale}, and nobody has shown that it is fixed.",
-        *review.gaps,
-    ]
-    return Verdict("NEEDS_HUMAN", "LOW", " ".join(filter(None, doubts))) if any(doubts) else _safe(review)
+    if not (gaps := review.gaps):
+        return _safe(review)
+    is_proven = any(fault.blocks and fault.standing == "proven" for fault in review.found)
+    outcome, blocking = outcome_of(gaps), [gap for gap in gaps if gap.blocks]
+    confidence: Confidence = "HIGH" if is_proven else "MEDIUM" if blocking else "LOW"
+    return Verdict(outcome, confidence, " ".join(gap.why for gap in blocking or gaps))
 
 
 def _safe(review: Review) -> Verdict:
     state = review.state
+    if not state.has_seats:
+        return Verdict(
+            "SAFE",
+            "MEDIUM",
+            f"No open findings; {state.opened.memory.unread_lines:,} changed lines are unread.",
+        )
     runs = list(within(tuple(state.turns), Run))
     tested = bool(review.tested) or any(run.result == "passed" and run.exercises for run in runs)
     ran = tested or any(run.exercises for run in (*runs, *within(tuple(state.reruns), Run)))
@@ -162,7 +215,7 @@ def _safe(review: Review) -> Verdict:
             if ran
             else "No code was run, so this rests on reading alone."
         )
-    is_partial = review.lacked or state.opened.is_recheck or any(run.excused for run in state.guard_runs)
+    is_partial = review.lacked or any(run.excused for run in state.guard_runs)
     confidence: Confidence = "HIGH" if tested and not untested and not is_partial else "MEDIUM"
     return Verdict(
         "SAFE",

@@ -8,11 +8,11 @@ from typing import Any
 from rebut.core.events import Closed, Decided, Event, Forfeited, Joined, TurnAccepted
 from rebut.core.evidence import Finding
 from rebut.core.scope import ScopeFile, ScopeRead
-from rebut.core.tasks import FixesTried, GuardRun, GuardsRan, ProofsRerun, Rerun
+from rebut.core.tasks import GuardRun, GuardsRan, ProofsRerun, Rerun
+from rebut.core.waivers import Waiver
 from rebut.formats.verify.cases import Case
 from rebut.formats.verify.events import Disputed, Framing, VerifyOpened, Waived
 from rebut.formats.verify.excerpts import Part, split
-from rebut.formats.verify.waivers import Waiver
 
 
 @dataclass
@@ -22,7 +22,6 @@ class State:
     scope: ScopeRead | None = None
     guard_runs: Sequence[GuardRun] = ()
     reruns: Sequence[Rerun] = ()
-    fixes_tried: FixesTried | None = None
     turns: list[TurnAccepted[Any]] = field(default_factory=list)
     small: dict[str, bool] = field(default_factory=dict)
     """Whether a small model fills each seat now."""
@@ -44,6 +43,10 @@ class State:
         return self.disputes[-1] if self.disputes else None
 
     @property
+    def has_seats(self) -> bool:
+        return self.opened.rounds > 0
+
+    @property
     def is_thorough(self) -> bool:
         return self.opened.effort == "thorough"
 
@@ -63,8 +66,6 @@ class State:
     @cached_property
     def to_read(self) -> dict[str, ScopeFile]:
         """The scope, less what the seats of an earlier verify have read."""
-        if self.opened.is_recheck:
-            return {}
         unread = self.opened.memory.unread
         return self.files if unread is None else {file.path: file for file in unread}
 
@@ -116,8 +117,6 @@ def fold(opened: VerifyOpened, events: Sequence[Event]) -> State:
                 state.guard_runs = event.runs
             case ProofsRerun():
                 state.reruns = event.reruns
-            case FixesTried():
-                state.fixes_tried = event
             case Forfeited():
                 state.forfeited.add(event.seat)
                 state.dropped.add(event.seat)

@@ -54,7 +54,11 @@ def of_responses(turn: Challenge, seat: str, cases: Mapping[str, Case], owed: Se
     answered = [response.finding for response in turn.responses]
     yield from _of_ids([*answered, *filter(None, (r.duplicate_of for r in turn.responses))], answered, cases)
     for response in turn.responses:
-        if response.stance == "withdraw" and (case := cases.get(response.finding)) and case.seat != seat:
+        if (
+            response.stance == "withdraw"
+            and (case := cases.get(response.finding))
+            and case.seat not in ("", seat)
+        ):
             yield f"Only {case.seat} can withdraw {case.id}. Refute it, doubt it or agree."
         if response.duplicate_of == response.finding:
             yield f"{response.finding} cannot be a duplicate of itself."

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _MODULES = {
-    "verify": ("verify", "recheck", "dispute", "waive", "post"),
+    "verify": ("verify", "status", "recheck", "dispute", "waive", "post"),
     "pair": ("fix", "pair", "undo"),
     "duel": ("duel", "revise"),
     "debates": ("list", "show", "continue", "verdict", "delete", "prune", "watch"),

@@ -20,7 +20,7 @@ def _or_inherited(context: click.Context, _: click.Parameter, value: str | None)
     return inherited if value is None else value
 
 
-def _debate_ids(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+def debate_ids(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     with suppress(RebutError):
         listed = listings(context.params.get("root") or context.find_root().params.get("root"))
         return [debate.id for debate in listed if debate.id.startswith(start) and debate.id.isprintable()]
@@ -34,8 +34,8 @@ def listings(root: str | None) -> list[Listing]:
         return project.debates()
 
 
-id_argument = click.argument("id", shell_complete=_debate_ids)
-optional_id_argument = click.argument("id", required=False, shell_complete=_debate_ids)
+id_argument = click.argument("id", shell_complete=debate_ids)
+optional_id_argument = click.argument("id", required=False, shell_complete=debate_ids)
 
 root_option = click.option(
     "-C", "root", metavar="DIR", callback=_or_inherited, help="The project's root, if not the one found."

@@ -1,5 +1,6 @@
 """The commands that edit your files: `rebut pair`, `rebut fix` and `rebut undo`."""
 
+import re
 from typing import Any
 
 import click
@@ -8,8 +9,8 @@ from rebut.commands import requests
 from rebut.text.quoting import one_line
 from rebut.ui.cli.options import (
     can_ask,
+    debate_ids,
     given_or_picked,
-    id_argument,
     optional_id_argument,
     options_of,
     watched,
@@ -42,27 +43,29 @@ def pair(as_json: bool, **options: Any) -> int:
 
 
 @click.command()
-@id_argument
-@click.argument("findings", metavar="[FINDING]...", nargs=-1)
+@click.argument("names", metavar="[ID] [FINDING]...", nargs=-1, shell_complete=debate_ids)
 @options_of(requests.FixRequest)
-def fix(id: str, findings: tuple[str, ...], keep_tests: bool | None, as_json: bool, **options: Any) -> int:
+def fix(names: tuple[str, ...], keep_tests: bool | None, as_json: bool, **options: Any) -> int:
     """Fix what a verify found: every critical or major finding that stands, or those named.
 
     Verified fixes are applied with no model call, and a pair takes the other findings. It ends with a
     recheck, whose exit status it gives. `rebut undo ID` takes it all back.
     """
     from rebut import api
+    from rebut.commands.findings import review_for
     from rebut.commands.fix import targets
-    from rebut.commands.following import verify_named
     from rebut.team import open_project
 
+    has_id = names and not re.fullmatch(r"[Ff]\d+", names[0])
+    id, findings = (names[0], names[1:]) if has_id else (None, names)
     if keep_tests is None and can_ask(as_json):
         from rebut.ui.cli.menus import ask_keeping
 
         with open_project(options["root"]) as project:
-            ids = [
-                target.id for target in targets(verify_named(project, id), findings) if target.reproduction
-            ]
+            review = review_for(
+                project, id, requests.Checking(allow=options["allow"], no_sandbox=options["no_sandbox"])
+            )
+        id, ids = review.id, [target.id for target in targets(review, findings) if target.reproduction]
         if ids and (keep_tests := ask_keeping(id, ids)) is None:
             return 0
     result = watched(api.fix, id, findings, keep_tests=keep_tests, **options)

@@ -12,10 +12,11 @@ from rebut.commands import requests
 from rebut.errors import InputError
 from rebut.files import write_atomically
 from rebut.text.templates import render
-from rebut.ui.cli.options import id_argument, optional_id_argument, options_of, watched
+from rebut.ui.cli.options import common_options, debate_ids, optional_id_argument, options_of, watched
 from rebut.ui.cli.output import finish, print_json, print_text
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_FINDING = click.argument("names", metavar="[ID] FINDING", nargs=-1, required=True, shell_complete=debate_ids)
 
 
 @click.command()
@@ -94,13 +95,29 @@ def _is_path(word: str, root: str | None) -> bool:
 
 
 @click.command()
+@common_options
+def status(as_json: bool, root: str | None) -> int:
+    """List the findings that apply to the working files. Nothing is run, and no model is called.
+
+    The exit status is 1 if one blocks, and 3 if one is unsettled or its code has changed since its last run.
+    """
+    from rebut.commands import status
+    from rebut.team import open_project
+
+    with open_project(root) as project:
+        found = status.status(project, requests.Request(root=root))
+    print_json(found.to_json()) if as_json else print_text(found.text)
+    return found.exit_status
+
+
+@click.command()
 @optional_id_argument
 @options_of(requests.RecheckRequest)
 def recheck(as_json: bool, **options: Any) -> int:
-    """Rerun a verify's proofs and guards on the code as it is now. No model is called.
+    """Rerun the proofs and the guards on the code as it is now. No model is called.
 
-    With no ID, it takes this branch's last verify. The exit status is 0 only when nothing counted is open
-    or stale.
+    The base is that of the verify ID, or of this branch's last. The exit status is 0 only when nothing
+    counted is open or stale.
     """
     from rebut import api
 
@@ -108,15 +125,15 @@ def recheck(as_json: bool, **options: Any) -> int:
 
 
 @click.command()
-@id_argument
-@click.argument("finding")
+@_FINDING
 @click.option("--false-alarm", is_flag=True, help="Ask no seat: mark it as wrong, and tell later debates.")
 @options_of(requests.DisputeRequest)
-def dispute(id: str, finding: str, false_alarm: bool, as_json: bool, **options: Any) -> int:
+def dispute(names: tuple[str, ...], false_alarm: bool, as_json: bool, **options: Any) -> int:
     """Argue against a finding of a verify, and have the seats answer."""
     from rebut import api
-    from rebut.commands.findings import FILE_NAME
+    from rebut.commands.waivers import FILE_NAME
 
+    id, finding = _id_and_finding(names)
     if false_alarm:
         result = api.waive(id, finding, reason=options["reason"], false_alarm=True, root=options["root"])
         click.echo(f"Marked {finding.upper()} as a false alarm. Commit {FILE_NAME}.", err=True)
@@ -126,14 +143,14 @@ def dispute(id: str, finding: str, false_alarm: bool, as_json: bool, **options: 
 
 
 @click.command()
-@id_argument
-@click.argument("finding")
+@_FINDING
 @options_of(requests.WaiveRequest)
-def waive(id: str, finding: str, as_json: bool, **options: Any) -> None:
+def waive(names: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Accept a finding of a verify, until its code changes."""
     from rebut import api
-    from rebut.commands.findings import FILE_NAME
+    from rebut.commands.waivers import FILE_NAME
 
+    id, finding = _id_and_finding(names)
     result = api.waive(id, finding, **options)
     if as_json:
         print_json(result.to_json())
@@ -142,7 +159,7 @@ def waive(id: str, finding: str, as_json: bool, **options: Any) -> None:
 
 
 @click.command()
-@id_argument
+@optional_id_argument
 @options_of(requests.PostRequest)
 def post(as_json: bool, **options: Any) -> None:
     """Write a verify on its GitHub pull request, as a review.
@@ -153,3 +170,9 @@ def post(as_json: bool, **options: Any) -> None:
 
     posted = api.post(**options)
     print_json(posted.to_json()) if as_json else print_text(render("verify/post-done.txt", posted=posted))
+
+
+def _id_and_finding(names: tuple[str, ...]) -> tuple[str | None, str]:
+    if len(names) > 2:
+        raise InputError("Name one finding, such as F1, with at most a debate's ID before it.")
+    return (names[0] if len(names) == 2 else None), names[-1]

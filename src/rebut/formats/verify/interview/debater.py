@@ -9,7 +9,7 @@ import inspect
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -84,8 +84,7 @@ class _Debater:
                 await self._test(function, _CALLS[self.side], _FREELY)
         if self.seat == "con":
             await self._read(part, defined)
-        unread = list(self._uncleared(part, defined)) if self.seat == self.state.finders[0] else []
-        return Evaluation(findings=self._findings(), checks=self._checks(), unread=tuple(unread))
+        return Evaluation(findings=self._findings(), checks=self._checks())
 
     async def challenge(self, number: int, owed: Sequence[str]) -> Challenge:
         cases = self.review.cases
@@ -186,16 +185,6 @@ class _Debater:
         self.findings.append(
             Finding(claim=claim[:_CLAIM_CHARS], severity="major", accused=accused, violates=violates)
         )
-
-    def _uncleared(self, part: Part, defined: Sequence[Function]) -> Iterator[str]:
-        """The files that nothing vouches for: no call of this seat's, no guard, and no larger model."""
-        small = all(self.state.small[seat] for seat in self.state.opened.debaters)
-        if not small or any(run.result == "passed" and run.exercises for run in self.state.guard_runs):
-            return
-        for path in dict.fromkeys(piece.path for piece in part):
-            own = {function for function in defined if function.path == path}
-            if self.state.to_read[path].text.strip() and not (own and own <= self.tested):
-                yield path
 
     # Answering.
 

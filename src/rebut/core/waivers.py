@@ -9,6 +9,7 @@ import re
 from rebut.core.evidence import Finding, Quote, Run, Severity
 from rebut.core.model import Model, Text
 from rebut.core.standings import GRAVEST_FIRST, telling_failure
+from rebut.text.blocks import indent
 
 _ERROR_NAME = re.compile(r"\b(?!AssertionError)\w+(?:Error|Exception)\b")
 _FILLER = "also because does from function gives given instead returns than that then this when which with"
@@ -70,6 +71,9 @@ class Waiver(Model):
         return unchanged and self._has_place_of(new) and self._has_fault_of(new)
 
     def _has_place_of(self, other: "Waiver") -> bool:
+        # Where a file was not in scope, nothing is known of the blocks around its code.
+        if self.fingerprint == other.fingerprint and not (self.inside and other.inside):
+            return True
         # A longer quote may begin further out, on a line that opens a block.
         return any(
             _holds_lines(outer.code, inner.code)
@@ -98,16 +102,12 @@ class Waiver(Model):
 def _openers(lines: list[str]) -> tuple[str, ...]:
     """Those above the last line that are each indented less than all that follow."""
     openers: list[str] = []
-    depth = _indent(lines[-1])
+    depth = indent(lines[-1])
     for line in reversed(lines[:-1]):
-        if re.match(r"\s*\w", line) and _indent(line) < depth:
+        if re.match(r"\s*\w", line) and indent(line) < depth:
             openers.insert(0, _tidy(line))
-            depth = _indent(line)
+            depth = indent(line)
     return tuple(openers)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _holds_lines(whole: str, part: str) -> bool:

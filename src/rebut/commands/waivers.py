@@ -1,0 +1,54 @@
+"""The file in which a team keeps its waivers, and which of them are in force."""
+
+import tomllib
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter, ValidationError
+
+from rebut.commands.code import Code
+from rebut.commands.following import Known
+from rebut.commands.ledger import moved
+from rebut.commands.project import Project
+from rebut.core.model import explain
+from rebut.core.waivers import Waiver
+from rebut.errors import InputError
+from rebut.text.decoding import as_text, read_text
+
+FILE_NAME = "rebut-waivers.toml"
+
+
+def parse(text: str) -> list[Waiver]:
+    try:
+        entries = tomllib.loads(text).get("waivers", [])
+        return TypeAdapter(list[Waiver]).validate_python(entries) if entries else []
+    except ValidationError as error:
+        first = explain(error)[0]
+        place = f"waivers.{first.key}".rstrip(".")
+        raise InputError(f"{FILE_NAME}: {place}: {first.problem}. Fix or delete that entry.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{FILE_NAME} is not valid TOML: {error}. Fix that line.") from None
+
+
+def file_text(project: Project) -> str:
+    path = project.root / FILE_NAME
+    return read_text(path) if path.exists() else ""
+
+
+def granted(project: Project, waivers: Sequence[Waiver]) -> list[Waiver]:
+    """Those of the ledger's that nobody has revoked, by deleting them from the file."""
+    # A team's ledger holds only what a person with the right to decide has granted, often with no checkout.
+    on_disk = parse(file_text(project))
+    return [waiver for waiver in waivers if project.is_shared or waiver in on_disk]
+
+
+def in_force(project: Project, code: Code, ledgers: Sequence[Known]) -> tuple[Waiver, ...]:
+    """A change cannot excuse itself: a waiver is the base's, or was granted in this repository."""
+    if code.base is None:
+        filed = parse(file_text(project))
+    else:
+        then, now = (
+            parse(as_text(project.trees.read(t, FILE_NAME) or b"", FILE_NAME)) for t in (code.base, code.tree)
+        )
+        filed = [waiver for waiver in then if waiver in now]
+    waivers = dict.fromkeys([*filed, *granted(project, [w for one in ledgers for w in one.ledger.waivers])])
+    return tuple(moved(waiver, ledgers[0].subject) if ledgers else waiver for waiver in waivers)

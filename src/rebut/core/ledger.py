@@ -1,0 +1,249 @@
+"""The ledger: every finding that has stood in a repository, and which of them apply to a tree.
+
+Each debate has one entry, which says what it saw. A proof is known by its code and by the commits on which it
+failed. Names of branches, bases, questions and paths play no part.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from difflib import SequenceMatcher
+from typing import Literal
+
+from rebut.core.evidence import Run
+from rebut.core.model import Model, replaced, within
+from rebut.core.standings import STRONGEST_FIRST
+from rebut.core.tasks import Proof
+from rebut.core.waivers import Waiver
+from rebut.text.blocks import block_at, find_line, holds_block
+from rebut.text.kinds import with_names
+
+NO_FILE = "\0"
+"""Stands for the text of a file that is not there."""
+
+
+State = Literal["open", "fixed", "gone", "dismissed", "unchanged"]
+
+
+class Sighting(Model):
+    """What one debate saw of one finding."""
+
+    id: str
+    """In the ledger. It differs from `called` only where two debates gave out the same id."""
+    called: str
+    fingerprint: str
+    state: State
+    proof: Proof | None = None
+    """Where it is new, or the seats have said more about it."""
+    is_inherited: bool = False
+    by_person: bool = False
+    path: str
+    line: int
+    block: str = ""
+    """The function around the accused line."""
+    source: str = ""
+    """The digest of the accused file's text, which the ledger keeps too."""
+
+
+def sighting(
+    proof: Proof, state: State, *, is_news: bool = False, is_inherited: bool = False, by_person: bool = False
+) -> Sighting:
+    accused = proof.finding.accused
+    return Sighting(
+        id=proof.id,
+        called=proof.id,
+        fingerprint=proof.fingerprint,
+        state=state,
+        proof=proof if is_news else None,
+        is_inherited=is_inherited,
+        by_person=by_person,
+        path=accused.path,
+        line=accused.line,
+    )
+
+
+class Entry(Model):
+    debate: str
+    stamp: str = ""
+    """Changes whenever the debate has more to tell."""
+    at: datetime
+    tree: str
+    commit: str | None = None
+    """The one that was judged, or that uncommitted work lay on."""
+    is_committed: bool = False
+    last_id: int = 0
+    sightings: tuple[Sighting, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+
+
+@dataclass
+class History:
+    """All that the ledger knows of one finding."""
+
+    proof: Proof
+    debate: str
+    """The one that raised it."""
+    failures: list[tuple[Entry, Sighting]] = field(default_factory=list)
+    fixed: set[str] = field(default_factory=set)
+    """The blocks, or the trees, in which it was seen fixed."""
+    gone: set[str] = field(default_factory=set)
+    """The blocks, or the trees, of which a seat or a person said that the fault is gone."""
+    is_dismissed: bool = False
+
+    @property
+    def last(self) -> Sighting:
+        return self.failures[-1][1]
+
+    def fails_in(self, text: str) -> bool:
+        """Whether the text holds a block in which it was seen."""
+        return any(holds_block(text, block) for block in {seen.block for _, seen in self.failures})
+
+
+@dataclass
+class Ledger:
+    histories: dict[str, History] = field(default_factory=dict)
+    waivers: list[Waiver] = field(default_factory=list)
+    last_id: int = 0
+
+
+def fold(entries: Iterable[Entry]) -> Ledger:
+    ledger = Ledger()
+    entries = sorted(entries, key=lambda entry: entry.at)
+    seen = [(entry, sighting) for entry in entries for sighting in entry.sightings]
+    for entry in entries:
+        ledger.waivers += entry.waivers
+        ledger.last_id = max([ledger.last_id, entry.last_id, *(number(one.id) for one in entry.sightings)])
+    for entry, sighting in seen:
+        if sighting.proof and sighting.id not in ledger.histories:
+            proof = sighting.proof.model_copy(update={"id": sighting.id})
+            ledger.histories[sighting.id] = History(proof, entry.debate)
+    for entry, sighting in seen:
+        if history := ledger.histories.get(sighting.id):
+            _apply(history, entry, sighting)
+    ledger.histories = {id: history for id, history in ledger.histories.items() if history.failures}
+    return ledger
+
+
+def _apply(history: History, entry: Entry, seen: Sighting) -> None:
+    # Only a person's word weakens what the seats have agreed on.
+    may_weaken = seen.by_person or history.proof.standing == "unresolved"
+    if seen.proof:
+        old, new = (STRONGEST_FIRST.index(proof.standing) for proof in (history.proof, seen.proof))
+        if may_weaken or new <= old:
+            history.proof = seen.proof.model_copy(update={"id": seen.id})
+    # A block in which it once failed is cleared for this one tree only.
+    cleared = entry.tree if seen.state in ("fixed", "gone") and history.fails_in(seen.block) else seen.block
+    if seen.state == "open":
+        history.failures.append((entry, seen))
+    elif seen.state == "fixed":
+        history.fixed.add(cleared)
+    elif seen.state == "gone":
+        history.gone.add(cleared)
+    elif seen.state == "dismissed":
+        history.is_dismissed |= may_weaken
+
+
+def numbered(entry: Entry, before: Entry | None, ledger: Ledger) -> Entry:
+    """The entry with the ledger's ids. One that is taken, or was, is never given to another finding."""
+    given = {seen.called: seen.id for seen in before.sightings} if before else {}
+    last = max(ledger.last_id, entry.last_id)
+    for seen in (seen for seen in entry.sightings if seen.called not in given):
+        alike = [
+            id
+            for id, history in ledger.histories.items()
+            if seen.is_inherited
+            and history.proof.fingerprint == seen.fingerprint
+            and id not in given.values()
+        ]
+        if alike:
+            given[seen.called] = seen.called if seen.called in alike else alike[0]
+        elif seen.called in ledger.histories or seen.called in given.values():
+            given[seen.called] = f"F{(last := last + 1)}"
+        else:
+            given[seen.called] = seen.called
+    sightings = [seen.model_copy(update={"id": given[seen.called]}) for seen in entry.sightings]
+    return entry.model_copy(update={"sightings": tuple(sightings)})
+
+
+def number(id: str) -> int:
+    return int(id[1:])
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A tree, as the rule needs to know it."""
+
+    tree: str
+    text: Callable[[str], str]
+    fork_text: Callable[[str], str]
+    """Of the same file where the change began."""
+    changed: Collection[str]
+    """The files that differ from there."""
+    renames: Mapping[str, str]
+    """The new path of each old one."""
+    own_commits: Collection[str]
+    """Those of the ledger's commits that the change is made of."""
+    earlier_commits: Collection[str] = ()
+    """Those before it, where no base answers for them."""
+    has_base: bool = True
+
+    def path_of(self, path: str, code: Sequence[str]) -> str:
+        """Where code is now that was in this file: of several versions, the first that is found."""
+        home = self.renames.get(path, path)
+        for piece in code if self.text(home) == NO_FILE else code[:1]:
+            if piece in self.text(home):
+                break
+            moved = (p for p in self.changed if piece in self.text(p) and piece not in self.fork_text(p))
+            if piece != NO_FILE and (found := next(moved, None)):
+                return found
+        return home
+
+
+def applied(history: History, subject: Subject) -> Proof | None:
+    """The proof as it is to be tried on this tree; None if the tree has nothing to do with it."""
+    proof, last = history.proof, history.last
+    finding, accused = proof.finding, proof.finding.accused
+    path = subject.path_of(last.path, (last.block, accused.text))
+    text, before = subject.text(path), subject.fork_text(path)
+    is_held, is_touched = history.fails_in(text), path in subject.changed
+    in_own_history = any(entry.commit in subject.own_commits for entry, _ in history.failures)
+    is_past = not (is_held or in_own_history or is_touched)
+    if history.is_dismissed or (is_past and any(holds_block(text, block) for block in history.fixed)):
+        return None
+    is_inherited = any(e.is_committed and e.commit in subject.earlier_commits for e, _ in history.failures)
+    if is_past and not is_inherited and accused.text not in text:
+        return None
+
+    line = find_line(text, last.block, accused.text)
+    block = block_at(text, line or last.line)
+    # A rebase or a squash leaves no commit to go by, only code that is like the accused code.
+    is_alike = is_held or SequenceMatcher(None, last.block.split(), block.split()).ratio() >= 0.5
+    is_brought = line is not None and is_alike and not (subject.has_base and holds_block(before, block))
+    is_own = in_own_history or is_inherited or is_brought
+    runs = list(within(finding.evidence, Run))
+    if not (runs or is_held or is_own):
+        return None
+
+    is_on_base = subject.has_base and (history.fails_in(before) or bool(runs and accused.text in before))
+    was_blamed = any(run.on_base == "same" for run in runs) and is_own
+    moves = {accused.path: path} if path != accused.path else {}
+    finding = replaced(finding, Run, lambda run, _: renamed(run, moves)).model_copy(
+        update={
+            "accused": accused.model_copy(update={"path": path, "line": line or last.line}),
+            "fix": tuple(e.model_copy(update={"path": moves.get(e.path, e.path)}) for e in finding.fix),
+        }
+    )
+    facts = {
+        "finding": finding,
+        "code_changed": not is_held,
+        "file_is_gone": text == NO_FILE,
+        "is_own": is_own and not {block, subject.tree} & history.gone,
+        "may_be_old": is_on_base and not was_blamed,
+    }
+    return proof.model_copy(update=facts)
+
+
+def renamed(run: Run, moves: Mapping[str, str]) -> Run:
+    """A run as it would have been written if these files had had their other names."""
+    files = {path: with_names(text, moves) for path, text in run.files.items()}
+    return run.model_copy(update={"command": with_names(run.command, moves), "files": files})
