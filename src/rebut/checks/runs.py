@@ -78,7 +78,7 @@ class RunChecker:
         if run.is_intermittent and not run.control:
             why = "It fails only sometimes, which counts only if it never does on the base or with a fix."
             return self.judged(run, "flaky", why, first)
-        if not (run.control or (run.with_fix and run.with_fix.result == "breaks_guards")) and (
+        if not (run.control or run.breaks or (run.with_fix and run.with_fix.result == "breaks_guards")) and (
             why := await self._why_unrelated(run, finding.accused.path)
         ):
             return self.judged(run, "broken", why, first, failure=())

@@ -9,7 +9,7 @@ from rebut.commands.ledger import folded
 from rebut.commands.project import Project
 from rebut.commands.pruning import run_and_prune
 from rebut.commands.requests import Checking, DisputeRequest, WaiveRequest
-from rebut.commands.verify import current
+from rebut.commands.verify import current, last_here
 from rebut.commands.waivers import FILE_NAME, file_text, granted, parse
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Seat
@@ -54,7 +54,14 @@ def _waivers(verify: Verify, request: WaiveRequest) -> list[Waiver]:
 
 def dispute(project: Project, request: DisputeRequest) -> Result:
     """Have two seats answer an argument against one finding. It is dismissed if both give way."""
-    return project.perform(start_dispute, replace(request, id=review_for(project, request.id, request).id))
+    review = review_for(project, request.id, request)
+    oldest, last = review.fault(request.finding).oldest, last_here(project)
+    # The last review knows what has been fixed since, so that is the verdict for the answer to change.
+    same = last.review.cases.get(oldest.id) if last and last.closed and last.id != review.id else None
+    if last and same and same.is_live and same.fingerprint == oldest.fingerprint:
+        request.watcher.note(f"{last.id} has followed {review.id}, so the dispute is heard there.")
+        review, request = last, replace(request, finding=same.id)
+    return project.perform(start_dispute, replace(request, id=review.id))
 
 
 def review_for(project: Project, id: str | None, request: Checking | None = None) -> Verify:

@@ -7,7 +7,7 @@ frozen trees, so a team's server can carry it out.
 from dataclasses import dataclass, replace
 
 from rebut.checks.scope import read_scope
-from rebut.commands import following, waivers
+from rebut.commands import following, steering, waivers
 from rebut.commands.checkout import finish_writing
 from rebut.commands.code import (
     Code,
@@ -23,7 +23,7 @@ from rebut.commands.estimate import Estimate, estimate_of
 from rebut.commands.launcher import Launcher, archive_folder, new_id
 from rebut.commands.project import Project
 from rebut.commands.pruning import run_and_prune
-from rebut.commands.requests import Checking, PathLike, RecheckRequest, VerifyRequest, checked_id
+from rebut.commands.requests import Checking, DebateRequest, PathLike, RecheckRequest, VerifyRequest, checked_id
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.tasks import Guard
 from rebut.core.waivers import Waiver
@@ -95,7 +95,22 @@ def recheck(project: Project, request: RecheckRequest) -> Result:
     earlier = [command for guard in (last.opened.guards if last else ()) for command in guard.commands]
     guards = request.guards or (*earlier, *_guards(project, code))
     order = RecheckOrder(replace(request, id=last.id if last else None, guards=guards), found)
-    return project.perform(start_recheck, order)
+    result = project.perform(start_recheck, order)
+    # One that is run after every edit, or none, must not fill the log with copies.
+    if last and not project.is_shared and _repeats(following.verify_named(project, result.id), last):
+        steering.delete(project, DebateRequest(result.id))
+        request.watcher.note(f"It came out just as {last.id} did, so only that one is kept.")
+        return project.result(last.id)
+    return result
+
+
+def _repeats(new: Verify, old: Verify) -> bool:
+    def gist(verify: Verify) -> object:
+        ending = verify.closed and verify.closed.model_dump(exclude={"at"})
+        asked = verify.opened.model_dump(include={"tree", "base", "revision", "guards", "waivers", "rounds"})
+        return ending, asked, verify.review.checklist, len(verify.events)
+
+    return gist(new) == gist(old)
 
 
 def current(project: Project, request: Checking) -> Verify:

@@ -95,7 +95,8 @@ class Case:
         hearing = self.hearing
         if self.earlier and self.keeps_standing:
             if not self.dispute:
-                return self.earlier.standing
+                has_control = self.reproduction and self.reproduction.control
+                return "proven" if has_control and self.earlier.standing == "upheld" else self.earlier.standing
             return (
                 "unresolved"
                 if hearing.contested

@@ -45,7 +45,7 @@ def _of_earlier(case: Case, fault: Fault, is_accepted: bool) -> Sighting:
         return sighting(proof, "dismissed", is_inherited=True, by_person=by_person)
     if standing not in LIVE or (case.since == "stale" and not (best.reproduction or standing == "upheld")):
         return sighting(proof, "unchanged", is_inherited=True)
-    is_news = best is not case or bool(case.answers)
+    is_news = best is not case or bool(case.answers) or standing != case.earlier.standing
     proof = _proof(case, best, fault) if is_news else proof
     return sighting(proof, "open", is_news=is_news, is_inherited=True, by_person=by_person)
 

@@ -94,6 +94,10 @@ def gather(
     for group in _groups(list(cases.values()), _is_known_same):
         for case in group:
             case.same = group
+        for case in group:
+            # A finding that had no run takes over the one that a later seat gives it.
+            if case.earlier and not _first_run(case):
+                case.finding = min(filter(_first_run, group), key=strength, default=case).finding
     for round in rounds:
         for case in cases[round.dispute.finding].same if round.dispute else ():
             case.dispute = round.dispute
