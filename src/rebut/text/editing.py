@@ -98,10 +98,10 @@ class TextFile:
                     f"{self.name} is saved as {self.encoding}, which has no {lacking!r}. Save it as UTF-8."
                 )
             # A lone CR and an LF that come to stand together would read as one line end.
-            if self.raw[start - 1 : start] == "\r" and (new + raw[end:]).startswith("\n"):
-                new = "\r" + new
             if new.endswith("\r") and raw[end:].startswith("\n"):
                 new += "\r"
+            if self.raw[start - 1 : start] == "\r" and (new + raw[end:]).startswith("\n"):
+                new = "\r" + new
             first, last = (len(self.raw[:place].encode(self.encoding)) for place in (start, end))
             data = data[:first] + new.encode(self.encoding) + data[last:]
             raw = raw[:start] + new + raw[end:]
