@@ -51,10 +51,11 @@ def test_a_request_that_makes_no_sense_is_refused_by_name(project, call, said):
     assert not (project / ".rebut").exists()
 
 
-def test_what_a_detached_run_may_do_travels_with_its_request(project, tmp_path):
+def test_what_a_detached_run_may_do_travels_with_its_request(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("REBUT_CACHE_DIR", str(tmp_path / "cache"))
     (project / "shop.py").write_text(reviews.CORRECT)
-    (project / "rebut.toml").write_text('[run]\ninstall = "touch installed"\n')
+    (project / "rebut.toml").write_text('[run]\ninstall = "mkdir node_modules"\n')
     agent = reciting(tmp_path, {"evaluate": reviews.NOTHING})
-    options = {"agents": [agent], "effort": "quick", "guards": ["test -e installed"], "detach": True}
+    options = {"agents": [agent], "effort": "quick", "guards": ["test -d node_modules"], "detach": True}
     id = rebut.verify(None, ["shop.py"], allow=["install"], **options).id
     assert eventually(lambda: rebut.show(id).outcome) == "SAFE"

@@ -70,13 +70,14 @@ class AnyDebate(RuleBasedStateMachine):
     @initialize(random=st.randoms(use_true_random=True))
     def open(self, random):
         pick = self.pick = random.choice
-        self.debaters, self.small = debater_names(pick([2, 3])), pick([False, False, True])
+        effort = pick(["quick", "standard", "thorough"])
+        self.debaters, self.small = debater_names(pick([2, 3]), effort), pick([False, False, True])
         opened = VerifyOpened(
             goal="",
             tree="t",
             debaters=self.debaters,
             rounds=pick([1, 2, 3]),
-            effort=pick(["quick", "standard", "thorough"]),
+            effort=effort,
             room=99,
             record="r",
             turn_timeout=1,
