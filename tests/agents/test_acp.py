@@ -15,6 +15,7 @@ from rebut.agents import choosing
 from rebut.agents.base import NotLoggedIn
 from rebut.core.steps import Access
 from rebut.errors import AgentError, InputError
+from rebut.git.frozen import Trees
 from rebut.sandbox import find_sandbox
 
 AGENT = f"acp:{shlex.join([sys.executable, str(Path(__file__).with_name('acp_agent.py'))])}"
@@ -32,7 +33,7 @@ def agent(code):
         settings = "".join(f"{name} = {json.dumps(value)}\n" for name, value in slot.items())
         text = f"[slots.mine]\nagent = {json.dumps(f'{AGENT} {flags}')}\n{settings}"
         write(config.user_file().parent, {"rebut.toml": text})
-        loaded = config.load(code)
+        loaded = config.load(Trees(code))
         return choosing.build(choosing.bind("mine", loaded), loaded)
 
     return agent

@@ -42,7 +42,7 @@ def any_turn(verify, due, pick):
 
     def response(case):
         stances = ["withdraw", "withdraw", "agree"] if case.seat == due.seat else ["agree", "refute", "doubt"]
-        original = pick([None] * 3 + [id for id in verify.cases if id != case.id])
+        original = pick([None] * 3 + [id for id in verify.review.cases if id != case.id])
         return Response(
             finding=case.id,
             stance=pick(stances),
@@ -61,9 +61,9 @@ def any_turn(verify, due, pick):
         case "evaluate":
             return Evaluation(findings=findings(), checks=(pick([*RUNS[2:4] * 5, *RUNS]),))
         case "challenge":
-            responses = [response(case) for case in verify.cases.values() if pick([True, True, False])]
+            responses = [response(case) for case in verify.review.cases.values() if pick([True, True, False])]
             return Challenge(responses=responses, findings=findings(), signoff=pick([True, False]))
-    return Synthesis(rulings=[ruling(id) for id in verify.to_rule_on])
+    return Synthesis(rulings=[ruling(id) for id in verify.review.to_rule_on])
 
 
 class AnyDebate(RuleBasedStateMachine):
@@ -111,11 +111,13 @@ class AnyDebate(RuleBasedStateMachine):
         if verify.due or verify.next.outcome != "SAFE":
             return
         assert not {event.seat for event in verify.every(Forfeited)} & set(self.debaters)
-        for phase in ("evaluate", "challenge") if verify.is_thorough else ("evaluate",):
-            assert {said.seat for said in verify.turns if said.phase == phase} == set(verify.finders)
+        for phase in ("evaluate", "challenge") if verify.state.is_thorough else ("evaluate",):
+            assert {said.seat for said in verify.turns if said.phase == phase} == set(verify.state.finders)
         raised = [found for said in verify.turns for found in within(said.turn, Finding)]
-        assert len(raised) == len(verify.cases)
-        assert all(self.was_laid_to_rest(case) for case in verify.cases.values() if case.finding.counts)
+        assert len(raised) == len(verify.review.cases)
+        assert all(
+            self.was_laid_to_rest(case) for case in verify.review.cases.values() if case.finding.counts
+        )
 
     def was_laid_to_rest(self, case):
         said = [
@@ -125,8 +127,8 @@ class AnyDebate(RuleBasedStateMachine):
             if word.finding == case.id
             or (
                 isinstance(word, Ruling)
-                and not self.verify.is_thorough
-                and self.verify.cases[word.finding] in case.same
+                and not self.verify.state.is_thorough
+                and self.verify.review.cases[word.finding] in case.same
             )
         ]
         own = [word for seat, word in said if seat == case.seat]
@@ -139,7 +141,7 @@ class AnyDebate(RuleBasedStateMachine):
     @invariant()
     def high_confidence_rests_on_a_run_by_the_engine(self):
         verify = self.verify
-        if not verify.due and verify.computed.confidence == "HIGH":
+        if not verify.due and verify.review.verdict.confidence == "HIGH":
             wanted = "passed" if verify.next.outcome == "SAFE" else "reproduced"
             runs = [run for said in verify.turns for run in within(said.turn, Run)]
             assert any(run.result == wanted and run.exercises for run in runs)
