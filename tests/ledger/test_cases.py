@@ -563,7 +563,10 @@ def test_a_pass_lists_the_five_items(shop, judge):
     result = judge()
     checklist = json.loads(json.dumps(result.to_json()))["checklist"]
     assert [(item["item"], item["met"]) for item in checklist] == [(item, True) for item in ITEMS]
-    assert (result.exit_status, {tuple(sorted(item)) for item in checklist}) == (0, {("item", "met", "remedy", "why")})
+    assert (result.exit_status, {tuple(sorted(item)) for item in checklist}) == (
+        0,
+        {("item", "met", "remedy", "why")},
+    )
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,9 @@ async def _again(earlier: Run, proof: Proof, finding: Finding, checker: RunCheck
         often = run.model_copy(update={"tries": run.tries or _USUAL_TRIES, "is_intermittent": True})
         if (done := await checker.attempt(run if run.breaks else often)).status == 0:
             if run.breaks:
-                return "fixed", checker.judged(run, "passed", "The tests catch its break now.", done, exercises=True)
+                return "fixed", checker.judged(
+                    run, "passed", "The tests catch its break now.", done, exercises=True
+                )
             for files in _put_back(proof, finding, checker.change):
                 if _fails_alike(run, await checker.attempt(run, files=files)):
                     why = "Its run passes now, and fails again when the edits to its code are undone."

@@ -52,7 +52,7 @@ class RunChecker:
         try:
             first = await self.attempt(run)
             if first.status == 0 and finding and run.shows:
-                first = (await self.repeated(run, until=lambda done: done.status != 0))[-1]
+                first = (await self.repeated(run, lambda done: done.status != 0, patience=3))[-1]
             if first.status == 0:
                 return await self.passed(run, first, [finding.accused.path] if finding else scope)
             if not finding:
@@ -155,9 +155,11 @@ class RunChecker:
     ) -> Run:
         return run.model_copy(update={"result": result, "why": why, "output": self._kept(done), **more})
 
-    async def repeated(self, run: Run, until: Callable[[Completed], bool]) -> list[Completed]:
-        end, tried = time.monotonic() + _REPEAT_SECONDS, [await self.attempt(run)]
-        while not until(tried[-1]) and len(tried) < _MOST_REPEATS and time.monotonic() < end:
+    async def repeated(
+        self, run: Run, until: Callable[[Completed], bool], patience: int = 1
+    ) -> list[Completed]:
+        end, tried = time.monotonic() + patience * _REPEAT_SECONDS, [await self.attempt(run)]
+        while not until(tried[-1]) and len(tried) < patience * _MOST_REPEATS and time.monotonic() < end:
             tried.append(await self.attempt(run))
         return tried
 

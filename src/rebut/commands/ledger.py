@@ -17,7 +17,7 @@ from rebut.core.waivers import Waiver
 from rebut.errors import RebutError
 from rebut.git.frozen import Trees
 from rebut.store.protocols import Backend, Summary
-from rebut.text.blocks import block_at, undoing
+from rebut.text.blocks import block_at, find_line, holds_block, undoing
 from rebut.text.decoding import decode
 
 if TYPE_CHECKING:
@@ -43,9 +43,15 @@ def record(backend: Backend, debate: "Debate") -> None:
     sources: dict[str, str] = {}
     sightings = []
     for seen in entry.sightings:
-        text = _text_then(backend, debate, seen.path)
+        text = _text_then(backend, debate.tree, seen.path)
         sources |= {(digest := _digest(text)): text} if seen.state == "open" else {}
         facts = {"block": block_at(text, seen.line), "source": digest if seen.state == "open" else ""}
+        if seen.proof and not seen.is_inherited:
+            base = _text_then(backend, debate.base, seen.path)
+            line = find_line(base, facts["block"], seen.proof.finding.accused.text)
+            facts["base_block"] = (
+                block_at(base, line) if line and not holds_block(base, facts["block"]) else ""
+            )
         sightings.append(seen.model_copy(update=facts))
     entry = entry.model_copy(update={"sightings": tuple(sightings), "stamp": _stamp(summary)})
     store, name = backend.ledger, _name(summary)
@@ -141,10 +147,10 @@ def _reader(trees: Trees, tree: str, likely: set[str]) -> Callable[[str], str]:
     return text
 
 
-def _text_then(backend: Backend, debate: "Debate", path: str) -> str:
+def _text_then(backend: Backend, tree: str | None, path: str) -> str:
     # Pruning may have taken the files of an old debate.
     with suppress(RebutError):
-        if debate.tree and (data := backend.trees.get(debate.tree).read(debate.tree, path)) is not None:
+        if tree and (data := backend.trees.get(tree).read(tree, path)) is not None:
             return decode(data) or NO_FILE
     return NO_FILE
 

@@ -1,4 +1,4 @@
-"""Keeping `.rebut` small. Nothing here removes a debate, or anything that an undo needs."""
+"""Keeping `.rebut` small. Only `remove` takes a debate away, or anything that an undo needs."""
 
 import gc
 import os
@@ -11,8 +11,10 @@ from pathlib import Path
 
 from rebut.commands.launcher import Launcher
 from rebut.commands.project import Project
+from rebut.commands.requests import DebateRequest
+from rebut.engine.records import Record
 from rebut.engine.result import Result
-from rebut.errors import RebutError
+from rebut.errors import InputError, RebutError
 from rebut.files import STATE_FOLDER, lock, write_atomically, writing
 from rebut.formats import FORMATS
 from rebut.git.frozen import Trees
@@ -163,3 +165,27 @@ def run_and_prune(project: Project, launcher: Launcher, id: str) -> Result:
     if not launcher.options.detach:
         keep_small(project.root)
     return project.result(id)
+
+
+def remove(project: Project, request: DebateRequest) -> str:
+    summary = at_rest(project, request.id)
+    if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
+        raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
+    shares_record, is_logged = project.successor(summary), project.is_logged(summary.id)
+    if summary.format == "pair":
+        # All of its folder: anything left there would be listed as a damaged debate.
+        project.folders.remove(summary.id)
+    if is_logged:
+        project.log.delete(summary.id)
+    if is_logged and not shares_record:
+        Record(project.root, summary.record).remove()
+        for earlier in project.log.find(record=summary.record, limit=1):
+            project.result(earlier.id)
+    return summary.id
+
+
+def at_rest(project: Project, id: str) -> Summary:
+    summary = project.locate(id)
+    if summary.stopped or summary.outcome:
+        project.locks.let_runner_leave(summary.id)
+    return summary

@@ -60,7 +60,9 @@ def _finding(proof: Proof, history: History, subject: Subject, waivers: tuple[Wa
     run = next((item for item in finding.evidence if item.kind == "run"), None)
     own = Waiver.of(finding, run, proof.fingerprint, text, "-") if waivers else None
     waiver = next((waiver for waiver in waivers if own and waiver.covers(own, text)), None)
-    is_old = proof.may_be_old and since == "open" and history.fails_in(subject.fork_text(finding.accused.path))
+    is_old = (
+        proof.may_be_old and since == "open" and history.fails_in(subject.fork_text(finding.accused.path))
+    )
     standing = "preexisting" if is_old else proof.standing
     return {
         "id": proof.id,

@@ -8,13 +8,11 @@ from rebut.commands.project import Project
 from rebut.commands.requests import DebateRequest, PruneRequest, Request, ResumeRequest, VerdictRequest
 from rebut.core.debate import Debate
 from rebut.core.events import Decided, Event, Interrupted, Resumed
-from rebut.engine.records import Record
 from rebut.engine.result import Listing, Result
 from rebut.errors import InputError
 from rebut.formats import FORMATS, format_named
 from rebut.formats.pair.debate import Pair
 from rebut.formats.pair.ratchet.folder import Verdict, check_deciding
-from rebut.store.protocols import ENGINE, Summary
 from rebut.text.quoting import printable
 
 
@@ -30,7 +28,7 @@ def show(project: Project, request: DebateRequest) -> Result:
 
 def resume(project: Project, request: ResumeRequest) -> Result:
     """Go on with an interrupted debate at the very turn that is missing; with a pair, in another way too."""
-    summary = _at_rest(project, request.id)
+    summary = pruning.at_rest(project, request.id)
     if successor := project.successor(summary):
         raise InputError(f"{successor.id} has taken the place of {summary.id}. Use that one.")
     if summary.format == Pair.format:
@@ -109,7 +107,7 @@ def cancel(project: Project, request: DebateRequest) -> Result:
 
 def delete(project: Project, request: DebateRequest) -> str:
     """Remove for good a debate, its record and the code that only it held, and give its whole id."""
-    id = project.perform(remove, request)
+    id = project.perform(pruning.remove, request)
     pruning.free(project.root)
     return id
 
@@ -117,7 +115,7 @@ def delete(project: Project, request: DebateRequest) -> str:
 def prune(project: Project, request: PruneRequest) -> int:
     """Delete the debates in `delete`, then free all the frozen code that can go. Gives the bytes freed."""
     for id in request.delete:
-        project.perform(remove, DebateRequest(id))
+        project.perform(pruning.remove, DebateRequest(id))
     return pruning.free(project.root, old_files=True)
 
 
@@ -131,27 +129,3 @@ def ended_before(project: Project, days: int) -> list[str]:
         if (format := FORMATS.get(debate.format))
         and not format.awaits_decision(debate.outcome, debate.details)
     ]
-
-
-def remove(project: Project, request: DebateRequest) -> str:
-    summary = _at_rest(project, request.id)
-    if any(project.locks.is_leased(summary.id, name) for name in (ENGINE, *summary.needs)):
-        raise InputError(f"{summary.id} is running. Stop it first, or wait for its end.")
-    shares_record, is_logged = project.successor(summary), project.is_logged(summary.id)
-    if summary.format == Pair.format:
-        # All of its folder: anything left there would be listed as a damaged debate.
-        project.folders.remove(summary.id)
-    if is_logged:
-        project.log.delete(summary.id)
-    if is_logged and not shares_record:
-        Record(project.root, summary.record).remove()
-        for earlier in project.log.find(record=summary.record, limit=1):
-            project.result(earlier.id)
-    return summary.id
-
-
-def _at_rest(project: Project, id: str) -> Summary:
-    summary = project.locate(id)
-    if summary.stopped or summary.outcome:
-        project.locks.let_runner_leave(summary.id)
-    return summary

@@ -7,7 +7,7 @@ frozen trees, so a team's server can carry it out.
 from dataclasses import dataclass, replace
 
 from rebut.checks.scope import read_scope
-from rebut.commands import following, steering, waivers
+from rebut.commands import following, waivers
 from rebut.commands.checkout import finish_writing
 from rebut.commands.code import (
     Code,
@@ -22,8 +22,15 @@ from rebut.commands.code import (
 from rebut.commands.estimate import Estimate, estimate_of
 from rebut.commands.launcher import Launcher, archive_folder, new_id
 from rebut.commands.project import Project
-from rebut.commands.pruning import run_and_prune
-from rebut.commands.requests import Checking, DebateRequest, PathLike, RecheckRequest, VerifyRequest, checked_id
+from rebut.commands.pruning import remove, run_and_prune
+from rebut.commands.requests import (
+    Checking,
+    DebateRequest,
+    PathLike,
+    RecheckRequest,
+    VerifyRequest,
+    checked_id,
+)
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.tasks import Guard
 from rebut.core.waivers import Waiver
@@ -98,7 +105,7 @@ def recheck(project: Project, request: RecheckRequest) -> Result:
     result = project.perform(start_recheck, order)
     # One that is run after every edit, or none, must not fill the log with copies.
     if last and not project.is_shared and _repeats(following.verify_named(project, result.id), last):
-        steering.delete(project, DebateRequest(result.id))
+        remove(project, DebateRequest(result.id))
         request.watcher.note(f"It came out just as {last.id} did, so only that one is kept.")
         return project.result(last.id)
     return result

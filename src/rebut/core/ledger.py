@@ -41,6 +41,8 @@ class Sighting(Model):
     line: int
     block: str = ""
     """The function around the accused line."""
+    base_block: str = ""
+    """That function on the base, if it differs there."""
     source: str = ""
     """The digest of the accused file's text, which the ledger keeps too."""
 
@@ -218,7 +220,10 @@ def applied(history: History, subject: Subject) -> Proof | None:
     block = block_at(text, line or last.line)
     # A rebase or a squash leaves no commit to go by, only code that is like the accused code.
     is_alike = is_held or SequenceMatcher(None, last.block.split(), block.split()).ratio() >= 0.5
-    is_brought = line is not None and is_alike and not (subject.has_base and holds_block(before, block))
+    is_untouched = (
+        holds_block(before, block) if subject.has_base else block == history.failures[0][1].base_block
+    )
+    is_brought = line is not None and is_alike and not is_untouched
     is_own = in_own_history or is_inherited or is_brought
     runs = list(within(finding.evidence, Run))
     if not (runs or is_held or is_own):

@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, cast
 
-from rebut.commands import steering
+from rebut.commands import pruning
 from rebut.commands.duel import DuelOrder
 from rebut.commands.launcher import refuse_seat
 from rebut.commands.ledger import ENTRIES, on_events
@@ -64,7 +64,7 @@ class ClientProject(Project):
         if not isinstance(order, VerifyOrder | DuelOrder):
             id = (named := vars(options)["id"]) and self.locate(named).id
             # `remove` deletes this machine's record too, and its log asks the server for the rest.
-            if command is steering.remove or (id and not (self.is_logged(id) and self._store.is_remote(id))):
+            if command is pruning.remove or (id and not (self.is_logged(id) and self._store.is_remote(id))):
                 return command(self, request)
         watcher = options.watcher if isinstance(options, Checking) else Watcher()
         post = self._post_for(order, watcher)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Never, cast
 
 from pydantic import Field
 
-from rebut.commands import duel, findings, requests, steering, verify
+from rebut.commands import duel, findings, pruning, requests, steering, verify
 from rebut.commands.duel import DuelOrder
 from rebut.commands.estimate import Estimate
 from rebut.commands.project import Project
@@ -47,7 +47,7 @@ COMMANDS = {
     "verdict": Command(steering.verdict, requests.VerdictRequest, "decide"),
     "waive": Command(findings.grant, requests.WaiveRequest, "decide"),
     "dispute": Command(findings.start_dispute, requests.DisputeRequest, "decide"),
-    "delete": Command(steering.remove, requests.DebateRequest, "decide"),
+    "delete": Command(pruning.remove, requests.DebateRequest, "decide"),
 }
 
 

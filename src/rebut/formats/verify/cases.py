@@ -96,7 +96,9 @@ class Case:
         if self.earlier and self.keeps_standing:
             if not self.dispute:
                 has_control = self.reproduction and self.reproduction.control
-                return "proven" if has_control and self.earlier.standing == "upheld" else self.earlier.standing
+                return (
+                    "proven" if has_control and self.earlier.standing == "upheld" else self.earlier.standing
+                )
             return (
                 "unresolved"
                 if hearing.contested
