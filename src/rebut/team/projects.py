@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic_core import PydanticSerializationError
 
 from rebut.agents.base import Agent
-from rebut.commands import steering
+from rebut.commands import pruning
 from rebut.commands.duel import DuelOrder
 from rebut.commands.estimate import Estimate
 from rebut.commands.launcher import Launcher
@@ -123,7 +123,7 @@ class Projects:
         request = request_of(order)
         if isinstance(request, Running) and request.agents:
             token.require(SUBMIT)
-        if command.function is steering.remove and not reader.is_logged(post.request["id"]):
+        if command.function is pruning.remove and not reader.is_logged(post.request["id"]):
             return Outcome()  # A retry finds the debate gone.
         try:
             if reader.postgres.changed_by(post.key):
