@@ -17,6 +17,7 @@ from typing import Annotated, Literal, cast, get_args
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
 from rebut.core.events import OPEN
+from rebut.core.evidence import Severity
 from rebut.core.model import Model, Text, explain
 from rebut.errors import InputError, did_you_mean
 from rebut.git.frozen import Trees
@@ -117,17 +118,30 @@ class _Run(Model):
     allow: Annotated[tuple[Permission, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
 
 
+class Gate(Model):
+    effort: Effort = "quick"
+    max_rounds: int = Field(3, ge=1, le=10, strict=True)
+    """How often one prompt's work is sent back."""
+    max_cost: float = Field(5, gt=0, le=1e9, strict=True)
+    """US dollars for the reviews of one prompt's work."""
+
+
 class _File(Model):
     run: _Run = Field(default_factory=_Run.model_construct)
     agents: _OneOrMore = ()
     guards: _OneOrMore = ()
     exclude: _OneOrMore = ()
     effort: Effort | None = None
+    fail_on: Severity | None = None
+    gate: Gate = Field(default_factory=Gate.model_construct)
     ask_above_tokens: int | None = Field(None, ge=0, strict=True)
     turn_timeout: float | None = Field(None, gt=0, le=1e8, strict=True)
     slots: dict[
         str, Annotated[Slot, BeforeValidator(lambda v: {"agent": v} if isinstance(v, str) else v)]
     ] = Field(default_factory=dict)
+
+
+_TABLES: dict[str, type[Model]] = {"run": _Run, "gate": Gate, "slots": Slot}
 
 
 @dataclass(frozen=True)
@@ -137,6 +151,8 @@ class Config:
     exclude: tuple[str, ...] = ()
     """Globs of files to leave out of a review."""
     effort: Effort | None = None
+    fail_on: Severity | None = None
+    gate: Gate = field(default_factory=Gate.model_construct)
     ask_above_tokens: int | None = None
     """A debate that is estimated to cost more asks before it starts."""
     run: RunSettings = field(default_factory=RunSettings)
@@ -179,6 +195,9 @@ def load(trees: Trees, tree: str | None = None, allow: Sequence[str] = ()) -> Co
         guards=project.guards or user.guards,
         exclude=(*user.exclude, *project.exclude),
         effort=project.effort or user.effort,
+        fail_on=project.fail_on or user.fail_on,
+        # The user pays, so what the user has set wins.
+        gate=project.gate.model_copy(update=user.gate.model_dump(exclude_unset=True)),
         # The user pays, so the user's limit wins.
         ask_above_tokens=project.ask_above_tokens if user.ask_above_tokens is None else user.ask_above_tokens,
         run=_run_settings(project.run, user.run, allow),
@@ -245,7 +264,7 @@ def _parse(text: str | None, path: Path) -> _File:
         first = explain(error, _IN_TOML_WORDS)[0]
         if first.kind != "extra_forbidden":
             raise InputError(f"{path}: {first}. Fix that setting.") from None
-        known = (_File if len(first.steps) == 1 else _Run if first.steps[0] == "run" else Slot).model_fields
+        known = (_TABLES[str(first.steps[0])] if first.steps[1:] else _File).model_fields
         advice = did_you_mean(str(first.steps[-1]), known) or f" The settings are: {', '.join(known)}."
         raise InputError(f"{path}: there is no setting {first.key}.{advice}") from None
     except (ValueError, RecursionError) as error:

@@ -53,12 +53,10 @@ class Change:
         """Each file that a fix edits, as it leaves it. `kept` are the paths that it may not touch."""
         if sum(len(edit.old) + len(edit.new) for edit in finding.fix) > MAX_FIX_CHARS:
             raise InputError(f"A fix may have {MAX_FIX_CHARS:,} characters. Keep it to the fault.")
-        is_hidden, fixed = hidden_in(self.trees.root), dict[str, TextFile]()
+        fixed: dict[str, TextFile] = {}
         is_about_tests = any(run.breaks for run in within(finding.evidence, Run))
         for edit in finding.fix:
-            path = posixpath.normpath(edit.path)
-            if "\0" in path or path.split("/")[0] in ("", ".", "..") or is_hidden(path):
-                raise InputError(f"A fix needs plain paths inside the project, not {edit.path!r}.")
+            path = self._editable(edit.path)
             if path in map(posixpath.normpath, kept):
                 raise InputError(f"A fix may not touch the run's own file {path}.")
             # Else it could change what the guards ask, and hide that the behaviour is intended.
@@ -72,11 +70,10 @@ class Change:
         """The files that these edits change, in a tree with other files laid over it."""
         files: dict[str, bytes] = {}
         for edit in edits:
-            data = files.get(edit.path) or over.get(edit.path) or self.trees.read(tree, edit.path)
-            if not data or hidden_in(self.trees.root)(edit.path):
-                raise InputError(f"The project has no file {edit.path!r}.")
-            file = TextFile.of(edit.path, data.encode() if isinstance(data, str) else data)
-            files[edit.path] = file.replace(edit.old, edit.new).data
+            path = self._editable(edit.path)
+            data = files.get(path) or over.get(path) or self.trees.read(tree, path) or b""
+            file = TextFile.of(path, data.encode() if isinstance(data, str) else data)
+            files[path] = file.replace(edit.old, edit.new).data
         return files
 
     def diff_to(self, files: Mapping[str, TextFile]) -> str:
@@ -92,6 +89,12 @@ class Change:
         paths = [change.path for change in self.trees.changes(self.base, self.tree)]
         edited = {other: self.text(self.base, other) for other in paths if is_program(other)}
         return {path: ""} | {other: text for other, text in edited.items() if text is not None}
+
+    def _editable(self, given: str) -> str:
+        path = posixpath.normpath(given)
+        if "\0" in path or path.split("/")[0] in ("", ".", "..") or hidden_in(self.trees.root)(path):
+            raise InputError(f"An edit needs a plain path inside the project, not {given!r}.")
+        return path
 
     def _is_new(self, quote: Quote) -> bool:
         if quote.removed or self.base_text(quote.path) is None or self.text(self.tree, quote.path) is None:

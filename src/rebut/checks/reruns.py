@@ -63,7 +63,7 @@ async def _again(earlier: Run, proof: Proof, finding: Finding, checker: RunCheck
             why = "It fails in the same way on the base."
             return "open", checker.judged(run, "preexisting", why, done, exercises=True, on_base="same")
         if earlier.result != "reproduced":
-            run = await checker.with_controls(run, shown, finding)
+            [run] = await checker.with_guards([(await checker.with_controls(run, shown, finding), finding)])
         else:
             # The controls hold while it fails in the same way, so only its fix is tried again.
             trial = earlier.with_fix if finding.fix else None
@@ -83,7 +83,7 @@ def _put_back(proof: Proof, finding: Finding, change: Change) -> Iterator[Files]
     """The files with the fault put back: by undoing its own fix, and then whatever else was edited."""
     with suppress(InputError):
         reverse = [Replacement(path=edit.path, old=edit.new, new=edit.old) for edit in reversed(finding.fix)]
-        yield from [change.edited(reverse, change.tree)] if reverse else ()
+        yield from [change.edited(reverse, change.tree)] if reverse and all(e.old for e in reverse) else ()
     path, undo = finding.accused.path, proof.undo
     if (data := change.trees.read(change.tree, path)) is None:
         return

@@ -7,8 +7,10 @@ stops accidents and lazy fakes, not a determined liar.
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from math import comb
 from typing import Any
 
@@ -16,7 +18,7 @@ from rebut.checks.breaking import broken
 from rebut.checks.change import Change, disabled
 from rebut.checks.guards import run_guard
 from rebut.checks.output import failure, kept_output, why_broken, without_local_paths
-from rebut.core.evidence import HANGS, SURVIVES, Finding, FixTrial, Run, RunResult
+from rebut.core.evidence import HANGS, SURVIVES, Finding, FixTrial, Replacement, Run, RunResult
 from rebut.core.ledger import renamed
 from rebut.core.steps import Access
 from rebut.core.tasks import NO_FILES, Files, GuardRun, RunGuards
@@ -24,6 +26,8 @@ from rebut.errors import InputError, RebutError
 from rebut.sandbox import Completed, Sandbox
 from rebut.text.editing import TextFile
 from rebut.text.kinds import is_program
+
+Fix = tuple[Replacement, ...]
 
 HANG_SECONDS = 15
 
@@ -42,7 +46,6 @@ class RunChecker:
     change: Change
     guards: Sequence[GuardRun] = ()
     """As they came out on the tree. A fix must not make one worse."""
-    _broken_by: dict[str, str] = field(default_factory=dict)
 
     async def check(self, offered: Run, finding: Finding | None, scope: Sequence[str] = ()) -> Run:
         """A run about a finding or, with none, a check in favour of the files in `scope`."""
@@ -78,9 +81,7 @@ class RunChecker:
         if run.is_intermittent and not run.control:
             why = "It fails only sometimes, which counts only if it never does on the base or with a fix."
             return self.judged(run, "flaky", why, first)
-        if not (run.control or run.breaks or (run.with_fix and run.with_fix.result == "breaks_guards")) and (
-            why := await self._why_unrelated(run, finding.accused.path)
-        ):
+        if not (run.control or run.breaks) and (why := await self._why_unrelated(run, finding.accused.path)):
             return self.judged(run, "broken", why, first, failure=())
         if run.on_base != "same":
             return self.judged(run, "reproduced", "", first, exercises=True)
@@ -210,10 +211,40 @@ class RunChecker:
         ):
             why = "The run passes with it, but never runs the accused code."
             return trial.model_copy(update={"result": "fails", "why": why})
-        if trial.diff not in self._broken_by:
-            self._broken_by[trial.diff] = await self._broken_guards(as_bytes(fixed))
-        why = self._broken_by[trial.diff]
-        return trial.model_copy(update={"result": "breaks_guards", "why": why}) if why else trial
+        return trial
+
+    async def with_guards(self, checked: Sequence[tuple[Run, Finding | None]]) -> list[Run]:
+        """The runs, once the guards have been tried with the fixes that made them pass."""
+        fixes = list(dict.fromkeys(finding.fix for run, finding in checked if finding and run.is_fixed))
+        broken = await self._breaking(fixes)
+
+        def marked(run: Run, finding: Finding | None) -> Run:
+            if not (finding and run.with_fix and run.is_fixed and (why := broken.get(finding.fix))):
+                return run
+            trial = run.with_fix.model_copy(update={"result": "breaks_guards", "why": why})
+            return run.model_copy(
+                update={"with_fix": trial, "control": None if run.control == "fix" else run.control}
+            )
+
+        return list(starmap(marked, checked))
+
+    async def _breaking(self, fixes: Sequence[Fix]) -> dict[Fix, str]:
+        """Those that break a guard, and how. All that fit together are tried at once, then by halves."""
+        together: list[Fix] = []
+        files: Files = NO_FILES
+        for fix in fixes:
+            with suppress(InputError):
+                files = {**files, **self.change.edited(fix, self.change.tree, files)}
+                together.append(fix)
+        if not together:
+            return {}
+        broken = await self._breaking([fix for fix in fixes if fix not in together])
+        if not await self._broken_guards(files):
+            return broken
+        if half := len(together) // 2:
+            return broken | await self._breaking(together[:half]) | await self._breaking(together[half:])
+        # Twice, so that one flaky run does not brand a good fix.
+        return broken | {together[0]: await self._broken_guards(files)}
 
     async def _broken_guards(self, fixed: Files) -> str:
         # A guard that failed with no list of tests cannot show that it got worse.

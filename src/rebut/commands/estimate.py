@@ -53,9 +53,9 @@ def estimate_of(verify: Verify, agents: Mapping[str, Agent]) -> Estimate:
         sure += [(seat, later) for seat in opened.debaters if sure]
         possible = [*opened.debaters * (opened.rounds - 1), SYNTHESIZER, SYNTHESIZER]
     else:
-        possible = (
-            [opened.debaters[1]] if opened.effort == "quick" else [*opened.debaters, SYNTHESIZER, SYNTHESIZER]
-        )
+        possible = [seat for seat in opened.debaters if seat not in state.finders][:1] or [
+            *opened.debaters[:2]
+        ]
     extra = [(seat, later) for seat in possible if sure or opened.memory.findings]
 
     # An agent with tools sends its conversation again after each use of one.

@@ -75,7 +75,7 @@ def start_dispute(project: Project, request: DisputeRequest) -> Result:
     waivers = granted(project, [w for texts, _ in project.ledgers() for w in folded(texts).waivers])
     project.locks.let_runner_leave(verify.id)
     with project.launcher(request, verify.config_tree) as launcher:
-        launcher.assign(seats, _last_seats(project, verify))
+        launcher.assign(seats, last_seats(project, verify))
         launcher.claim(verify.id)
         launcher.prepare()
 
@@ -90,9 +90,9 @@ def start_dispute(project: Project, request: DisputeRequest) -> Result:
         return run_and_prune(project, launcher, verify.id)
 
 
-def _last_seats(project: Project, verify: Verify) -> dict[str, Seat]:
+def last_seats(project: Project, verify: Verify) -> dict[str, Seat]:
     """A recheck has none of its own."""
     follows = (id for id in verify.opened.memory.follows if project.is_logged(id))
     return verify.seats or next(
-        filter(None, (_last_seats(project, verify_named(project, id)) for id in follows)), {}
+        filter(None, (last_seats(project, verify_named(project, id)) for id in follows)), {}
     )

@@ -6,24 +6,24 @@ It is logged as a pair, which has no seats where the verified fixes leave nothin
 import posixpath
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rebut.checks.runs import HANG_SECONDS, as_bytes
 from rebut.commands import pair
 from rebut.commands.checkout import Checkout, finish_writing, write_files
-from rebut.commands.findings import review_for
+from rebut.commands.findings import last_seats, review_for
 from rebut.commands.following import verify_named
 from rebut.commands.keeping import as_tests, is_test_source
-from rebut.commands.launcher import Launcher
+from rebut.commands.launcher import IN_PROCESS, Launcher
 from rebut.commands.project import Project
-from rebut.commands.requests import FixRequest, RecheckRequest, ResumeRequest
-from rebut.commands.verify import recheck
-from rebut.core.events import Interrupted
+from rebut.commands.requests import FixRequest, RecheckRequest, ResumeRequest, Running, VerifyRequest
+from rebut.commands.verify import recheck, verify
+from rebut.core.events import Interrupted, Usage
 from rebut.core.evidence import HANGS, Finding, Replacement, Run
 from rebut.core.steps import Access
 from rebut.core.tasks import Files, Guard
-from rebut.engine.result import Result
+from rebut.engine.result import UNFINISHED, Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.pair.debate import Pair
 from rebut.formats.pair.events import Fixing, Recheck, Rechecked, Terms
@@ -36,6 +36,9 @@ from rebut.git.writing import Revert
 from rebut.sandbox import Completed, Sandbox, find_sandbox
 from rebut.sandbox.files import is_protected
 from rebut.text.editing import TextFile
+from rebut.text.templates import render
+
+MOST_ROUNDS = 3
 
 _MOST_SAMPLES = 200
 
@@ -51,13 +54,74 @@ class Target:
 
 
 def fix(project: Project, request: FixRequest) -> Result:
-    """Fix what a verify found: the `findings` named, or else every critical or major one that stands.
+    """Fix what a verify found: the `findings` named, or else every one that blocks or might.
 
     Verified fixes are applied with no model call, and a pair takes the other findings. A recheck ends it.
+    With `loop`, a review of the fixes ends it, and its result lists each round under `details["rounds"]`.
     """
     pair.require_no_other(project)
     finish_writing(project)
-    review, checkout = review_for(project, request.id, request), Checkout(project.root)
+    review = review_for(project, request.id, request)
+    return _loop(project, request, review) if request.loop else _fix(project, request, review)
+
+
+def _loop(project: Project, request: FixRequest, review: Verify) -> Result:
+    first, rounds = review, list[dict[str, str | None]]()
+    while True:
+        after = rounds[-1]["fix"] if rounds else None
+        result = _fix(project, request, review, after=after, first_review=first.id)
+        rounds.append({"fix": result.id, "review": None})
+        if result.status != "complete" or not (left := _less(request, result)):
+            break
+        result = verify(project, _again(project, first, left))
+        rounds[-1]["review"], review = result.id, verify_named(project, result.id)
+        if result.outcome != "RISKY" or len(rounds) == MOST_ROUNDS or not (left := _less(left, result)):
+            break
+        request = replace(left, findings=())
+    text = render("pair/loop.txt", rounds=rounds, conclusion=result.conclusion)
+    # Fixes that nobody has read are no pass of a loop.
+    status = result.exit_status or (0 if rounds[-1]["review"] else UNFINISHED)
+    return replace(result, details=result.details | {"rounds": rounds}, conclusion=text, exit_status=status)
+
+
+def _less(request: FixRequest, spent: Result) -> FixRequest | None:
+    """With what is left of its budget; None if that is nothing."""
+    usage = Usage(**spent.usage)
+    cost = request.max_cost and request.max_cost - (usage.cost or 0)
+    tokens = request.max_tokens and request.max_tokens - usage.tokens
+    is_spent = any(left is not None and left <= 0 for left in (cost, tokens))
+    return None if is_spent else replace(request, max_cost=cost, max_tokens=tokens)
+
+
+def _again(project: Project, review: Verify, request: FixRequest) -> VerifyRequest:
+    """The same review of the working files. With the same agents, it reads only the fixes."""
+    opened, seats = review.opened, last_seats(project, review).values()
+    agents = [seat.agent for seat in seats] if all(seat.agent != IN_PROCESS for seat in seats) else []
+    is_branch = project.trees.repository and project.trees.repository.branch(opened.base_name)
+    base = opened.base_name if is_branch and opened.base_name != "HEAD" else opened.revision.base_commit
+    shared = {name: getattr(request, name) for name in Running.__dataclass_fields__}
+    shared["agents"] = request.agents or agents
+    return VerifyRequest(
+        opened.goal,
+        [project.root / path for path in opened.paths or (() if opened.base else review.state.files)],
+        base=base if opened.base else None,
+        exclude=opened.exclude,
+        effort=opened.effort,
+        debaters=opened.finders if opened.finders > 1 else None,
+        fail_on=opened.fail_on,
+        guards=request.guards or [command for guard in opened.guards for command in guard.commands],
+        **shared,
+    )
+
+
+def _fix(
+    project: Project,
+    request: FixRequest,
+    review: Verify,
+    after: str | None = None,
+    first_review: str | None = None,
+) -> Result:
+    checkout = Checkout(project.root)
     if unfinished := _cut_short(project, review):
         again = ResumeRequest(unfinished, no_sandbox=request.no_sandbox, detach=request.detach)
         with pair.resumed(project, again, unfinished) as resumed:
@@ -77,6 +141,8 @@ def fix(project: Project, request: FixRequest) -> Result:
             launcher.prepare()
         fixing = Fixing(
             review=review.id,
+            after=after,
+            first_review=first_review,
             applied={target.id: target.finding for target in plan.applied},
             given={target.id: target.finding for target in plan.given},
             keeps_tests=bool(request.keep_tests),
@@ -106,7 +172,7 @@ def run(project: Project, launcher: Launcher, id: str) -> Result:
 
 
 def targets(review: Verify, named: Sequence[str]) -> list[Target]:
-    """The findings named; with none, every critical or major one that stands."""
+    """The findings named; with none, every one that blocks or might."""
     if not review.closed:
         raise InputError(f"{review.id} has not ended. Wait for it, or run `rebut continue {review.id}`.")
     id, found = review.id, {fault.id: fault for fault in review.review.found}
@@ -118,8 +184,8 @@ def targets(review: Verify, named: Sequence[str]) -> list[Target]:
             raise InputError(f"{name} of {id} is fixed already. Name another finding.")
     live = [name for name, fault in found.items() if fault.lead.is_live]
     if not (chosen := names or [name for name in live if found[name].counts]):
-        minor = f" To fix a minor one, name it: {', '.join(live)}." if live else ""
-        raise InputError(f"{id} has nothing to fix: no critical or major finding stands.{minor}")
+        minor = f" To fix a note, name it: {', '.join(live)}." if live else ""
+        raise InputError(f"{id} has nothing to fix: no finding blocks.{minor}")
     return [_target(found[name]) for name in chosen]
 
 
@@ -134,7 +200,7 @@ def _target(fault: Fault) -> Target:
         fault.id,
         case.finding.model_copy(update=facts),
         bare,
-        case.finding.fix if run and run.is_fixed else (),
+        case.finding.fix if run and run.is_fixed and not case.bad_fix else (),
     )
 
 

@@ -186,9 +186,9 @@ def verify_named(project: Project, id: str) -> Verify:
     return debate
 
 
-def reading_of(goal: str, paths: Sequence[str], finders: Iterable[Seat]) -> str:
-    agents = [(seat.agent, seat.model, seat.instructions) for seat in finders]
-    return sha256(json.dumps([goal, sorted(paths), agents]).encode()).hexdigest()[:32]
+def reading_of(goal: str, paths: Sequence[str], finders: int, seats: Iterable[Seat]) -> str:
+    agents = [(seat.agent, seat.model, seat.instructions) for seat in seats]
+    return sha256(json.dumps([goal, sorted(paths), finders, agents]).encode()).hexdigest()[:32]
 
 
 def with_reading(project: Project, opened: VerifyOpened, scope: ScopeRead) -> Memory:

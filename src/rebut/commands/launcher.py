@@ -142,6 +142,7 @@ class Launcher:
             return self._detach(id)
         if self._watched != id:
             self._watched = id
+            self.mailbox.watcher = self.watcher
             self.watcher.begin(self.mailbox.look(id), self.mailbox.root)
         return self._loop.run(Runner(self.mailbox, id, self.agents, self._budget, self.watcher).run())
 

@@ -109,7 +109,8 @@ class VerifyRequest(Running):
     exclude: Sequence[str] = option((), "GLOB", "Leave these files out. Repeatable.")
     effort: Literal["quick", "standard", "thorough"] | None = option(None, "", "Default: standard.")
     rounds: int | None = option(None, "N", "Rounds of challenge, at most. Alone, it means thorough.")
-    debaters: int = option(3, "N", "How many debaters (default 3).")
+    debaters: int | None = option(None, "N", "Have N finders read the code blind (default 1; thorough 3).")
+    fail_on: Severity | None = option(None, "", "Block for a fault this grave or graver (default major).")
     guards: Sequence[str] = _guards("Run the project's tests. Repeatable.")
     require_runs: bool = option(False, "", "Exit 4 for a SAFE for which no code was run.")
     follows: PathLike | None = option(
@@ -122,7 +123,7 @@ class VerifyRequest(Running):
         super().__post_init__()
         _require_short("The question", self.question, "Shorten it.")
         _require_between("--rounds", self.rounds, 1, 20, ": every finding must be answerable")
-        _require_between("--debaters", self.debaters, 2, 15)
+        _require_between("--debaters", self.debaters, 1, 15)
         if self.pr is not None and (self.head is not None or self.staged):
             raise InputError("--pr names the code to judge. Leave out --head and --staged.")
 
@@ -204,7 +205,13 @@ class FixRequest(Editing):
     id: str | None = None
     findings: Sequence[str] = ()
     _: KW_ONLY
+    loop: bool = option(False, "", "Then review the fixes, and fix what that finds, for up to three rounds.")
     keep_tests: bool | None = option(None, "", "Keep the reproductions as tests. A terminal asks.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.loop and self.detach:
+            raise InputError("--loop waits for each of its steps. Leave out --detach.")
 
 
 @dataclass(frozen=True)

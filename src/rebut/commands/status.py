@@ -7,7 +7,9 @@ from rebut.commands import following, waivers
 from rebut.commands.code import default_code
 from rebut.commands.project import Project
 from rebut.commands.requests import Request
+from rebut.core.evidence import Severity
 from rebut.core.ledger import History, Subject, applied
+from rebut.core.standings import LIVE, is_grave
 from rebut.core.tasks import Proof
 from rebut.core.waivers import Waiver
 from rebut.text.blocks import holds_block
@@ -18,10 +20,13 @@ from rebut.text.templates import render
 class Status:
     findings: list[dict[str, Any]]
     """`since` is open, fixed, or changed where no run has seen the code as it is."""
+    fail_on: Severity
 
     @property
     def exit_status(self) -> int:
-        counted = [f for f in self.findings if f["severity"] != "minor" and f["standing"] in _LIVE]
+        counted = [
+            f for f in self.findings if is_grave(f["severity"], self.fail_on) and f["standing"] in LIVE
+        ]
         blocks = any(f["since"] == "open" and f["standing"] != "unresolved" for f in counted)
         return 1 if blocks else 3 if counted else 0
 
@@ -31,9 +36,6 @@ class Status:
 
     def to_json(self) -> dict[str, Any]:
         return {"findings": self.findings, "exit_status": self.exit_status}
-
-
-_LIVE = ("proven", "upheld", "unresolved")
 
 
 def status(project: Project, request: Request) -> Status:
@@ -47,7 +49,8 @@ def status(project: Project, request: Request) -> Status:
             for one in ledgers
             for history in one.ledger.histories.values()
             if (proof := applied(history, one.subject)) and (proof.is_own or not proof.code_changed)
-        ]
+        ],
+        project.config(code.settings).fail_on or "major",
     )
 
 

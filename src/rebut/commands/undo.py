@@ -1,7 +1,7 @@
 """What a pair debate did to the user's files, and taking it back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from rebut.commands.checkout import Checkout, finish_writing, write_files
@@ -47,8 +47,17 @@ def diffs(project: Project, request: DebateRequest) -> list[RoundDiff]:
 def undo(project: Project, request: UndoRequest) -> Reverted:
     """Take back a debate's edits, or one round's; with `redo`, the last undo.
 
-    `force` overwrites later changes that clash.
+    `force` overwrites later changes that clash. The fixes of one loop go together.
     """
+    chain = [_pair(project, request.id)]
+    while request.round is None and (fixing := chain[-1].opened.fixing) and fixing.after:
+        chain.append(_pair(project, fixing.after))
+    due = [pair for pair in chain if (pair.undone if request.redo else pair.standing_edits)] or chain[:1]
+    done = [_undo(project, replace(request, id=pair.id)) for pair in (due[::-1] if request.redo else due)]
+    return Reverted(chain[0].id, sorted({path for each in done for path in each.files}))
+
+
+def _undo(project: Project, request: UndoRequest) -> Reverted:
     pair, checkout = _pair(project, request.id), Checkout(project.root)
     if pair.closed or pair.interruption:
         project.locks.let_runner_leave(pair.id)

@@ -4,6 +4,7 @@ Each has two halves. The first reads the checkout and gives an order. The second
 frozen trees, so a team's server can carry it out.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 from rebut.checks.scope import read_scope
@@ -31,7 +32,9 @@ from rebut.commands.requests import (
     VerifyRequest,
     checked_id,
 )
+from rebut.core.events import UNKNOWN_MODEL, Seat
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
+from rebut.core.standings import is_grave
 from rebut.core.tasks import Guard
 from rebut.core.waivers import Waiver
 from rebut.engine.result import Result
@@ -44,6 +47,8 @@ from rebut.text.quoting import printable
 
 MOST_ROOM = 60_000
 """Tokens of code in one brief, for any model: a reviewer's care thins out long before its context does."""
+ROOM_WITH_TOOLS = 13_000
+"""For seats that can read the rest themselves. With the rules, that keeps a brief under 60 KB."""
 ASK_ABOVE_TOKENS = 500_000
 
 _MOST_SEARCHED = 200
@@ -160,9 +165,28 @@ def start_recheck(project: Project, order: RecheckOrder) -> Result:
     with project.launcher(request, code.settings) as launcher:
         scope = found.scope or scope_of(project, order)
         assert scope
-        opened = _opened(order, launcher, id, goal="", debaters=debater_names(3, "standard"), room=MOST_ROOM)
+        opened = _opened(
+            order,
+            launcher,
+            id,
+            goal="",
+            debaters=debater_names(3, 1),
+            room=MOST_ROOM,
+            fail_on=launcher.config.fail_on or "major",
+        )
         if last:
-            kept = {"goal", "debaters", "room", "effort", "exclude", "reading", "base_name", "team_rules"}
+            kept = {
+                "goal",
+                "debaters",
+                "room",
+                "effort",
+                "exclude",
+                "reading",
+                "base_name",
+                "team_rules",
+                "fail_on",
+                "finders",
+            }
             update = {name: getattr(last.opened, name) for name in kept} | {"paths": _rechecked_paths(last)}
             opened = opened.model_copy(update=update)
         memory = following.with_reading(project, opened, scope)
@@ -233,6 +257,7 @@ def _order(project: Project, request: VerifyRequest) -> VerifyOrder:
         exclude=(*config.exclude, *request.exclude),
         guards=request.guards or _guards(project, code),
         effort=request.effort or ("thorough" if request.rounds else config.effort),
+        fail_on=request.fail_on or config.fail_on,
         turn_timeout=request.turn_timeout or config.turn_timeout,
     )
     return VerifyOrder(request, found)
@@ -261,6 +286,7 @@ def _settled(project: Project, order: VerifyOrder) -> Verify | None:
         opened, proofs = settled.opened, order.found.memory.findings
         if settled.review.verdict.outcome != "SAFE" or (
             settled.state.has_seats
+            and is_grave(request.fail_on or "major", opened.fail_on)
             and set(opened.exclude) <= set(request.exclude)
             and set(Guard.each_of(request.guards)) <= set(opened.guards)
             and set(opened.waivers) <= set(order.found.waivers)
@@ -278,12 +304,14 @@ def _opening(project: Project, launcher: Launcher, order: VerifyOrder, *, prepar
     goal, paths = request.question or "", tuple(map(str, request.paths))
     scope = found.scope or scope_of(project, order)
     effort = request.effort or "standard"
-    debaters = debater_names(request.debaters, effort)
+    finders = request.debaters or (3 if effort == "thorough" else 1)
+    debaters = debater_names(max(2, request.debaters or 3), finders)
     if not scope or scope.files or found.memory.findings:
         launcher.assign([*debaters, EXPLORER, SYNTHESIZER])
     if prepare:
         launcher.prepare()
     seats = launcher.seats.values()
+    has_tools = all(seat.has_tools or seat.is_open for seat in seats)
     opened = _opened(
         order,
         launcher,
@@ -292,11 +320,15 @@ def _opening(project: Project, launcher: Launcher, order: VerifyOrder, *, prepar
         paths=paths,
         listing=() if scope else listing(trees, code.tree),
         debaters=debaters,
+        finders=len(debaters) if effort == "thorough" else finders,
+        has_two_families=len({_family(seat) for seat in seats if seat.name in debaters[:2]}) > 1,
+        has_tools=has_tools,
+        fail_on=request.fail_on or "major",
         rounds=request.rounds or USUAL_ROUNDS[effort],
-        room=min([MOST_ROOM, *(seat.room or MOST_ROOM for seat in seats)]),
+        room=min([ROOM_WITH_TOOLS if has_tools else MOST_ROOM, *(seat.room or MOST_ROOM for seat in seats)]),
         require_runs=request.require_runs,
         effort=effort,
-        reading=following.reading_of(goal, paths, seats),
+        reading=following.reading_of(goal, paths, finders, seats),
         exclude=tuple(request.exclude),
         team_rules=team_rules(trees, code, scope),
         outside=code.outside,
@@ -354,3 +386,9 @@ def _accepted(last: Verify) -> tuple[str, ...]:
 
 def _changed_lines(file: ScopeFile) -> int:
     return max(1, len(file.added) + len(file.removed) if file.diff else file.text.count("\n"))
+
+
+def _family(seat: Seat) -> str:
+    """`claude` for `claude-opus-5`, and for the agent `claude` whose model is not known yet."""
+    name = seat.agent if seat.model == UNKNOWN_MODEL else seat.model.rpartition("/")[2]
+    return re.split(r"[^a-z]", name.lower())[0]

@@ -88,6 +88,10 @@ def gravest(severities: Iterable[Severity]) -> Severity:
     return min(severities, key=GRAVEST_FIRST.index)
 
 
+def is_grave(severity: Severity, fail_on: Severity) -> bool:
+    return GRAVEST_FIRST.index(severity) <= GRAVEST_FIRST.index(fail_on)
+
+
 def telling_failure(run: Run | None) -> tuple[str, ...]:
     """How a run failed; empty where that could be any failure, as a bare `AssertionError` could."""
     return run.failure if run and _SAYS_NOTHING.sub("", " ".join(run.failure)) else ()

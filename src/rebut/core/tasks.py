@@ -124,6 +124,8 @@ class Proof(Model):
     standing: Standing
     fingerprint: str
     found_by: tuple[str, ...] = ()
+    who: str = ""
+    bad_fix: str = ""
     is_pending: bool = False
     """It is unresolved only because its hearing was cut short, so the seats go on with it."""
     refuted: Literal["in words", "with evidence"] | None = None

@@ -1,23 +1,28 @@
 """Open, wait, submit. A turn is checked here, and is in the log before it is acknowledged."""
 
 import asyncio
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from rebut.checks.change import Change
 from rebut.checks.citations import Citations
 from rebut.checks.runs import RunChecker
+from rebut.checks.turns import with_runs
 from rebut.config import RunSettings
 from rebut.core.answers import Answer, Refusal, digest, parse
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Forfeited, Turn, TurnAccepted, TurnRefused
 from rebut.core.evidence import Run
-from rebut.core.model import Model, replaced, within
+from rebut.core.model import within
 from rebut.core.steps import Due
 from rebut.engine.journal import D, Journal, now
 from rebut.engine.records import write_record
+from rebut.engine.watcher import Watcher
 from rebut.errors import InputError
+from rebut.files import STATE_FOLDER
 from rebut.git.frozen import Trees
 from rebut.sandbox import Sandbox, find_sandbox
 
@@ -45,6 +50,7 @@ class Mailbox:
     def __init__(self, trees: Trees, journal: Journal, settings: Callable[[Debate], RunSettings]) -> None:
         self.trees, self.root, self._settings = trees, trees.root, settings
         self._journal = journal
+        self.watcher = Watcher()
         self._sandboxes: dict[tuple[bool, str], asyncio.Task[Sandbox]] = {}
 
     def open(self, empty: D, *events: Event) -> D:
@@ -119,7 +125,7 @@ class Mailbox:
         _require_seat(debate := self.look(id), seat)
         if not (due := debate.due_from(seat)):
             raise Refusal(*_out_of_turn(debate, seat, digest(answer)).rejected)
-        return (await self._checked(debate, due, answer))[0]
+        return (await self._checked(debate, due, answer, is_dry=True))[0]
 
     async def sandbox(self, debate: Debate) -> Sandbox:
         """Found once, when first needed."""
@@ -139,16 +145,22 @@ class Mailbox:
         settings = await asyncio.to_thread(self._settings, debate)
         return await find_sandbox(self.root, unconfined=debate.unconfined, settings=settings)
 
-    async def _checked(self, debate: Debate, due: Due, answer: Answer) -> tuple[Turn, Sequence[Event]]:
+    async def _checked(
+        self, debate: Debate, due: Due, answer: Answer, *, is_dry: bool = False
+    ) -> tuple[Turn, Sequence[Event]]:
         citations = Citations(self.trees, debate)
         turn = citations.check(parse(answer, debate.phases[due.phase]))
         if violations := [*citations.violations, *debate.violations(due, turn)]:
             raise Refusal(*violations)
         if debate.tree and any(within(turn, Run)):
             change = Change(self.trees, debate.tree, debate.base)
-            turn = await _with_runs(
-                turn, debate, RunChecker(await self.sandbox(debate), change, debate.guard_runs)
+            checker = RunChecker(await self.sandbox(debate), change, debate.guard_runs)
+            cache = self.root / STATE_FOLDER / "checked" / digest(f"{debate.id} {due.seat}")
+            turn = await with_runs(
+                turn, debate, checker, cache, partial(self.watcher.progress, due.seat), keep=is_dry
             )
+            if not is_dry:
+                shutil.rmtree(cache, ignore_errors=True)
         return turn, citations.frozen
 
     async def _refuse(self, debate: Debate, due: Due, sent: str, reasons: tuple[str, ...]) -> Receipt:
@@ -164,21 +176,6 @@ class Mailbox:
             return (TurnRefused(seat=due.seat, reasons=reasons), *forfeit)
 
         return Receipt(await self._journal.change_soon(debate.id, refuse), rejected=reasons)
-
-
-async def _with_runs(turn: Turn, debate: Debate, checker: RunChecker) -> Turn:
-    offered: list[tuple[Run, Model]] = []
-
-    def note(run: Run, holder: Model) -> Run:
-        offered.append((run, holder))
-        return run
-
-    replaced(turn, Run, note)
-    # One at a time: runs that compete for the processor can look like hangs.
-    results = iter(
-        [await checker.check(run, debate.finding_of(holder), debate.checked_paths) for run, holder in offered]
-    )
-    return replaced(turn, Run, lambda *_: next(results))
 
 
 def _lapse_if_late(debate: Debate) -> Sequence[Event]:

@@ -19,6 +19,9 @@ class Watcher:
     def note(self, text: str) -> None:
         """Something that is no event: the agents chosen, a download, a retry."""
 
+    def progress(self, seat: str, text: str) -> None:
+        """How far the engine is in checking this seat's turn."""
+
     def begin(self, debate: "Debate", root: Path) -> None:
         """The debate is about to run, in the project at `root`."""
 

@@ -45,6 +45,9 @@ def upgraded(
         texts = [f.text + f.diff for event in rest if isinstance(event, ScopeRead) for f in event.files]
         if sum(estimate_tokens(text) + 4 * text.count("\n") for text in texts) > vars(first)["room"]:
             first = first.model_copy(update={"first_part": 1001})
+    if first.stored_as == "VerifyOpened" and "finders" not in first.model_fields_set:
+        finders = 1 if vars(first)["effort"] == "quick" else len(vars(first)["debaters"])
+        first = first.model_copy(update={"finders": finders})
     if first.stored_as == "VerifyOpened" and (first.model_extra or {}).get("is_recheck"):
         nothing = vars(first)["memory"].model_copy(update={"unread": ()})
         first = first.model_copy(update={"rounds": 0, "memory": nothing})

@@ -87,6 +87,10 @@ class Fixing(Model):
     """Those that the review's verified fixes dealt with."""
     given: dict[str, Finding] = Field(default_factory=dict)
     """Those that are left to the seats."""
+    after: str | None = None
+    """In a loop: the fix before it, which an undo takes back too."""
+    first_review: str | None = None
+    """In a loop: the review that it began from."""
     keeps_tests: bool = False
     kept: dict[str, str] = Field(default_factory=dict)
     """The path of the test that each reproduction became."""

@@ -88,7 +88,7 @@ class PairState(Debate):
 
     @property
     def lineage(self) -> str | None:
-        return self.opened.fixing.review if self.opened.fixing else None
+        return fixing.first_review or fixing.review if (fixing := self.opened.fixing) else None
 
     @property
     def has_seats(self) -> bool:

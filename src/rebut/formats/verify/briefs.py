@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from rebut.core.debate import Debate
 from rebut.core.events import Seat
+from rebut.core.evidence import Finding
+from rebut.core.model import within
 from rebut.core.steps import Due
 from rebut.formats.verify.cases import Case
 from rebut.formats.verify.course import cases_after, side_of
@@ -35,7 +37,7 @@ def briefing(verify: Debate, review: Review, due: Due, owed: Sequence[str]) -> l
     opening = [
         render("verify/rules.md", verify=verify, intent=_intent(state), team_rules=_team_rules(state, seat)),
         render("verify/code.md", verify=verify, part=part),
-        render("verify/side.md", verify=verify, seat=seat, side=side_of(due.seat)),
+        render("verify/side.md", verify=verify, seat=seat, side=side_of(state, due.seat)),
     ]
 
     def context(case: Case) -> Piece | None:
@@ -48,6 +50,9 @@ def briefing(verify: Debate, review: Review, due: Due, owed: Sequence[str]) -> l
         return [*opening, render("verify/contested.md", swapped=due.round == 2, **values)]
     if state.is_thorough and not state.dispute:
         return [*opening, *(render("verify/round.md", round=round, **values) for round in review.rounds)]
+    if due.seat in state.finders and due.seat not in state.blind_finders:
+        first = [said.turn for said in state.turns if said.phase == "evaluate" and said.seat != due.seat]
+        opening.append(render("verify/found.md", findings=list(within(tuple(first), Finding))))
     if due.phase == "evaluate":
         return opening
     # Each round's findings as they stood then, so that a seat's later briefs only append.

@@ -7,7 +7,16 @@ from typing import Literal
 from rebut.core.events import TurnAccepted
 from rebut.core.evidence import Finding, Quote, Run, Severity, is_checked
 from rebut.core.model import within
-from rebut.core.standings import LIVE, Hearing, Standing, fingerprint, gravest, standing
+from rebut.core.standings import (
+    GRAVEST_FIRST,
+    LIVE,
+    Hearing,
+    Standing,
+    fingerprint,
+    gravest,
+    is_grave,
+    standing,
+)
 from rebut.core.tasks import Proof, Rerun, Since
 from rebut.core.waivers import Waiver
 from rebut.formats.verify.events import Challenge, Disputed, Evaluation, Response, Ruling
@@ -39,6 +48,7 @@ class Panel:
     small: frozenset[str]
     quorum: int
     """How many seats must hold a finding that no run proves."""
+    fail_on: Severity = "major"
 
 
 @dataclass(eq=False)
@@ -116,24 +126,42 @@ class Case:
 
     @property
     def ratings(self) -> dict[str, Severity]:
-        """Each seat's latest word on how grave it is."""
-        rated = (
-            (a.seat, a.response.severity) for a in self.answers if a.response.stance in ("agree", "doubt")
-        )
-        return {self.seat or "earlier": self.finding.severity} | {seat: word for seat, word in rated if word}
+        """Each seat's latest word on how grave it is. To agree and give no rating is to take the finder's."""
+        own = self.finding.severity
+        answers = () if self.keeps_standing and not self.dispute else self._shared_answers
+        said = ((a.seat, a.response) for a in answers if a.seat not in self.panel.small)
+        rated = {seat: word.severity or own for seat, word in said if word.severity or word.stance == "agree"}
+        return {self.seat or "earlier": own} | rated
 
     @property
     def severity(self) -> Severity:
-        """The gravest rating. It takes a second seat to lower what the engine has reproduced."""
-        ratings = self.ratings
-        if self.dispute and self.earlier and len(ratings) > 2:
-            del ratings["earlier"]
-        is_alone = len(ratings) == 1 and self.reproduction
-        return gravest([*ratings.values(), *([self.finding.severity] if is_alone else [])])
+        """The milder of the finder's rating and the others' gravest. One seat cannot make critical minor."""
+        ratings, raised = self.ratings, self.finding.severity
+        own, others = ratings.pop(self.seat or "earlier"), list(ratings.values())
+        if not others:
+            return gravest([own, raised]) if self.reproduction else own
+        agreed = max(own, gravest(others), key=GRAVEST_FIRST.index)
+        is_one_voice = [own, *others].count("minor") < 2
+        return "major" if raised == "critical" and agreed == "minor" and is_one_voice else agreed
 
     @property
     def counts(self) -> bool:
-        return self.severity != "minor"
+        """Whether it would block, if it stood."""
+        return is_grave(self.severity, self.panel.fail_on) and (
+            self.severity != "minor" or bool(self.reproduction)
+        )
+
+    @property
+    def who(self) -> str:
+        """Who would meet it, in the maintainer's words."""
+        said = [answer.response.who for answer in self._shared_answers if answer.response.who]
+        return said[-1] if said else self.earlier.who if self.earlier else ""
+
+    @property
+    def bad_fix(self) -> str:
+        """Why a seat that read its fix says that it leaves the cause."""
+        said = [answer.response.bad_fix for answer in self.answers if answer.response.bad_fix]
+        return said[-1] if said else self.earlier.bad_fix if self.earlier else ""
 
     @property
     def claim(self) -> str:

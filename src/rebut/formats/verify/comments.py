@@ -40,7 +40,12 @@ def stands(finding: Finding) -> bool:
 def suggestion(finding: Finding) -> Suggestion | None:
     """None unless the whole fix is one stretch of the accused file: half of a fix was never tested."""
     fix = finding["fix"]
-    if not fix or fix["result"] != "verified" or {edit["path"] for edit in fix["edits"]} != {finding["path"]}:
+    if (
+        not fix
+        or finding.get("bad_fix")
+        or fix["result"] != "verified"
+        or {edit["path"] for edit in fix["edits"]} != {finding["path"]}
+    ):
         return None
     diff, found = fix["diff"], hunks(fix["diff"])
     if len(found) != 1 or printable(diff) != diff or len(diff) > _MAX_SUGGESTED_CHARS:
@@ -127,6 +132,6 @@ def _diagnostic(finding: Finding, folder: str) -> dict[str, Any]:
 
 
 def _severity(finding: Finding) -> str:
-    if finding["severity"] == "minor":
+    if finding["severity"] == "minor" and not finding["blocks"]:
         return "INFO"
     return "WARNING" if finding["standing"] == "unresolved" else "ERROR"

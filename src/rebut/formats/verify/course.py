@@ -1,4 +1,4 @@
-"""The course of a verify: frame, scope, guards, earlier proofs, rounds, rulings. Each effort is a function.
+"""The course of a verify: frame, scope, guards, earlier proofs, rounds, rulings.
 
 The seats of a round answer at once, and each sees only the rounds that are complete. So evaluations are
 blind, and no seat gains by being slow.
@@ -6,21 +6,21 @@ blind, and no seat gains by being slow.
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, product
 
 from rebut.core.evidence import Run
 from rebut.core.model import within
 from rebut.core.scope import ReadScope
 from rebut.core.steps import Access, Ask, Due, Step
 from rebut.core.tasks import GuardRun, RerunProofs, RunGuards
-from rebut.formats.verify.cases import Case, FailedCheck, Panel, Round, failed_checks
+from rebut.formats.verify.cases import Case, Panel, Round, failed_checks
 from rebut.formats.verify.events import EXPLORER, SYNTHESIZER, Challenge, Disputed, Effort
 from rebut.formats.verify.merging import faults_of, gather, strength
 from rebut.formats.verify.state import State
 
-USUAL_ROUNDS: dict[Effort, int] = {"quick": 2, "standard": 3, "thorough": 2}
+USUAL_ROUNDS: dict[Effort, int] = {"quick": 2, "standard": 2, "thorough": 2}
 SIDES = ("pro", "con", "devils-advocate")
 
 Asked = dict[str, tuple[str, ...]]
@@ -37,13 +37,15 @@ class Progress:
     """What it puts to whom; None where every seat sees every finding."""
 
 
-def debater_names(count: int, effort: Effort) -> tuple[str, ...]:
-    """The first is the one finder of a quick verify."""
-    sides = ("con", "pro", "devils-advocate") if effort == "quick" else SIDES
+def debater_names(count: int, finders: int) -> tuple[str, ...]:
+    """The finders come first, and a lone one looks for faults."""
+    sides = ("con", "pro", "devils-advocate") if finders == 1 else SIDES
     return tuple(sides[n % 3] + (f"-{n // 3 + 1}" if n >= 3 else "") for n in range(count))
 
 
-def side_of(seat: str) -> str:
+def side_of(state: State, seat: str) -> str:
+    if seat in state.opened.debaters and seat not in state.blind_finders:
+        return "second" if seat in state.finders else "maintainer"
     return seat.rstrip("-0123456789")
 
 
@@ -75,14 +77,14 @@ def progress_of(state: State) -> Progress:
     if not (state.scope and state.has_seats) or (opened.memory.findings and not state.reruns):
         return Progress([])
     if not has_ended and not any(said.phase == "challenge" for said in state.turns):
-        for number in state.part_numbers:
-            if ask := _ask(state, "evaluate", number, state.finders):
+        for seats, number in product((state.blind_finders, state.finders), state.part_numbers):
+            if ask := _ask(state, "evaluate", number, seats):
                 return Progress([], ask)
     rounds = [_round(state, "evaluate", 0, None)]
     logged = {said.round for said in state.turns if said.phase == "challenge"}
     logged -= {dispute.round for dispute in state.disputes}
     for number in count(1):
-        asked = _EFFORTS[opened.effort](state, rounds)
+        asked = _thorough(state, rounds) if state.is_thorough else _targeted(state, rounds)
         # A round that is in the log took place, whatever today's rules would have done.
         if number > max(logged, default=0) and (has_ended or number > opened.rounds or not asked):
             break
@@ -105,7 +107,10 @@ def dispute_rounds(state: State) -> list[Round]:
 def cases_after(state: State, rounds: Sequence[Round], *, later_waivers: bool = False) -> dict[str, Case]:
     opened = state.opened
     panel = Panel(
-        opened.debaters, frozenset(state.ever_small), len(opened.debaters) if state.is_thorough else 2
+        opened.debaters,
+        frozenset(state.ever_small),
+        len(opened.debaters) if state.is_thorough else 2,
+        opened.fail_on,
     )
     earlier = list(zip(opened.memory.findings, state.reruns, strict=False))
     cases = gather(rounds, panel, earlier, opened.memory.last_id)
@@ -117,12 +122,8 @@ def cases_after(state: State, rounds: Sequence[Round], *, later_waivers: bool = 
 
 
 def to_rule_on(state: State, rounds: Sequence[Round]) -> dict[str, Case]:
-    """The cases that the debaters left open, as they left them."""
-    if not state.has_seats or state.opened.effort == "quick":
-        return {}
-    cases = list(cases_after(state, rounds).values())
-    if not state.is_thorough:
-        cases = [] if any(fault.blocks for fault in faults_of(cases)) else leads(cases)
+    """The cases that the debaters of a thorough verify left open, as they left them."""
+    cases = cases_after(state, rounds).values() if state.has_seats and state.is_thorough else ()
     is_open = (case for case in cases if case.standing == "unresolved" and not case.keeps_standing)
     return {case.id: case for case in is_open if any(same.counts for same in case.same)}
 
@@ -142,19 +143,7 @@ def untouched(state: State, rounds: Sequence[Round]) -> list[str]:
     return [path for path in state.source_paths if path not in touched]
 
 
-# The efforts. Each gives whom to ask in the round after these; nobody, if the debate is over.
-
-
-def _quick(state: State, rounds: Sequence[Round], *, attack: bool = False) -> Asked:
-    # Who dropped out later must not change who was asked then.
-    evaluated = {said.seat for said in rounds[0].turns}
-    seats = [s for s in state.opened.debaters if s in evaluated or s not in state.finders or not state.parts]
-    cases = cases_after(state, rounds).values()
-    return _targeted(len(rounds), cases, failed_checks(rounds), seats, attack=attack)
-
-
-def _standard(state: State, rounds: Sequence[Round]) -> Asked:
-    return _quick(state, rounds, attack=any(path in state.to_read for path in untouched(state, rounds)))
+# Each of these gives whom to ask in the round after these; nobody, if the debate is over.
 
 
 def _thorough(state: State, rounds: Sequence[Round]) -> Asked:
@@ -173,47 +162,33 @@ def _thorough(state: State, rounds: Sequence[Round]) -> Asked:
     return {**everyone} if has_failed or not (unanimous and is_held) else {}
 
 
-_EFFORTS: dict[Effort, Callable[[State, Sequence[Round]], Asked]] = {
-    "quick": _quick,
-    "standard": _standard,
-    "thorough": _thorough,
-}
-
-
-def _targeted(
-    number: int, cases: Collection[Case], checks: Sequence[FailedCheck], seats: Sequence[str], *, attack: bool
-) -> Asked:
-    """Empty when nobody need be asked. `attack` is for a clean result that no run bears out."""
-    faults = faults_of(cases)
-    is_blocked = any(fault.blocks for fault in faults)
-    # Once the change is blocked, what the first round of challenge raises is reported as it stands.
-    asked = {} if is_blocked and number > 1 else _challengers(_unanswered(cases, is_blocked), seats)
-    if is_blocked or (asked and number == 1 and not attack):
-        return asked
-    for check in checks:
+def _targeted(state: State, rounds: Sequence[Round]) -> Asked:
+    """Whatever might block goes to a seat that did not look for faults, if there is one: the maintainer."""
+    # Who dropped out later must not change who was asked then.
+    evaluated, number = {said.seat for said in rounds[0].turns}, len(rounds)
+    seats = [s for s in state.opened.debaters if s in evaluated or s not in state.finders or not state.parts]
+    seats.sort(key=lambda seat: seat in state.finders)
+    cases = cases_after(state, rounds).values()
+    # Once the change is blocked, what the maintainer has raised is reported as it stands.
+    if number > 1 and any(fault.blocks for fault in faults_of(cases)):
+        return {}
+    asked = _challengers(_unanswered(cases), seats)
+    for check in failed_checks(rounds) if number > 1 or not asked else ():
         if not check.explanation and check.seat in seats and (check.round == number - 1 or number == 2):
             asked.setdefault(check.seat, ())
-    is_clean = not any(fault.counts and fault.lead.is_live for fault in faults)
-    if attack and number == 1 and is_clean and not asked and seats:
-        return {"con" if "con" in seats else seats[-1]: ()}
     return asked
 
 
-def leads(cases: Collection[Case]) -> list[Case]:
-    """Of each group that the engine has merged, the strongest case, where the group counts."""
+def _unanswered(cases: Collection[Case]) -> list[Case]:
+    """Of each group that the engine has merged and that counts, the strongest case."""
     groups = {id(case.same): case.same for case in cases}.values()
-    return [min(group, key=strength) for group in groups if any(case.counts for case in group)]
-
-
-def _unanswered(cases: Collection[Case], is_blocked: bool) -> list[Case]:
-    def needs_answer(case: Case) -> bool:
-        if case.keeps_standing or any(other.shown_to.keys() - {case.seat} for other in case.same):
-            return False
-        if case.standing == "preexisting":
-            return not is_blocked
-        return case.standing == "unresolved" or (case.standing == "upheld" and bool(case.reproduction))
-
-    return list(filter(needs_answer, leads(cases)))
+    leads = (min(group, key=strength) for group in groups if any(case.counts for case in group))
+    return [
+        case
+        for case in leads
+        if (case.is_live or case.standing == "preexisting")
+        and not (case.keeps_standing or any(other.shown_to.keys() - {case.seat} for other in case.same))
+    ]
 
 
 def _challengers(cases: list[Case], seats: Sequence[str]) -> Asked:

@@ -1,6 +1,7 @@
 """A verify, as the engine and a person use it. Its rules are functions of its folded `state`."""
 
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from hashlib import sha256
@@ -127,6 +128,12 @@ class Verify(Debate):
         return self.state.guard_runs
 
     @property
+    def just_fixed(self) -> list[Finding]:
+        """The earlier findings whose fixes the seats are about to read."""
+        fixed = (rerun.finding for rerun in self.state.reruns if rerun.since == "fixed")
+        return [finding for finding in fixed if finding.accused.path in self.state.to_read]
+
+    @property
     def lost_tests(self) -> list[LostTest]:
         """Those that the finders are to explain."""
         return lost_tests(self.guard_runs, self.opened.memory.intended)
@@ -243,7 +250,12 @@ class Verify(Debate):
         return render("verify/event.txt", verify=self, event=event, kind=type(event).__name__)
 
     def transcript(self, record: str) -> str:
-        return render("verify/transcript.txt", verify=self, conclusion=self.conclusion(record))
+        findings = self.closed and render(
+            "verify/findings.txt", verify=self, record=record, quoted=shlex.quote
+        )
+        return render(
+            "verify/transcript.txt", verify=self, findings=findings, conclusion=self.conclusion(record)
+        )
 
     def headline(self) -> dict[str, Any]:
         return {

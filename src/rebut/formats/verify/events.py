@@ -29,6 +29,7 @@ class Evaluation(Turn):
     checks: tuple[Run, ...] = ()
     unread: tuple[Text, ...] = ()
     intended: tuple[Intended, ...] = ()
+    remarks: Annotated[tuple[Text, ...], Field(max_length=3)] = ()
     lacks: tuple[Text, ...] = ()
 
 
@@ -39,6 +40,8 @@ class Response(Model):
     evidence: tuple[Evidence, ...] = ()
     duplicate_of: FindingId | None = None
     severity: Annotated[Severity | None, Lower] = None
+    who: str | None = None
+    bad_fix: str | None = None
     claim: str | None = None
     preexisting: bool | None = None
 
@@ -123,6 +126,13 @@ class VerifyOpened(Opened):
     listing: tuple[str, ...] = ()
     """The files that the explorer may choose from, where the user fixed none."""
     debaters: tuple[str, ...]
+    finders: int = 1
+    """So many of them evaluate the code blind."""
+    has_two_families: bool = False
+    """The first two are models of different makers."""
+    has_tools: bool = False
+    """Each can read the project, so a large change's tests and docs are only named."""
+    fail_on: Severity = "major"
     rounds: int
     """0 for a recheck, in which no seat speaks."""
     room: int

@@ -64,6 +64,8 @@ def _proof(case: Case, best: Case, fault: Fault) -> Proof:
         standing=standing,
         fingerprint=case.fingerprint,
         found_by=tuple(fault.found_by),
+        who=best.who,
+        bad_fix=best.bad_fix,
         is_pending=standing == "unresolved" and not (best.rulings or best.dispute or best.keeps_standing),
         refuted="with evidence" if best.withdrawn else best.hearing.refuted,
     )

@@ -33,16 +33,19 @@ class Fault:
 
     @property
     def ratings(self) -> dict[str, Severity]:
-        alike = [case for case in self.cases if case.is_live == self.lead.is_live]
-        return {seat: word for case in alike for seat, word in case.ratings.items()}
+        return {seat: word for case in self._rated for seat, word in case.ratings.items()}
 
     @property
     def severity(self) -> Severity:
-        return gravest(case.severity for case in self.cases if case.is_live == self.lead.is_live)
+        return gravest(case.severity for case in self._rated)
 
     @property
     def counts(self) -> bool:
-        return self.severity != "minor"
+        return any(case.counts for case in self._rated)
+
+    @property
+    def _rated(self) -> list[Case]:
+        return [case for case in self.cases if case.is_live == self.lead.is_live]
 
     @property
     def blocks(self) -> bool:

@@ -38,6 +38,7 @@ def details(verify: Debate, review: Review) -> dict[str, Any]:
         "lacked": review.lacked,
         "guards": [run.model_dump(mode="json") for run in verify.guard_runs],
         "findings": [_finding(fault) for fault in review.found],
+        "remarks": review.remarks,
         "failed_checks": [
             {"id": c.id, "seat": c.seat, "command": c.run.command, "explanation": c.explanation or None}
             for c in review.failed_checks
@@ -76,7 +77,6 @@ def recommendation(verify: Debate, review: Review) -> str:
         decided=review.state.decided,
         to_fix=[fault.lead for fault in live if fault.blocks],
         to_judge=[fault.lead for fault in live if fault.counts and not fault.blocks],
-        minor=[f.id for f in live if not f.counts and (f.lead.reproduction or f.standing != "unresolved")],
         old=[fault.id for fault in review.found if fault.standing == "preexisting"],
         advice=next(filter(None, advice), ""),
     )
@@ -95,6 +95,9 @@ def _finding(fault: Fault) -> dict[str, Any]:
         "severity": fault.severity,
         "severities": fault.ratings,
         "standing": fault.standing,
+        "blocks": fault.blocks,
+        "who": case.who or None,
+        "bad_fix": case.bad_fix or None,
         "since": fault.since,
         "fingerprint": fault.oldest.fingerprint,
         "path": finding.accused.path,
@@ -136,7 +139,6 @@ def verdict_word(outcome: str | None, *, has_seats: bool) -> str | None:
 def _values(verify: Debate, review: Review) -> dict[str, Any]:
     return {
         "verify": verify,
-        "quoted": shlex.quote,
         "verdict": verdict_word(
             verify.closed.outcome if verify.closed else None, has_seats=review.state.has_seats
         ),

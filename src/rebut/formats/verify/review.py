@@ -24,7 +24,7 @@ from rebut.core.standings import Standing
 from rebut.errors import some_of
 from rebut.formats.verify import course
 from rebut.formats.verify.cases import Case, FailedCheck, Round, failed_checks
-from rebut.formats.verify.events import Synthesis
+from rebut.formats.verify.events import Evaluation, Synthesis
 from rebut.formats.verify.merging import Fault, faults_of
 from rebut.formats.verify.state import State
 
@@ -59,6 +59,14 @@ class Review:
     """The tools that seats say they needed and did not have."""
     reading_gaps: list[Gap]
     """Every way in which the seats' review fell short of the whole scope."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What no run can prove. None of it blocks."""
+        turns = (said.turn for round in self.rounds[:1] for said in round.turns)
+        return list(
+            dict.fromkeys(text for turn in turns if isinstance(turn, Evaluation) for text in turn.remarks)
+        )
 
     @property
     def fingerprints(self) -> set[str]:
@@ -109,7 +117,8 @@ def review_of(state: State, argued: Sequence[Round]) -> Review:
     # Rulings count only in pairs, and the first stays sealed until the second is in.
     syntheses = [said.turn for said in state.turns if isinstance(said.turn, Synthesis)]
     for ruling in (ruling for synthesis in syntheses for ruling in synthesis.rulings if len(syntheses) == 2):
-        if ruling.finding in to_rule_on:
+        # Earlier releases had a synthesizer at the standard effort too.
+        if ruling.finding in to_rule_on or not state.is_thorough:
             for ruled in [cases[ruling.finding]] if state.is_thorough else cases[ruling.finding].same:
                 ruled.rulings.append(ruling)
     for id, case in cases.items():
@@ -220,6 +229,6 @@ def _safe(review: Review) -> Verdict:
     return Verdict(
         "SAFE",
         "LOW" if state.ever_small & set(state.finders) else confidence,
-        f"No critical or major finding stands. {basis}",
+        f"No finding blocks. {basis}",
         state.opened.require_runs and bool(state.files) and not ran,
     )

@@ -14,6 +14,9 @@ from rebut.formats.verify.cases import Case
 from rebut.formats.verify.events import Disputed, Framing, VerifyOpened, Waived
 from rebut.formats.verify.excerpts import Part, split
 
+LARGE_LINES = 200
+"""A change that adds more lines of source is large."""
+
 
 @dataclass
 class State:
@@ -51,13 +54,24 @@ class State:
         return self.opened.effort == "thorough"
 
     @property
+    def blind_finders(self) -> tuple[str, ...]:
+        return self.opened.debaters[: self.opened.finders]
+
+    @property
     def finders(self) -> tuple[str, ...]:
-        return self.opened.debaters[:1] if self.opened.effort == "quick" else self.opened.debaters
+        """With a second one, who is told what the first found, where that is worth its call."""
+        opened, sources = self.opened, [file for file in self.to_read.values() if file.kind == "source"]
+        is_large = sum(len(file.added) for file in sources) > LARGE_LINES
+        has_second = opened.effort == "standard" and opened.finders == 1 and len(opened.debaters) > 2
+        return (
+            opened.debaters[:2]
+            if has_second and (is_large or opened.has_two_families)
+            else self.blind_finders
+        )
 
     @property
     def needs_explorer(self) -> bool:
-        has_question = bool(self.opened.goal and self.opened.effort != "quick")
-        return bool(self.opened.listing or (has_question and self.to_read))
+        return bool(self.opened.listing or (self.opened.goal and self.is_thorough and self.to_read))
 
     @cached_property
     def files(self) -> dict[str, ScopeFile]:
@@ -70,8 +84,18 @@ class State:
         return self.files if unread is None else {file.path: file for file in unread}
 
     @cached_property
+    def named(self) -> tuple[str, ...]:
+        """The tests, docs and data of a large change, which seats with tools read for themselves."""
+        files = tuple(self.to_read.values())
+        is_large = self.opened.has_tools and len(split(files, self.opened.room)) > 1
+        has_source = any(file.kind == "source" for file in files)
+        return tuple(file.path for file in files if is_large and has_source and file.kind != "source")
+
+    @cached_property
     def parts(self) -> tuple[Part, ...]:
-        return split(tuple(self.to_read.values()), self.opened.room)
+        return split(
+            tuple(file for file in self.to_read.values() if file.path not in self.named), self.opened.room
+        )
 
     @property
     def part_numbers(self) -> range:

@@ -17,7 +17,7 @@ MAX_QUESTION_CHARS = 2_000
 
 def length_cap(owed: int) -> int:
     """Characters of claims and reasons in one turn: more for a seat with more to answer."""
-    return 4_000 + 400 * owed
+    return 5_000 + 700 * owed
 
 
 def of_framing(turn: Framing, listing: Sequence[str]) -> Iterator[str]:
@@ -47,6 +47,11 @@ def of_claims(
                 "Accuse the code in scope that causes the fault, or drop the finding."
             )
     reasons = [response.reason for response in turn.responses] if isinstance(turn, Challenge) else []
+    reasons += (
+        turn.remarks
+        if isinstance(turn, Evaluation)
+        else [f"{r.who or ''}{r.bad_fix or ''}" for r in turn.responses]
+    )
     yield from _of_length(turn, [*reasons, *(finding.claim for finding in turn.findings)], cap)
 
 

@@ -73,6 +73,11 @@ class LiveView(Watcher):
         elif is_new:
             self._print(f"[{self._status()}]\n", dim=True)
 
+    def progress(self, seat: str, text: str) -> None:
+        self._doing = f"{seat}: {text}"
+        if not self._on_terminal:
+            self._print(f"[{text}]", dim=True)
+
     def _tell(self, debate: Debate) -> None:
         # Whoever fills an open seat may be reading this, and their turn must stay blind.
         is_read_by_a_seat = any(debate.seats[due.seat].is_open for due in debate.due)

@@ -71,7 +71,7 @@ class _Debater:
 
     @property
     def side(self) -> str:
-        return side_of(self.seat)
+        return side_of(self.state, self.seat)
 
     async def evaluate(self, number: int) -> Evaluation:
         part = self.state.parts[self.state.part_numbers.index(number)]
