@@ -103,7 +103,7 @@ def verifying() -> Iterator[Figure]:
     agent = shell_agent(f"sleep 1; {answer}")
     for debaters in ("3", "9"):
         options = ["--rounds", "2", "--debaters", debaters, "--agent", agent]
-        seconds, _ = usual("verify", "plan.md", "--again", *options, repeats=3)
+        seconds, _ = usual("verify", "Is it right?", "plan.md", "--again", *options, repeats=3)
         assert rebut.debates()[0].turns == 1 + 3 * int(debaters)
         yield f"verify, {debaters} debaters, a chain of four 1 s calls", seconds, 4 * 1.1 + 1, "s"
     seconds, _ = usual("verify", "plan.md", "--again", "--agent", agent, repeats=3)
