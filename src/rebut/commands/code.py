@@ -112,7 +112,9 @@ def code_now(trees: Trees, last: VerifyOpened) -> Code:
     can_move = last.base and repository and repository.commit(name) and not set("^~") & set(name)
     is_found_anew = can_move and not name.startswith("HEAD")
     code = find_code(trees, VerifyRequest("Recheck", base=name if is_found_anew else None, head=head))
-    kept = {"pull_request": then.pull_request, "branch": then.branch}
+    kept = {"pull_request": then.pull_request} | (
+        {"branch": then.branch} if head or then.pull_request else {}
+    )
     if is_found_anew:
         return code.model_copy(update={"revision": code.revision.model_copy(update=kept)})
     revision = code.revision.model_copy(update=kept | {"base_commit": then.base_commit})

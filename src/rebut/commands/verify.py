@@ -41,7 +41,7 @@ from rebut.engine.result import Result
 from rebut.errors import InputError
 from rebut.formats.verify.course import USUAL_ROUNDS, debater_names
 from rebut.formats.verify.debate import Verify, subject_key
-from rebut.formats.verify.events import EXPLORER, SYNTHESIZER, Memory, VerifyOpened
+from rebut.formats.verify.events import EXPLORER, SYNTHESIZER, Memory, Revision, VerifyOpened
 from rebut.formats.verify.review import SMALL_READER
 from rebut.text.quoting import printable
 
@@ -349,6 +349,7 @@ def _opened(order: VerifyOrder | RecheckOrder, launcher: Launcher, id: str, **ow
             for name in ("tree", "base", "base_name", "revision", "settings", "intent", "notes")
         },
         "rounds": 0,
+        "effort": "standard",
         "guards": Guard.each_of(order.request.guards),
         "waivers": found.waivers,
         "memory": found.memory,
@@ -362,11 +363,19 @@ def _opened(order: VerifyOrder | RecheckOrder, launcher: Launcher, id: str, **ow
 
 def last_here(project: Project) -> Verify | None:
     """This branch's last verify or, with none, the last of a path or a question."""
-    branch, baseless = project.trees.branch(), None
+    repository, branch, baseless = project.trees.repository, project.trees.branch(), None
+
+    def is_here(then: Revision) -> bool:
+        """Or the branch has been renamed since."""
+        if then.branch == branch or not (repository and then.branch and (commit := then.checkout_commit)):
+            return then.branch == branch
+        is_ours = commit != then.base_commit and not then.head and not repository.commit(then.branch)
+        return is_ours and repository.ask("merge-base", commit, "HEAD") == commit
+
     for summary in project.log.find(format=Verify.format, limit=_MOST_SEARCHED):
         verify = following.verify_named(project, summary.id)
-        if verify.opened.revision.branch == branch and verify.base:
-            return baseless if baseless and baseless.opened.revision.branch == branch else verify
+        if is_here(verify.opened.revision):
+            return verify
         baseless = baseless or (None if verify.base else verify)
     return baseless
 
