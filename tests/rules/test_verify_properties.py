@@ -71,11 +71,15 @@ class AnyDebate(RuleBasedStateMachine):
     def open(self, random):
         pick = self.pick = random.choice
         effort = pick(["quick", "standard", "thorough"])
-        self.debaters, self.small = debater_names(pick([2, 3]), effort), pick([False, False, True])
+        count = pick([2, 3])
+        finders = count if effort == "thorough" else pick([1, count])
+        self.debaters, self.small = debater_names(count, finders), pick([False, False, True])
         opened = VerifyOpened(
             goal="",
             tree="t",
             debaters=self.debaters,
+            finders=finders,
+            has_two_families=pick([False, True]),
             rounds=pick([1, 2, 3]),
             effort=effort,
             room=99,

@@ -76,6 +76,8 @@ def argued(claim, answers, rulings=(), **options):
 )
 def test_a_findings_standing_decides_the_verdict(row, effort):
     claim, answer, rulings, standing = row
+    if rulings and effort == "standard":  # Which has no synthesizer, so a person decides.
+        rulings, standing = [], "unresolved"
     debate = argued(claim, {"pro": answer}, rulings, effort=effort)
     assert (found(debate, "standing"), verdict(debate)) == ([(standing,)], VERDICTS[standing])
 
@@ -111,26 +113,58 @@ def test_a_minor_finding_blocks_nothing_even_when_proven():
 def test_a_minor_contradiction_that_all_three_quote_is_upheld(effort):
     claims = {"pro": "The docstring is wrong.", "con": "Code and docs disagree.", "devils-advocate": "No."}
     nits = {seat: raises(finding(claim=claim, severity="minor")) for seat, claim in claims.items()}
-    debate = ended(verify(nits, effort=effort))
+    debate = ended(verify(nits, effort=effort, debaters=3))
     assert (found(debate, "standing"), debate.next.outcome) == ([("upheld",)], "SAFE")
-    assert "Minor, and worth fixing: F1." in debate.details()["recommendation"]
+    assert "\nNOTES:\n- F1 shop.py:3 [upheld, minor]" in debate.conclusion("record")
 
 
 @table(
     {
-        "one seat raises it": ({"severity": "critical"}, {}, "critical"),
-        "another seat cannot lower it": ({"severity": "minor"}, {}, "major"),
-        "nor can its author": ({}, {"severity": "minor"}, "major"),
-        "two seats can": ({"severity": "minor"}, {"severity": "minor"}, "minor"),
+        "both say major": ("major", "major", "major", ("major", True)),
+        "the maintainer says minor": ("major", "minor", "major", ("minor", False)),
+        "the milder rating holds": ("major", "critical", "major", ("major", True)),
+        "agreement with no rating": ("major", None, "major", ("major", True)),
+        "one seat cannot make critical a note": ("critical", "minor", "major", ("major", True)),
+        "a team that blocks for notes": ("major", "minor", "minor", ("minor", True)),
+        "a team that blocks only for the worst": ("critical", "major", "critical", ("major", False)),
     }
 )
-def test_a_seat_can_agree_at_another_severity_and_it_takes_two_to_lower_one(row):
-    others, author, severity = row
-    answers = dict.fromkeys(["pro", "devils-advocate"], responds("agree", **others))
-    debate = argued(
-        SHOWN, answers | {"con": responds("agree", claim="Reworded.", **author)}, effort="thorough"
-    )
+def test_a_fault_blocks_when_both_seats_rate_it_grave_enough(row):
+    finders, maintainers, fail_on, (severity, blocks) = row
+    answer = responds("agree", severity=maintainers, who="Anyone with a voucher.")
+    debate = argued(FIXED | {"severity": finders}, {"pro": answer}, fail_on=fail_on)
+    assert found(debate, "severity", "blocks", "who") == [(severity, blocks, "Anyone with a voucher.")]
+    assert debate.next.outcome == ("RISKY" if blocks else "SAFE")
+
+
+@pytest.mark.parametrize("answer", [SIGN_OFF, DOUBT, FORFEIT], ids=["silence", "a doubt", "no answer"])
+def test_with_no_second_rating_the_finders_stands(answer):
+    debate = argued(FIXED, {"pro": answer})
+    assert (found(debate, "severity", "who"), debate.next.exit_status != 0) == ([("major", None)], True)
+
+
+@table(
+    {
+        "one seat keeps it grave": ("major", ["minor", "major"], {}, "major"),
+        "its author alone cannot lower it": ("major", ["major", "major"], {"severity": "minor"}, "major"),
+        "two seats can make critical a note": ("critical", ["minor", "minor"], {}, "minor"),
+    }
+)
+def test_a_fault_is_as_grave_as_two_seats_rate_it(row):
+    raised, others, author, severity = row
+    answers = {
+        seat: responds("agree", severity=word)
+        for seat, word in zip(["pro", "devils-advocate"], others, strict=True)
+    }
+    answers["con"] = responds("agree", claim="Reworded.", **author)
+    debate = argued(SHOWN | {"severity": raised}, answers, effort="thorough")
     assert found(debate, "severity", "claim") == [(severity, "Reworded.")]
+
+
+def test_a_remark_is_reported_and_blocks_nothing():
+    debate = verify({"con": {"remarks": ["No test covers refunds."]}}, fail_on="minor")
+    assert (debate.next.outcome, debate.details()["remarks"]) == ("SAFE", ["No test covers refunds."])
+    assert "\nNOTES:\n- No test covers refunds.\n" in debate.conclusion("record")
 
 
 @each_effort
@@ -145,7 +179,7 @@ def test_a_seat_can_agree_at_another_severity_and_it_takes_two_to_lower_one(row)
         "nothing was run": ({}, {}, ("SAFE", "MEDIUM", 0)),
         "runs were required": ({}, {"require_runs": True}, ("SAFE", "MEDIUM", 4)),
         "a seat lacked a tool": ({"checks": [PASSED], "lacks": ["fish"]}, {}, ("SAFE", "MEDIUM", 0)),
-        "small models": ({"checks": [PASSED]}, {"small": True}, ("SAFE", "LOW", 0)),
+        "small models": ({"checks": [PASSED]}, {"small": True}, VERDICTS["unresolved"]),
         "a guard needs the code": (
             {},
             {"guard": {"result": "passed", "exercises": True, "depends_on": ["shop.py"]}},
@@ -168,7 +202,7 @@ def test_a_seat_can_agree_at_another_severity_and_it_takes_two_to_lower_one(row)
 )
 def test_with_no_finding_the_verdict_follows_what_was_read_and_run(row, effort):
     evaluation, options, expected = row
-    assert verdict(ended(verify({"pro": evaluation}, effort=effort, **options))) == expected
+    assert verdict(ended(verify({"con": evaluation}, effort=effort, **options))) == expected
 
 
 @pytest.mark.parametrize(
@@ -176,11 +210,11 @@ def test_with_no_finding_the_verdict_follows_what_was_read_and_run(row, effort):
     [
         ({"lacks": ["fish"]}, {}, "Seats lacked fish, so what needs that was not tried."),
         ({}, {"small": True}, "A small local model argued"),
-        ({}, {}, "One model, a-model, filled all 3"),
+        ({}, {"debaters": 3}, "One model, a-model, filled all 3"),
     ],
 )
 def test_a_caution_says_why_a_pass_is_weak(evaluation, options, caution):
-    assert caution in " ".join(ended(verify({"pro": evaluation}, **options)).details()["cautions"])
+    assert caution in " ".join(ended(verify({"con": evaluation}, **options)).details()["cautions"])
 
 
 @each_effort
@@ -194,5 +228,5 @@ def test_a_caution_says_why_a_pass_is_weak(evaluation, options, caution):
 )
 def test_a_check_that_fails_rules_out_safe_until_its_seat_explains_it(row, effort):
     reply, outcome = row
-    debate = verify({"pro": {"checks": [REPRODUCED]}}, {"pro": reply}, effort=effort)
+    debate = verify({"con": {"checks": [REPRODUCED]}}, {"con": reply}, effort=effort)
     assert ended(debate).next.outcome == outcome

@@ -135,14 +135,12 @@ class Case:
 
     @property
     def severity(self) -> Severity:
-        """The milder of the finder's rating and the others' gravest. One seat cannot make critical minor."""
-        ratings, raised = self.ratings, self.finding.severity
-        own, others = ratings.pop(self.seat or "earlier"), list(ratings.values())
-        if not others:
-            return gravest([own, raised]) if self.reproduction else own
-        agreed = max(own, gravest(others), key=GRAVEST_FIRST.index)
-        is_one_voice = [own, *others].count("minor") < 2
-        return "major" if raised == "critical" and agreed == "minor" and is_one_voice else agreed
+        """The gravest on which two seats agree. One seat cannot make critical minor."""
+        ratings, raised = sorted(self.ratings.values(), key=GRAVEST_FIRST.index), self.finding.severity
+        if len(ratings) == 1:
+            return gravest([*ratings, raised]) if self.reproduction else ratings[0]
+        is_one_voice = ratings[1] == "minor" and ratings.count("minor") == 1
+        return "major" if raised == "critical" and is_one_voice else ratings[1]
 
     @property
     def counts(self) -> bool:
