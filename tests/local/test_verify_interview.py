@@ -24,7 +24,7 @@ def total(prices, discount):
 BODY = "return max(0, sum(prices) - discount)"
 BUGGY = CORRECT.replace(BODY, "return sum(prices) - discount")
 USUAL, CLAMPED = "assert total([2, 3], 1) == 4", "assert total([1], 5) == 0"
-SAFE, RISKY, UNDECIDED = ("SAFE", "LOW", 0), ("RISKY", "HIGH", 1), ("NEEDS_HUMAN", "LOW", 3)
+RISKY, UNDECIDED = ("RISKY", "HIGH", 1), ("NEEDS_HUMAN", "LOW", 3)
 
 
 @pytest.fixture
@@ -38,27 +38,35 @@ def review(project):
     return review
 
 
-def test_a_stated_result_that_fails_is_proven_once_and_nothing_more_is_asked(review):
+@pytest.mark.parametrize("debaters", [3, None])
+def test_a_stated_result_that_fails_is_proven_once(review, debaters):
     model = Small(CLAMPED)
-    result = review({"shop.py": BUGGY}, model, debaters=3)
+    result = review({"shop.py": BUGGY}, model, debaters=debaters)
     assert verdict(result) == RISKY
     [found] = result.details["findings"]
     assert found["claim"] == "`total([1], 5)` returns -4, but should return 0."
     assert (found["line"], found["violates"]["line"]) == (1, 6)
-    assert {phase for phase, _, _ in model.asked} == {"evaluate"}
-    assert len({text for _, _, text in model.asked}) == 3
-    assert not any("sum(prices)" in text for _, _, text in model.asked)
+    asked = {text for phase, _, text in model.asked if phase == "evaluate"}
+    assert (len(asked), any("sum(prices)" in text for text in asked)) == (3, False)
     rerun = subprocess.run(["bash", f"{result.record}/F1/run.sh"], capture_output=True, text=True)
     assert "returned -4" in rerun.stderr
 
 
 def test_an_example_that_the_model_did_not_write_is_never_run(review):
-    assert verdict(review({"shop.py": BUGGY}, Small(USUAL))) == SAFE
+    result = review({"shop.py": BUGGY}, Small(USUAL))
+    assert (verdict(result), standings(result)) == (UNDECIDED, {})
+
+
+def test_a_small_model_can_be_the_second_finder(review):
+    assert (
+        verdict(review({"shop.py": BUGGY}, Scripted(NOTHING, model="large"), Small(CLAMPED), debaters=None))
+        == RISKY
+    )
 
 
 def test_a_wrong_guess_accuses_nobody(review):
     result = review({"shop.py": CORRECT}, Small("assert total([1], 5) == -4", "assert total() == 0", USUAL))
-    assert (verdict(result), standings(result)) == (SAFE, {})
+    assert (verdict(result), standings(result)) == (UNDECIDED, {})
 
 
 def test_nothing_found_is_attacked_from_where_the_checks_stopped(review):
@@ -107,10 +115,10 @@ def test_without_a_sandbox_no_call_is_asked_for(review, monkeypatch):
     assert not any("assert" in text for _, _, text in model.asked)
 
 
-def test_a_guard_or_a_larger_model_can_clear_what_the_small_one_cannot(review):
+def test_a_larger_model_and_no_guard_can_clear_what_the_small_one_cannot(review):
     files = {"total.sh": "echo 4\n"}
-    assert verdict(review(files, Small(), guards=["sh total.sh | grep 4"])) == SAFE
-    assert verdict(review(files, Small(), Scripted(NOTHING, SIGN_OFF), Small())) == SAFE
+    assert verdict(review(files, Small(), guards=["sh total.sh | grep 4"])) == UNDECIDED
+    assert verdict(review(files, Small(), Scripted(NOTHING, SIGN_OFF), Small())) == ("SAFE", "LOW", 0)
 
 
 def test_a_suspicion_from_reading_quotes_its_line_and_needs_a_person(review):
@@ -158,4 +166,4 @@ def test_the_explorer_finds_the_file_that_the_question_is_about(review):
         "tests/test_discount.py": "",
     }
     result = review(files, Small(USUAL), question="Is the discount applied correctly?", paths=())
-    assert (result.details["scope"], verdict(result)) == (["app/sums.py"], SAFE)
+    assert (result.details["scope"], verdict(result)) == (["app/sums.py"], UNDECIDED)

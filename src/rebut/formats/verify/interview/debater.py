@@ -17,7 +17,6 @@ from rebut.core.brief import Respondent, question
 from rebut.core.evidence import Finding, Quote, Run
 from rebut.core.steps import Due
 from rebut.formats.verify.cases import Case
-from rebut.formats.verify.course import side_of
 from rebut.formats.verify.events import Challenge, Evaluation, Framing, Response
 from rebut.formats.verify.excerpts import Part, Piece, around
 from rebut.formats.verify.interview.functions import (
@@ -70,18 +69,22 @@ class _Debater:
     modules: dict[str, Module | None] = field(default_factory=dict)
 
     @property
-    def side(self) -> str:
-        return side_of(self.state, self.seat)
+    def sides(self) -> list[str]:
+        """Each side is asked for other calls, so a lone first finder takes those that no finder has."""
+        if self.state.blind_finders != (self.seat,) or self.state.opened.effort == "quick":
+            return [self.seat.rstrip("-0123456789")]
+        return [side for side in _CALLS if side == self.seat or side not in self.state.finders]
 
     async def evaluate(self, number: int) -> Evaluation:
         part = self.state.parts[self.state.part_numbers.index(number)]
         defined = self._functions_in(part)
         # A second seat on one side would only repeat the first.
-        temperature = 0 if self.seat == self.side else _FREELY
+        temperature = 0 if self.seat in _CALLS else _FREELY
         for function in defined:
-            await self._test(function, _CALLS[self.side], temperature)
+            for side in self.sides:
+                await self._test(function, side, _CALLS[side], temperature)
             if self.seat == self.state.finders[0] and function not in self.tested:
-                await self._test(function, _CALLS[self.side], _FREELY)
+                await self._test(function, self.sides[0], _CALLS[self.sides[0]], _FREELY)
         if self.seat == "con":
             await self._read(part, defined)
         return Evaluation(findings=self._findings(), checks=self._checks())
@@ -98,13 +101,13 @@ class _Debater:
     # Calling.
 
     async def _test(
-        self, function: Function, most: int, temperature: float = 0, tried: Sequence[str] = ()
+        self, function: Function, side: str, most: int, temperature: float = 0, tried: Sequence[str] = ()
     ) -> None:
         if not function.requirements or not (module := await self._module(function.path)):
             return
         said = "\n".join(inspect.cleandoc(requirement.text) for requirement in function.requirements)
         prompt, opening = _question(
-            "calls", function=function, requirements=said[:_REQUIREMENT_CHARS], side=self.side, tried=tried
+            "calls", function=function, requirements=said[:_REQUIREMENT_CHARS], side=side, tried=tried
         )
         lines = await self.respondent.lines(
             prompt, f"assert {function.name}(", most=most, opening=opening + "\n", temperature=temperature
@@ -126,7 +129,7 @@ class _Debater:
         defined = dict.fromkeys(f for part in self.state.parts for f in self._functions_in(part))
         tried = {f: lines for f in defined if (lines := asserts_in(checks, f))}
         for function in sorted(tried, key=lambda f: f.first - f.last)[:_FUNCTIONS_ATTACKED]:
-            await self._test(function, _FURTHER_CALLS, tried=tried[function])
+            await self._test(function, self.seat, _FURTHER_CALLS, tried=tried[function])
 
     async def _module(self, path: str) -> Module | None:
         if path not in self.modules:
