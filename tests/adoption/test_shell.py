@@ -55,8 +55,9 @@ def test_bash_completes_commands_flags_and_ids(project, typed, offered):
 def test_guards_in_a_hook_do_not_get_the_python_that_pre_commit_made(project, tmp_path):
     own = write(tmp_path / "py_env-python3", {"bin/python3": "#!/bin/sh\nexit 1\n"})
     (own / "bin/python3").chmod(0o755)
-    git(write(repository(project, {"a.py": ""}), {"uv.lock": "x"}), "add", "uv.lock")
+    git(write(repository(project, {"a.py": ""}), {"a.py": "A = 1\n"}), "add", "a.py")
     program = f"import sys, rebut.ui.cli; sys.prefix = {str(own)!r}; rebut.ui.cli.main()"
     env = os.environ | {"PRE_COMMIT": "1", "VIRTUAL_ENV": str(own), "PATH": f"{own}/bin:{os.environ['PATH']}"}
     words = [sys.executable, "-c", program, "verify", "--staged", "--guard", "python3 -V"]
+    words += ["--agent", reciting(tmp_path, {"evaluate": reviews.NOTHING})]
     assert subprocess.run(words, env=env, capture_output=True, check=False).returncode == 0
