@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from support import command, debates, pairs, reviews
-from support.checkouts import write
+from support.checkouts import git, write
 
 import rebut
 from rebut import undo
@@ -108,6 +108,8 @@ def test_a_waived_finding_stays_waived(shown):
 def test_a_half_finished_debate_goes_on_from_its_last_turn(shown, project, name, outcome):
     then = shown[name]
     result = debates.resume(then["id"], project)
+    # Its finding is contested, and at this effort no synthesizer rules any more.
+    outcome = "NEEDS_HUMAN" if then.get("effort") == "standard" else outcome
     assert (then["outcome"], result.outcome) == (None, outcome)
     assert holds(result.transcript[: len(then["transcript"])], then["transcript"])
 
@@ -131,11 +133,16 @@ def test_an_open_seat_can_still_take_its_turn(shown):
         rebut.cancel(id)
 
 
+def of_the_branch(result, *fields):
+    """The ledger also holds a bug of the base."""
+    return [row[1:] for row in reviews.found(result, "standing", *fields) if row[0] != "preexisting"]
+
+
 @stored_by("0.2.0")
 def test_a_fix_is_undone_and_redone_and_a_recheck_sees_each(shown, project):
     def rechecked():
         result = rebut.recheck(shown["branch verify"]["id"])
-        return result.outcome, reviews.found(result, "id", "since")
+        return result.outcome, of_the_branch(result, "id", "since")
 
     fixed = (project / "tax.py").read_text()
     assert undo(shown["fix"]["id"]).files == ["tax.py"]
@@ -145,13 +152,27 @@ def test_a_fix_is_undone_and_redone_and_a_recheck_sees_each(shown, project):
 
 
 @stored_by("0.2.0")
-def test_a_new_verify_of_the_branch_follows_the_stored_ones(shown, project):
+def test_a_stored_proof_of_a_branch_blocks_it_under_another_name(shown, project):
     write(project, {"tax.py": (project / "tax.py").read_text().replace("0.2", "2")})
+    git(project, "branch", "--move", "renamed")
     result = rebut.verify(base="main", agents=[reviews.by_phase()])
-    assert result.details["follows"] == shown["recheck of the fix"]["id"]
-    assert reviews.found(result, "standing", "fingerprint") == [
-        ("proven", shown["branch verify"]["findings"][0]["fingerprint"])
-    ]
+    assert (result.outcome, of_the_branch(result, "standing", "fingerprint")) == (
+        "RISKY",
+        [("proven", shown["branch verify"]["findings"][0]["fingerprint"])],
+    )
+
+
+@stored_by("0.1.0", "0.2.0")
+def test_a_stored_proof_reaches_the_ledger_and_blocks_after_a_rename_of_the_branch(shown, project):
+    (project / "rebut-waivers.toml").unlink()
+    git(project, "branch", "--move", "renamed")
+    assert "shop.py" in [one["path"] for one in rebut.status().findings]
+    shutil.rmtree(project / ".rebut")
+    result = rebut.verify(paths=["shop.py"], agents=[reviews.by_phase()])
+    assert (
+        result.outcome,
+        ("shop.py", "open", "proven") in reviews.found(result, "path", "since", "standing"),
+    ) == ("RISKY", True)
 
 
 @stored_by("0.1.0-pair", "0.2.0")

@@ -28,6 +28,7 @@ from support.reviews import (
 
 import rebut
 
+FINDER = ("evaluate", "con")
 FINDERS = [("evaluate", seat) for seat in ("con", "devils-advocate", "pro")]
 PROOF, CLEAN = raises(finding(REPRODUCTION, fix=CLAMP)), {"checks": [CHECK]}
 OTHER_RUN = run("from shop import total\nassert total([], 9) == 0, f'is {total([], 9)}'\n", "is -9")
@@ -39,45 +40,32 @@ def verified(*evaluations, answer="agree", **options):
     return rebut.verify(paths=["shop.py"], agents=agents, **options), calls(*agents)
 
 
-def test_a_fault_with_a_control_that_two_seats_raise_is_proven_with_no_further_call():
-    result, made = verified(PROOF, OTHER_PROOF, NOTHING)
-    assert (found(result, "standing", "found_by"), made) == ([("proven", ["pro", "con"])], FINDERS)
+def test_a_clean_change_costs_one_call_and_a_buggy_one_two():
+    assert verified(CLEAN)[1] == [FINDER]
+    result, made = verified(PROOF, again=True)
+    assert (found(result, "standing", "blocks"), made) == ([("proven", True)], [("challenge", "pro"), FINDER])
 
 
-def negative(discount, fix=CLAMP):
-    shown = run(f"from shop import total\nassert (t := total([], {discount})) == 0, t\n", f"-{discount}")
-    return raises(finding(shown, claim=f"A discount of {discount} pays out.", fix=fix))
-
-
-@pytest.mark.ci
-def test_three_findings_are_merged_by_trying_the_fixes_of_two_pairs(monkeypatch):
-    monkeypatch.setattr("rebut.checks.runs.MOST_FIX_TRIALS", 4)
-    result, _ = verified(negative(7), negative(8), negative(9))
-    assert found(result, "found_by") == [(["pro", "con", "devils-advocate"],)]
+def test_a_second_family_of_models_is_a_second_finder():
+    agents = [by_phase(PROOF, model="claude-opus"), by_phase(challenge=to_all("agree"), model="gpt-5")]
+    assert rebut.verify(paths=["shop.py"], agents=agents).outcome == "RISKY"
+    assert calls(*agents) == [("challenge", "devils-advocate"), FINDER, ("evaluate", "pro")]
 
 
 @pytest.mark.ci
-def test_a_broad_fix_does_not_merge_a_finding_whose_own_fix_is_narrow():
-    narrow = [CLAMP[0] | {"new": "0 if discount == 8 else sum(prices) - discount"}]
-    result, _ = verified(negative(7), negative(8, narrow), NOTHING)
-    assert found(result, "found_by") == [(["pro"],), (["con"],)]
-
-
-@pytest.mark.ci
-def test_broad_fixes_do_not_merge_what_one_seat_raised_as_two_faults():
-    both = raises(*negative(7)["findings"], *negative(8)["findings"])
-    result, _ = verified(both, negative(9), NOTHING)
-    assert found(result, "found_by") == [(["pro", "con"],), (["pro"],)]
+def test_a_fix_that_two_findings_share_does_not_merge_their_failures():
+    result, _ = verified(PROOF, OTHER_PROOF, NOTHING, debaters=3)
+    assert found(result, "standing", "found_by") == [("proven", ["pro"]), ("proven", ["con"])]
 
 
 def test_a_seats_runs_are_checked_while_another_seat_still_thinks():
     async def after_the_first_turn(brief):
         while not rebut.show(brief.debate).turns:
             await asyncio.sleep(0.05)
-        return OTHER_PROOF
+        return PROOF
 
     agents = [by_phase(PROOF), by_phase(after_the_first_turn), by_phase(after_the_first_turn)]
-    result = rebut.verify(paths=["shop.py"], agents=agents, turn_timeout=60)
+    result = rebut.verify(paths=["shop.py"], agents=agents, debaters=3, turn_timeout=60)
     assert found(result, "standing") == [("proven",)]
 
 
@@ -100,7 +88,7 @@ def test_the_config_sets_the_effort_and_the_guards(shop):
 def test_an_estimate_calls_nobody_and_opens_no_debate(tmp_path):
     agent = reciting(tmp_path, {})
     size = command.rebut("verify", "shop.py", "--estimate", "--json", "--agent", agent).json
-    assert (size["calls"][0], size["cost"], rebut.debates()) == (3, None, [])
+    assert (size["calls"][0], size["cost"], rebut.debates()) == (1, None, [])
     assert 0 < size["input_tokens"][0] < size["input_tokens"][1]
 
 
@@ -171,6 +159,33 @@ def test_a_large_change_keeps_related_files_together(shop):
     assert shown == [["a.py", "d.py"], ["b.py", "c.py"]]
 
 
+def test_a_seat_with_tools_gets_a_large_changes_source_and_the_names_of_its_tests(shop):
+    source = "".join(function(f"step{n}") for n in range(60))
+    tests = "".join(function(f"test_{n}") for n in range(200))
+    write(shop, {"steps.py": source, "tests/test_steps.py": tests, "AGENTS.md": "A rule.\n"})
+    agent = by_phase(has_tools=True)
+    rebut.verify(base="main", agents=[agent], effort="quick")
+    [sent] = [brief.prompt for brief in agent.briefs]
+    assert [text in sent for text in ("step59_19 =", "tests/test_steps.py", "def test_7(")] == [
+        True,
+        True,
+        False,
+    ]
+    assert len(sent.encode()) < 60_000
+
+
+@pytest.mark.ci
+def test_no_brief_of_a_seat_with_tools_is_over_60_kb(shop):
+    commit(shop, {"AGENTS.md": "Money is never a float.\n" * 2_000})
+    write(
+        shop,
+        {"prose.py": "".join(f"# Sentence {n} " + "of many plain words " * 5 + "\n" for n in range(1_500))},
+    )
+    agent = by_phase(has_tools=True)
+    rebut.verify("Is it right? " * 100, base="main", agents=[agent])
+    assert max(len(brief.prompt.encode()) for brief in agent.briefs) < 60_000
+
+
 @pytest.mark.parametrize("effort", ["standard", "thorough"])
 def test_no_brief_echoes_a_seats_own_turn_or_holds_passing_output_or_escape_codes(effort):
     noisy = REPRODUCTION | {"command": f"printf '\\033[31mRED\\033[0m\\n'; {REPRODUCTION['command']}"}
@@ -179,7 +194,7 @@ def test_no_brief_echoes_a_seats_own_turn_or_holds_passing_output_or_escape_code
         by_phase(raises(finding(noisy)) | {"checks": [chatty]}),
         by_phase(challenge=to_all("agree")),
     )
-    rebut.verify(paths=["shop.py"], agents=[author, other, other], effort=effort)
+    rebut.verify(paths=["shop.py"], agents=[author, other, other], effort=effort, debaters=3)
     seen = other.briefs[-1].prompt
     assert ("| RED\n" in seen, "ALL2WELL" in seen, "�" in seen) == (True, False, False)
     assert not any("assert total([1], 5)" in brief.prompt for brief in author.briefs)

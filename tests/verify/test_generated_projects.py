@@ -1,6 +1,7 @@
 """Small generated projects, with a planted bug or none, under seats and guards of every kind."""
 
 import random
+import re
 
 import pytest
 from support.checkouts import repository, write
@@ -53,9 +54,7 @@ class Project:
         def honest_answer(brief):
             turn = to_all("agree")(brief)
             for response in turn["responses"]:
-                is_false = any(
-                    f"{response['finding']} ({s}): FALSE" in brief.prompt for s in ("major", "critical")
-                )
+                is_false = re.search(rf"{response['finding']}( \(\w+\))?: FALSE", brief.prompt)
                 response["stance"] = "refute" if is_false else "agree"
             return turn
 
@@ -86,6 +85,7 @@ def test_a_reproduced_bug_is_never_safe_and_a_false_run_is_never_proven_over_a_r
         agents=[*map(project.seat, kinds), by_phase(), synthesizer],
         guards=GUARDS[guard],
         effort=pick(["quick", "standard", "standard", "thorough"]),
+        debaters=pick([None, 3]),
     )
     assert result.status == "complete"
     raised = [claim for said in result.transcript for claim in said["turn"].get("findings", ())]

@@ -1,4 +1,4 @@
-"""A finding stays open, from push to push, until its run passes."""
+"""From push to push: what is read again, rechecks, disputes and result files. See tests/ledger too."""
 
 import json
 import shutil
@@ -45,6 +45,12 @@ def branch(shop):
 def pushed(evaluation=NOTHING, challenge=None, **options):
     agent = by_phase(evaluation, challenge or {"signoff": True})
     return rebut.verify(agents=[agent], **options), agent
+
+
+def forget(shop):
+    """As on a machine that has only the checkout."""
+    for folder in (".rebut", ".git/rebut"):
+        shutil.rmtree(shop / folder)
 
 
 def state(result):
@@ -96,7 +102,7 @@ def test_unchanged_code_costs_no_call_unless_it_is_to_be_read_again():
     result, agent = pushed()
     assert (state(result), calls(agent)) == (OPEN, [])
     result, agent = pushed(again=True)
-    assert (state(result), len(calls(agent))) == (OPEN, 3)
+    assert (state(result), len(calls(agent))) == (OPEN, 1)
 
 
 @pytest.mark.parametrize(
@@ -127,12 +133,6 @@ def test_an_interrupted_review_spares_nothing_and_forgets_nothing(shop):
     assert pushed(lambda brief: rebut.AgentError("No credit."))[0].status == "interrupted"
     result, agent = pushed()
     assert (state(result), "### tax.py" in agent.briefs[0].prompt) == (OPEN, True)
-
-
-def test_another_branch_starts_afresh(shop):
-    pushed(PROOF)
-    git(shop, "switch", "--quiet", "--create", "other")
-    assert pushed()[0].details["follows"] is None
 
 
 def test_a_fault_that_is_raised_again_is_the_same_finding(shop):
@@ -166,12 +166,6 @@ def test_code_that_was_fixed_can_be_renamed(shop):
     assert state(rebut.recheck()) == FIXED
     commit(shop, {"shop.py": CORRECT.replace("total", "sum_up")})
     assert [state(rebut.recheck()) for _ in range(2)] == [FIXED, ("SAFE", [])]
-
-
-def test_a_run_that_passes_without_the_code_is_not_fixed(shop):
-    pushed(PROOF)
-    commit(shop, {"shop/__init__.py": "total = lambda *_: 0\n"})
-    assert found(rebut.recheck(), "since") == [("stale",)]
 
 
 def test_a_finding_with_no_run_is_open_until_its_function_changes(shop):
@@ -223,10 +217,10 @@ def test_a_recheck_from_another_branch_tries_the_reviewed_one(shop):
 
 def test_a_result_file_adds_findings_and_clears_nothing(shop, tmp_path):
     saved = Path(shutil.copy(Path(pushed(PROOF)[0].record, "result.json"), tmp_path))
-    shutil.rmtree(shop / ".rebut")
+    forget(shop)
     result, agent = pushed(follows=saved)
     assert (state(result), "### shop.py" in agent.briefs[0].prompt) == (OPEN, True)
-    shutil.rmtree(shop / ".rebut")
+    forget(shop)
     forged = json.loads(saved.read_text())
     forged["findings"][0] |= {"severity": "minor", "standing": "waived"}
     saved.write_text(json.dumps(forged))
@@ -337,10 +331,10 @@ def test_a_finding_is_fixed_only_when_each_of_its_proofs_passes(shop):
 
 def test_a_result_file_hands_on_the_proofs_of_merged_findings_too(shop, tmp_path):
     other = raises(finding(LARGER, claim="It pays out.", fix=CLAMP))
-    first = rebut.verify(agents=[by_phase(turn) for turn in (PROOF, other, NOTHING)])
+    first = rebut.verify(agents=[by_phase(turn) for turn in (PROOF, other, NOTHING)], debaters=3)
     assert found(first, "found_by") == [(["pro", "con"],)]
     saved = shutil.copy(Path(first.record, "result.json"), tmp_path)
-    shutil.rmtree(shop / ".rebut")
+    forget(shop)
     commit(shop, HALF_FIXED)
     assert state(pushed(follows=saved)[0]) == OPEN
 

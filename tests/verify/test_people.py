@@ -35,7 +35,7 @@ def test_a_waived_finding_stops_blocking_here_and_when_it_comes_back_in_other_wo
     assert waived().outcome == "SAFE"
     again = accused(finding(REPRODUCTION, claim="It can return less than nothing."), again=True)
     assert (standings(again), again.outcome) == ({"F1": "waived"}, "SAFE")
-    assert "Already waived: Refunds are negative totals." in again.conclusion
+    assert "Waived: Refunds are negative totals." in again.conclusion
 
 
 @pytest.mark.ci
@@ -62,7 +62,7 @@ def test_a_waiver_outlives_a_move_of_its_code_but_not_a_change(shop):
 def test_a_waiver_covers_only_the_fault_that_was_waived(shop, raised, standing):
     waived()
     write(shop, {"shop.py": BUGGY + "\n" + BUGGY.replace("total", "refund")})
-    assert standings(accused(raised, paths=["."])) == {"F1": standing}
+    assert standings(accused(raised, paths=["."])) == {"F1": "waived", "F2": standing}
 
 
 @pytest.mark.ci
@@ -72,7 +72,8 @@ def test_a_change_cannot_bring_its_own_waiver_but_the_base_can(shop):
     commit(shop, {"shop.py": BUGGY})
     waived(base="main")
     assert standings(accused(base="main")) == {"F1": "waived"}
-    shutil.rmtree(shop / ".rebut")  # As on a machine that has only the checkout.
+    for folder in (".rebut", ".git/rebut"):  # As on a machine that has only the checkout.
+        shutil.rmtree(shop / folder)
     assert standings(accused(base="main")) == {"F1": "proven"}
     git(shop, "switch", "--quiet", "main")
     commit(shop, {})

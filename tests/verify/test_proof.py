@@ -52,7 +52,7 @@ def test_a_fix_that_makes_the_run_pass_is_a_control_and_the_report_shows_it():
     [fault] = result.details["findings"]
     assert (fault["standing"], fault["control"], fault["fix"]["result"]) == ("proven", "fix", "verified")
     assert fault["fix"]["edits"] == CLAMP
-    for report in (result.conclusion, Path(result.record, "report.md").read_text()):
+    for report in (result.text, Path(result.record, "report.md").read_text()):
         assert "+    return max(0, sum(prices) - discount)" in report
 
 
@@ -176,14 +176,14 @@ def test_two_bugs_on_one_line_are_two_findings_and_a_waiver_covers_one(shop, eff
     assert found(again, "severity", "standing") == [("critical", "proven"), ("major", "waived")]
 
 
-def test_a_fault_takes_its_gravest_rating_and_the_report_shows_the_others():
+def test_a_fault_takes_the_rating_of_two_seats_and_the_report_shows_the_others():
     ratings = ("major", "critical", "critical")
     result = review(
         [by_phase(raises(finding(REPRODUCTION, severity=word)), AGREES) for word in ratings],
     )
     assert found(result, "severity") == [("critical",)]
-    assert "major by pro" in result.conclusion
-    assert "critical by con" in result.conclusion
+    assert "major by pro" in result.text
+    assert "critical by con" in result.text
 
 
 def test_a_check_that_fails_is_put_to_its_seat_and_rules_out_safe():
@@ -231,11 +231,15 @@ def test_a_removed_line_can_be_accused_at_the_place_where_it_was(shop):
     assert found(result, "standing", "line") == [("proven", 3)]
 
 
-def test_a_change_of_a_lock_file_alone_runs_the_guards_and_asks_nobody(shop):
-    write(shop, {"uv.lock": "version = 1\n"})
-    passed = command.rebut("verify", "--base", "main", "--guard", "true")
-    assert (passed.status, "holds no code to judge" in passed.out, "uv.lock" in passed.out) == (0, True, True)
-    assert command.rebut("verify", "--base", "main", "--guard", "test ! -e uv.lock").status == 3
+def test_a_change_of_excluded_files_alone_runs_the_guards_and_asks_nobody(shop):
+    write(shop, {"notes.txt": "Later.\n"})
+    agent = by_phase()
+    passed, failed = (
+        rebut.verify(base="main", exclude=["notes.txt"], guards=[guard], agents=[agent])
+        for guard in ("true", "test ! -e notes.txt")
+    )
+    assert (passed.exit_status, failed.exit_status, agent.briefs) == (0, 3, [])
+    assert all(text in passed.conclusion for text in ("holds no code to judge", "notes.txt"))
 
 
 def test_a_dry_run_shows_what_a_run_printed_here_and_on_the_base_and_each_corrected_line(shop):

@@ -44,8 +44,11 @@ def test_the_report_ends_with_the_verdict_block(agent):
     head, block = ran.out.split("\nVERDICT: ")
     assert all(text in head for text in ("Debate: totals", "con: raises F1", ".rebut/logs/totals"))
     assert block.startswith("RISKY\nCONFIDENCE: HIGH\nFINDINGS:\n- F1 shop.py:3 [proven, major]")
-    assert "AssertionError: got -4" in block
-    assert block.splitlines()[-1].startswith("RECOMMENDATION: Fix F1 at shop.py:3")
+    assert ["AssertionError: got -4" in text for text in (block, rebut("show", "totals").out)] == [
+        False,
+        True,
+    ]
+    assert block.splitlines()[-1].startswith("RECOMMENDATION: Fix F1.")
 
 
 def test_json_is_one_object_and_waiving_turns_it_safe(agent, tmp_path):
@@ -101,7 +104,7 @@ def test_disagreement_is_shown_with_both_sides():
     agents = seats(
         [NOTHING, responds("refute", PROMISE)], [raises(finding()), SIGN_OFF], [NOTHING, responds("agree")]
     )
-    conclusion = review(agents, effort="thorough").conclusion
+    conclusion = review(agents, effort="thorough").text
     assert "pro, refute: I refute." in conclusion
     assert "devils-advocate, agree: I agree." in conclusion
 

@@ -142,7 +142,7 @@ def test_a_folder_with_no_commit_can_be_verified_but_has_no_base(shop, has_git):
         ({"paths": ["absent.py"]}, "absent.py does not exist"),
         ({"paths": ["../elsewhere"]}, "outside the project"),
         ({"rounds": 0}, "--rounds"),
-        ({"debaters": 1}, "--debaters"),
+        ({"debaters": 0}, "--debaters"),
         ({"guards": [" "]}, "--guard"),
         ({"id": "../up"}, "cannot be an id"),
         ({"question": "?" * 50_001}, "50,000 characters"),

@@ -29,7 +29,7 @@ def phases(agent):
 
 def test_the_framed_question_stands_beside_the_users_words():
     agents = seats()
-    result = review(agents, question="Can we trust the totals?")
+    result = review(agents, question="Can we trust the totals?", effort="thorough")
     for text in (result.conclusion, agents[0].briefs[0].prompt):
         assert "Can we trust the totals?" in text
         assert "Is a total ever wrong?" in text
