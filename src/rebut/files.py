@@ -10,6 +10,8 @@ from typing import IO, Any
 
 from rebut.errors import RebutError
 
+SEAT_MARK = "REBUT_SEAT"
+"""A variable that is set wherever a seat runs."""
 STATE_FOLDER = ".rebut"
 
 

@@ -21,9 +21,9 @@ from rebut.core.brief import Brief
 from rebut.core.events import OPEN, Turn
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError
+from rebut.files import SEAT_MARK
 from rebut.git.frozen import Trees
 from rebut.sandbox import RunSettings, Sandbox, Workspace, find_sandbox, survey
-from rebut.sandbox.environment import SEAT_MARK
 from rebut.text.templates import render
 
 DEFAULT_SECONDS = 90.0

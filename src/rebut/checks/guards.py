@@ -66,6 +66,7 @@ def _joined(runs: Sequence[GuardRun]) -> GuardRun:
         why=" ".join(dict.fromkeys(run.why for run in telling if run.why)),
         failures=failures,
         preexisting=tuple(name for name in failures if name not in new),
+        is_old=all(run.is_old for run in telling),
         skipped=sum(run.skipped for run in runs),
         lost=tuple(dict.fromkeys(test for run in runs for test in run.lost)),
     )
@@ -207,7 +208,8 @@ class _Trial:
         if not base:
             return _failed(run, why)
         alike = tuple(name for name, how in old.items() if before[name] == how)
-        if len(alike) == len(failures) and (doubt := await self._why_not_excused(base, here)):
+        run = run.model_copy(update={"is_old": len(alike) == len(failures)})
+        if run.is_old and (doubt := await self._why_not_excused(base, here)):
             return _failed(run, f"{why} It fails on the base too, but {doubt}, so nothing is excused.")
         if not alike:
             why = f"{why} It fails in another way on the base."

@@ -15,6 +15,7 @@ from rebut.commands import ledger
 from rebut.commands.code import Code, fork_of
 from rebut.commands.project import Project
 from rebut.commands.requests import PathLike
+from rebut.core.checklist import lost_tests
 from rebut.core.events import Seat
 from rebut.core.evidence import Finding, Run
 from rebut.core.ledger import Ledger, Subject, number
@@ -208,6 +209,8 @@ def with_reading(project: Project, opened: VerifyOpened, scope: ScopeRead) -> Me
         (v for v in near if v.state.has_seats and not (v.review.reading_gaps or v.opened.listing)), None
     )
     if not read or efforts.index(read.opened.effort) < efforts.index(opened.effort):
+        return known
+    if lost_tests(read.guard_runs, read.review.intended):
         return known
     # Its seats were told not to raise what was waived then.
     if not {w.claim for w in read.opened.waivers} <= {w.claim for w in opened.waivers}:

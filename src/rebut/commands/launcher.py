@@ -23,8 +23,7 @@ from rebut.core.steps import CommandTask
 from rebut.engine.mailbox import Mailbox
 from rebut.engine.runner import Budget, Runner
 from rebut.errors import InputError
-from rebut.files import STATE_FOLDER
-from rebut.sandbox.environment import SEAT_MARK
+from rebut.files import SEAT_MARK, STATE_FOLDER
 from rebut.store.protocols import ENGINE, Leases
 
 DEFAULT_TURN_TIMEOUT = 900.0

@@ -32,6 +32,7 @@ from rebut.commands.requests import (
     VerifyRequest,
     checked_id,
 )
+from rebut.core.checklist import Item
 from rebut.core.events import UNKNOWN_MODEL, Seat
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.standings import is_grave
@@ -65,6 +66,7 @@ class Found:
     """Those in force."""
     scope: ScopeRead | None = None
     """From a team's client, since only a checkout knows its line ends and its encrypted files."""
+    free_checks: tuple[Item, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -243,8 +245,11 @@ def _confirm_size(project: Project, order: VerifyOrder, size: Estimate) -> None:
 def _order(project: Project, request: VerifyRequest) -> VerifyOrder:
     project.trees.refuse_tracked_state()
     finish_writing(project)
+    return order_for(project, request, find_code(project.trees, request))
+
+
+def order_for(project: Project, request: VerifyRequest, code: Code) -> VerifyOrder:
     goal, paths = printable(request.question or "").strip(), paths_in(project.root, request.paths)
-    code = find_code(project.trees, request)
     config = project.config(code.settings)
     for note in code.notes:
         request.watcher.note(note)
@@ -327,6 +332,7 @@ def _opening(project: Project, launcher: Launcher, order: VerifyOrder, *, prepar
         rounds=request.rounds or USUAL_ROUNDS[effort],
         room=min([ROOM_WITH_TOOLS if has_tools else MOST_ROOM, *(seat.room or MOST_ROOM for seat in seats)]),
         require_runs=request.require_runs,
+        free_checks=found.free_checks,
         effort=effort,
         reading=following.reading_of(goal, paths, finders, seats),
         exclude=tuple(request.exclude),

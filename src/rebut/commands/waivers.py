@@ -34,6 +34,10 @@ def file_text(project: Project) -> str:
     return read_text(path) if path.exists() else ""
 
 
+def in_tree(project: Project, tree: str) -> list[Waiver]:
+    return parse(as_text(project.trees.read(tree, FILE_NAME) or b"", FILE_NAME))
+
+
 def granted(project: Project, waivers: Sequence[Waiver]) -> list[Waiver]:
     """Those of the ledger's that nobody has revoked, by deleting them from the file."""
     # A team's ledger holds only what a person with the right to decide has granted, often with no checkout.
@@ -46,9 +50,7 @@ def in_force(project: Project, code: Code, ledgers: Sequence[Known]) -> tuple[Wa
     if code.base is None:
         filed = parse(file_text(project))
     else:
-        then, now = (
-            parse(as_text(project.trees.read(t, FILE_NAME) or b"", FILE_NAME)) for t in (code.base, code.tree)
-        )
-        filed = [waiver for waiver in then if waiver in now]
+        now = in_tree(project, code.tree)
+        filed = [waiver for waiver in in_tree(project, code.base) if waiver in now]
     waivers = dict.fromkeys([*filed, *granted(project, [w for one in ledgers for w in one.ledger.waivers])])
     return tuple(moved(waiver, ledgers[0].subject) if ledgers else waiver for waiver in waivers)

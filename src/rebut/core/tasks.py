@@ -69,6 +69,8 @@ class GuardRun(Model):
     """The tests that failed, where the runner names them all."""
     preexisting: tuple[str, ...] = ()
     """Those of `failures` that fail in the same way on the base. Empty where no test passed."""
+    is_old: bool = False
+    """It fails on the base too, and no test is known to fail anew. That alone excuses nothing."""
     skipped: int = 0
     exercises: bool = False
     """Whether it depends on any file of the scope. Older logs have this, and no `depends_on`."""
@@ -83,6 +85,10 @@ class GuardRun(Model):
     def excused(self) -> bool:
         """It failed, and every test that did fails in the same way on the base."""
         return self.result == "failed" and bool(self.failures) and set(self.failures) <= set(self.preexisting)
+
+    @property
+    def is_broken_anew(self) -> bool:
+        return self.guard.blocking and self.result == "failed" and not self.is_old
 
     @property
     def allows_pass(self) -> bool:

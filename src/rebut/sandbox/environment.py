@@ -15,9 +15,9 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from rebut.config import RunSettings
+from rebut.files import SEAT_MARK
 from rebut.git.credentials import home
 
-SEAT_MARK = "REBUT_SEAT"
 MAX_LINKED_GO_ENTRIES = 20_000
 
 # An allowlist, since a key can have any name.

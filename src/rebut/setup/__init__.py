@@ -24,12 +24,11 @@ from rebut.commands.project import find_root
 from rebut.commands.requests import Root
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError, some_of
-from rebut.files import STATE_FOLDER, write_atomically
+from rebut.files import SEAT_MARK, STATE_FOLDER, write_atomically
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.logins import user_file
 from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox
 from rebut.sandbox.checkout import scan
-from rebut.sandbox.environment import SEAT_MARK
 from rebut.sandbox.workspace import run_outside
 from rebut.setup.detection import Kind, detect
 from rebut.text.decoding import as_text, read_text

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import count, product
 
+from rebut.core.checklist import Item, lost_tests
 from rebut.core.evidence import Run
 from rebut.core.model import within
 from rebut.core.scope import ReadScope
@@ -76,6 +77,8 @@ def progress_of(state: State) -> Progress:
     opened, has_ended = state.opened, state.has_ended
     if not (state.scope and state.has_seats) or (opened.memory.findings and not state.reruns):
         return Progress([])
+    if failed_free_checks(state):
+        return Progress([])
     if not has_ended and not any(said.phase == "challenge" for said in state.turns):
         for seats, number in product((state.blind_finders, state.finders), state.part_numbers):
             if ask := _ask(state, "evaluate", number, seats):
@@ -93,6 +96,17 @@ def progress_of(state: State) -> Progress:
             return Progress(rounds, ask, shown)
         rounds.append(_round(state, "challenge", number, shown))
     return Progress(rounds)
+
+
+def failed_free_checks(state: State) -> list[Item]:
+    if not state.opened.free_checks:
+        return []
+    failed: dict[Item, object] = {
+        "guards": any(run.is_broken_anew for run in state.guard_runs),
+        "tests": lost_tests(state.guard_runs, state.opened.memory.intended),
+        "proofs": any(fault.blocks for fault in faults_of(cases_after(state, []).values())),
+    }
+    return [item for item in state.opened.free_checks if failed[item]]
 
 
 def dispute_rounds(state: State) -> list[Round]:

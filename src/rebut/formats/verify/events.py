@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from rebut.core.checklist import Intended
+from rebut.core.checklist import Intended, Item
 from rebut.core.events import Event, Opened, Turn
 from rebut.core.evidence import Evidence, Finding, Run, Severity
 from rebut.core.model import Lower, Model, Text, Upper
@@ -141,6 +141,8 @@ class VerifyOpened(Opened):
     """The round in which the first part of the scope is evaluated."""
     guards: tuple[Guard, ...] = ()
     require_runs: bool = False
+    free_checks: tuple[Item, ...] = ()
+    """If the change fails one of these items, which cost no call, the seats are not asked."""
     waivers: tuple[Waiver, ...] = ()
     record: str
     effort: Effort = "thorough"

@@ -141,6 +141,8 @@ def review_of(state: State, argued: Sequence[Round]) -> Review:
 def _reading_gaps(state: State, checks: Sequence[FailedCheck]) -> list[Gap]:
     if not state.has_seats:
         return [Gap("read", why, _AGAIN) for why in state.opened.memory.gaps]
+    if course.failed_free_checks(state):
+        return [Gap("read", "No seat has read the change, since it fails a check.", "Mend that first.")]
     omitted = {omission.path: omission for omission in state.scope.omitted} if state.scope else {}
     unread = {path for said in state.turns if said.phase == "evaluate" for path in said.turn.unread}
     unread = (unread - omitted.keys()) | {path for path, omission in omitted.items() if omission.unread}

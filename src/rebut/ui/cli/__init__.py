@@ -23,6 +23,7 @@ _MODULES = {
     "duel": ("duel", "revise"),
     "debates": ("list", "show", "continue", "verdict", "delete", "prune", "watch"),
     "seats": ("wait", "say"),
+    "gate": ("gate",),
     "team": ("serve", "worker", "token"),
     "setup": ("mcp", "install", "init", "doctor", "completion"),
 }

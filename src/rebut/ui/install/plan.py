@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from rebut.agents.providers import PROVIDERS
 from rebut.errors import InputError
-from rebut.sandbox.environment import SEAT_MARK
+from rebut.files import SEAT_MARK
 from rebut.text.decoding import decode
 from rebut.text.templates import render
 from rebut.ui.install.configs import Change, Config, JsonConfig, Table, TomlConfig

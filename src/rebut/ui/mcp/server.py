@@ -15,7 +15,7 @@ from rebut.agents.cli import mark_host
 from rebut.commands.requests import Root
 from rebut.engine.crashes import crash_message
 from rebut.errors import InputError, RebutError, did_you_mean
-from rebut.sandbox.environment import SEAT_MARK
+from rebut.files import SEAT_MARK
 from rebut.team import open_project
 from rebut.text.templates import render
 from rebut.ui.mcp import debates, roundtable, seats
