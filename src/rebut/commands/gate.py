@@ -126,7 +126,7 @@ def _start(project: Project, config: Config, code: Code, task: Task) -> str:
     spent = sum(project.result(id).usage["cost"] or 0 for id in task.reviews)
     if spent >= config.gate.max_cost:
         raise RebutError(
-            f"The reviews have cost ${spent:.2f}, the `max_cost` of [gate]. `rebut status` lists what is open."
+            f"The reviews have cost ${spent:.2f}, the gate's `max_cost`. `rebut status` lists what is open."
         )
     request = VerifyRequest(effort=config.gate.effort, max_cost=config.gate.max_cost - spent, detach=True)
     order = order_for(project, request, code)
