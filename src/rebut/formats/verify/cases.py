@@ -81,7 +81,12 @@ class Case:
 
     @property
     def since(self) -> Since:
-        return self.rerun.since if self.rerun else "new"
+        """A proof that passes is not fixed if a seat reproduces its fault anew."""
+        if not self.rerun:
+            return "new"
+        offered = within(tuple(answer.response for answer in self.support), Run)
+        is_back = self.rerun.since == "fixed" and any(run.result == "reproduced" for run in offered)
+        return "stale" if is_back else self.rerun.since
 
     @property
     def keeps_standing(self) -> bool:
