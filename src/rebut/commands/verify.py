@@ -196,7 +196,7 @@ def start_recheck(project: Project, order: RecheckOrder) -> Result:
             "follows": tuple(dict.fromkeys([*([last.id] if last else []), *memory.follows])),
             "unread": (),
             "unread_lines": sum(map(_changed_lines, scope.files if memory.unread is None else memory.unread)),
-            "gaps": _gaps(last) if last else (),
+            "gaps": _gaps(project, last) if last else (),
             "accepted": _accepted(last) if last and last.tree == code.tree else (),
         }
         # Nobody reads them, so of the files only those are stored that a dispute or a gap needs.
@@ -386,7 +386,11 @@ def last_here(project: Project) -> Verify | None:
     return baseless
 
 
-def _gaps(last: Verify) -> tuple[str, ...]:
+def _gaps(project: Project, last: Verify) -> tuple[str, ...]:
+    memory = last.opened.memory
+    # The review that a recheck took them from may have been finished since.
+    if memory.gaps and not last.state.decided and project.is_logged(memory.follows[0]):
+        return _gaps(project, following.verify_named(project, memory.follows[0]))
     if not last.closed and last.state.has_seats:
         return (f"{last.id} has not finished.",)
     if not (decided := last.state.decided):
