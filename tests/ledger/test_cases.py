@@ -245,7 +245,8 @@ def sometimes(odds):
 
 
 class TestChance:
-    RACE = raises(finding(REPRODUCTION, accused=quote(line=5), fix=CLAMP))
+    ONCE = run("from shop import total\nassert (got := total([1], 5)) == 0, f'got {got}'\n", "got -4")
+    RACE = raises(finding(ONCE, accused=quote(line=5), fix=CLAMP))
 
     @pytest.fixture
     def one_repeat(self):

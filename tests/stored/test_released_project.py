@@ -144,6 +144,7 @@ def test_a_fix_is_undone_and_redone_and_a_recheck_sees_each(shown, project):
         result = rebut.recheck(shown["branch verify"]["id"])
         return result.outcome, of_the_branch(result, "id", "since")
 
+    (project / "fee.py").unlink()  # It holds a copy of the bug.
     fixed = (project / "tax.py").read_text()
     assert undo(shown["fix"]["id"]).files == ["tax.py"]
     assert rechecked() == ("RISKY", [("F1", "open")])

@@ -79,7 +79,6 @@ def test_ten_findings_with_fixes_cost_one_more_run_of_the_guards_and_one_screen(
     rebut.verify(base="main", agents=[by_phase()], guards=[GUARD])
     clean = guard_runs(commands)
     result = rebut.verify(base="main", agents=[agent], guards=[GUARD], again=True)
-    print(result.conclusion, len(result.conclusion.split()), clean, guard_runs(commands) - clean)
     assert (fixes(result), guard_runs(commands) - clean) == (["verified"] * 10, clean + 1)
     assert len(result.conclusion.split()) <= 400
 

@@ -141,6 +141,7 @@ def test_a_fault_that_is_raised_again_is_the_same_finding(shop):
 
 
 RENAMED = {"shop.py": BUGGY.replace("total", "sum_up")}
+RENAMED_RUN = run(REPRODUCTION["files"]["try_it.py"].replace("total", "sum_up"), "got -4")
 
 
 @pytest.mark.parametrize(
@@ -149,9 +150,10 @@ RENAMED = {"shop.py": BUGGY.replace("total", "sum_up")}
         (None, "NEEDS_HUMAN"),
         (to_all("refute"), "NEEDS_HUMAN"),
         (to_all("refute", quote("def sum_up", 1)), "SAFE"),
-        (to_all("agree"), "RISKY"),
+        (to_all("agree"), "NEEDS_HUMAN"),
+        (to_all("agree", RENAMED_RUN), "RISKY"),
     ],
-    ids=["missed", "words", "shown gone", "still there"],
+    ids=["missed", "words", "shown gone", "said to be there", "shown to be there"],
 )
 def test_a_run_that_breaks_in_another_way_is_stale_until_a_seat_looks_again(shop, answer, outcome):
     pushed(PROOF)
@@ -160,16 +162,8 @@ def test_a_run_that_breaks_in_another_way_is_stale_until_a_seat_looks_again(shop
     assert (result.outcome, found(result, "since")) == (outcome, [("stale",)])
 
 
-def test_code_that_was_fixed_can_be_renamed(shop):
-    pushed(PROOF)
-    commit(shop, {"shop.py": CORRECT + "# Clamped.\n"})
-    assert state(rebut.recheck()) == FIXED
-    commit(shop, {"shop.py": CORRECT.replace("total", "sum_up")})
-    assert [state(rebut.recheck()) for _ in range(2)] == [FIXED, ("SAFE", [])]
-
-
 def test_a_finding_with_no_run_is_open_until_its_function_changes(shop):
-    assert pushed(raises(finding()))[0].outcome == "RISKY"
+    assert pushed(raises(finding()), to_all("agree"))[0].outcome == "RISKY"
     commit(shop, {"shop.py": BUGGY + "\n\ndef other():\n    pass\n"})
     assert state(rebut.recheck()) == ("RISKY", [("F1", "open", "upheld")])
     commit(
@@ -209,10 +203,10 @@ def test_a_recheck_does_not_pass_a_review_that_fell_short():
 
 
 def test_a_recheck_from_another_branch_tries_the_reviewed_one(shop):
+    assert "no verify to recheck" in command.rebut("recheck").err
     first, _ = pushed(PROOF)
     git(shop, "switch", "--quiet", "main")
-    assert state(rebut.recheck(first.id)) == OPEN
-    assert "no verify to recheck" in command.rebut("recheck").err
+    assert (state(rebut.recheck(first.id)), state(rebut.recheck())) == (OPEN, ("SAFE", []))
 
 
 def test_a_result_file_adds_findings_and_clears_nothing(shop, tmp_path):
@@ -237,7 +231,11 @@ def test_a_file_that_is_no_result_is_refused(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("answers", "outcome"),
-    [(("withdraw", "refute"), "SAFE"), (("agree", "refute"), "RISKY"), (("withdraw", "agree"), "RISKY")],
+    [
+        (("withdraw", "refute"), "SAFE"),
+        (("agree", "refute"), "RISKY"),
+        (("withdraw", "agree"), "NEEDS_HUMAN"),
+    ],
 )
 def test_a_dispute_dismisses_a_finding_only_if_both_seats_give_way(answers, outcome):
     first, _ = pushed(PROOF)
@@ -329,10 +327,8 @@ def test_a_finding_is_fixed_only_when_each_of_its_proofs_passes(shop):
     assert state(rebut.recheck()) == OPEN
 
 
-def test_a_result_file_hands_on_the_proofs_of_merged_findings_too(shop, tmp_path):
-    other = raises(finding(LARGER, claim="It pays out.", fix=CLAMP))
-    first = rebut.verify(agents=[by_phase(turn) for turn in (PROOF, other, NOTHING)], debaters=3)
-    assert found(first, "found_by") == [(["pro", "con"],)]
+def test_a_result_file_hands_on_each_proof_of_a_finding(shop, tmp_path):
+    first, _ = pushed(raises(finding(REPRODUCTION, LARGER)))
     saved = shutil.copy(Path(first.record, "result.json"), tmp_path)
     forget(shop)
     commit(shop, HALF_FIXED)

@@ -42,7 +42,7 @@ def test_the_report_ends_with_the_verdict_block(agent):
     ran = rebut("verify", "Can a total be negative?", "shop.py", "--id", "totals", *agent)
     assert ran.status == 1
     head, block = ran.out.split("\nVERDICT: ")
-    assert all(text in head for text in ("Debate: totals", "con: raises F1", ".rebut/logs/totals"))
+    assert all(text in head for text in ("Debate: totals", "Scope: shop.py", ".rebut/logs/totals"))
     assert block.startswith("RISKY\nCONFIDENCE: HIGH\nFINDINGS:\n- F1 shop.py:3 [proven, major]")
     assert ["AssertionError: got -4" in text for text in (block, rebut("show", "totals").out)] == [
         False,

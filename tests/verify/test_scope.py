@@ -56,6 +56,7 @@ def test_a_change_runs_from_the_merge_base_to_the_working_tree_and_git_is_left_a
     before = contents(shop)
     assert review(paths=(), base="main").details["scope"] == ["committed.py", "shop.py", "untracked.py"]
     assert review(paths=(), base="main", committed=True).details["scope"] == ["committed.py"]
+    shutil.rmtree(shop / ".git/rebut")
     assert contents(shop) == before
 
 

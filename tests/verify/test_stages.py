@@ -69,7 +69,9 @@ def test_the_first_ruling_is_sealed_until_the_second_is_in():
         return rules("stands")
 
     seen = []
-    assert standings(review(seats(con=[raises(finding()), SIGN_OFF], synthesizer=[peek]))) == {"F1": "upheld"}
+    assert standings(
+        review(seats(con=[raises(finding()), SIGN_OFF], synthesizer=[peek]), effort="thorough")
+    ) == {"F1": "upheld"}
     assert "It stands." not in seen[1]
 
 
