@@ -1,5 +1,6 @@
 """The backend of one machine: its log, its locks, and a poll that wakes whoever waits on a debate."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -103,26 +104,28 @@ class LocalLedger:
         self._root = root
 
     @cached_property
-    def folder(self) -> Path:
+    def _folders(self) -> list[Path]:
+        """All are read, and the last is written."""
         from rebut.git.frozen import Trees
 
+        own = self._root / STATE_FOLDER / "ledger"
         if not (repository := Trees(self._root).repository):
-            return self._root / STATE_FOLDER / "ledger"
+            return [own]
         # Paths start at the project's root, so a project in a subfolder has a ledger of its own.
         inside = repository.root.relative_to(repository.top).parts
-        return repository.common_dir / "rebut" / "-".join(["ledger", *inside])
+        shared = repository.common_dir / "rebut" / "-".join(["ledger", *inside])
+        # A coding agent's own sandbox may keep `.git` read-only. The log fills the shared one later.
+        return [shared] if os.access(repository.common_dir, os.W_OK) else [shared, own]
 
     def read(self, prefix: str) -> dict[str, str]:
-        folder, _, start = prefix.partition("/")
-        with writing(self.folder):
-            found = (self.folder / folder).glob(f"{start}*") if (self.folder / folder).exists() else ()
-            texts = {path.name: path.read_bytes() for path in found if not path.name.startswith(".")}
-        return {f"{folder}/{name}": data.decode(errors="replace") for name, data in texts.items()}
+        kind, _, start = prefix.partition("/")
+        paths = (path for folder in self._folders for path in (folder / kind).glob(f"{start or '[!.]'}*"))
+        return {f"{kind}/{path.name}": path.read_text("utf-8", errors="replace") for path in paths}
 
     def write(self, name: str, text: str) -> None:
-        write_atomically(self.folder / name, text)
+        write_atomically(self._folders[-1] / name, text)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with writing(self.folder), folder_lock(self.folder):
+        with writing(self._folders[-1]), folder_lock(self._folders[-1]):
             yield
