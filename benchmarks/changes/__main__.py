@@ -11,7 +11,8 @@ and perhaps `large`. A buggy case also has its later `fix` commit, `kind` (regre
 and `where` (PATH:NAME). Its confirming script is CASE.* in the folder that has the manifest's name. A comment
 there that ends in ": COMMAND THIS_FILE" says how to run it. `setup` is run outside any sandbox.
 
-FOLDER holds what seats may see: the base, the change and its message. The answers go to FOLDER-answers.
+FOLDER holds what seats may see: the base, the change and its message. The answers go to FOLDER-answers,
+with each clone's newest commit. A fault is "later fixed" if its test fails on the change and passes there.
 """
 
 import argparse
@@ -27,7 +28,7 @@ import reviewer
 import scoring
 import scripted
 from cases import Answer, Case, Failure, Folder, read_manifest
-from debates import THIS_REBUT, Rebut
+from debates import THIS_REBUT, WEEK_SECONDS, Rebut
 
 from rebut import RebutError
 
@@ -106,7 +107,7 @@ def life(options: argparse.Namespace) -> bool:
 
 
 def _rebut(options: argparse.Namespace) -> Rebut:
-    return Rebut(options.rebut, options.effort)
+    return Rebut(options.rebut, options.effort, options.turn_timeout)
 
 
 def _chosen(cases: Sequence[C], options: argparse.Namespace) -> list[C]:
@@ -141,9 +142,9 @@ def _scored(folder: Folder, name: str, case: Answer) -> scoring.Scored:
     if not file.exists():
         settings = json.loads((folder.run(name) / _SETTINGS).read_bytes())
         if settings["lone"]:
-            fresh = scoring.of_reviewer(case, root, folder.built(case))
+            fresh = scoring.of_reviewer(case, root, folder)
         else:
-            fresh = scoring.of_debate(case, root, folder.built(case), Rebut(Path(settings["rebut"])))
+            fresh = scoring.of_debate(case, root, folder, Rebut(Path(settings["rebut"])))
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(fresh.model_dump_json(indent=2), encoding="utf-8")
     return scoring.Scored(case, scoring.Score.model_validate_json(file.read_bytes()))
@@ -168,6 +169,7 @@ def _parser() -> argparse.ArgumentParser:
     for mode in (run, proofs, sizes, life):
         sub[mode].add_argument("--rebut", type=path, default=THIS_REBUT, help="the executable, in its venv")
         sub[mode].add_argument("--effort")
+        sub[mode].add_argument("--turn-timeout", type=int, default=WEEK_SECONDS, help="of an open seat")
     sub[build].add_argument("manifest", metavar="MANIFEST", type=path)
     sub[build].add_argument("clones", metavar="CLONES", type=path)
     sub[run].add_argument("name", metavar="NAME")

@@ -21,9 +21,10 @@ _EXCEPTION = re.compile(r"^[\s|]*([\w.]*(?:Error|Exception|Warning)\b.*)", re.MU
 def build(case: Case, clones: Path, scripts: Path, folder: Folder) -> Answer:
     clone = _clone_of(case, clones)
     root = folder.built(case)
-    if not (root / ".git" / "set-up").exists():
-        _commit(case, clone, root)
-        _set_up(case, root)
+    for place, commit in ((root, case.change), (folder.newest(case), "HEAD")):
+        if not (place / ".git" / "set-up").exists():
+            _commit(case.model_copy(update={"change": commit}), clone, place)
+            _set_up(case, place)
     answer = Answer(**case.model_dump())
     if case.fix:
         answer = _confirmed(answer, clone, root, _script(case, scripts))

@@ -83,6 +83,10 @@ class Folder:
     def built(self, case: Case) -> Path:
         return self.path / "built" / case.case
 
+    def newest(self, case: Case) -> Path:
+        """The project at the newest commit of its clone."""
+        return self.answers / "newest" / case.case
+
     def run(self, name: str) -> Path:
         return self.path / "runs" / name
 

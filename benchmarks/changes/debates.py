@@ -12,8 +12,7 @@ from typing import Any
 from cases import BASE_BRANCH, Case, Failure
 
 THIS_REBUT = Path(sys.executable).with_name("rebut")
-
-_WEEK_SECONDS = 7 * 24 * 3600
+WEEK_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,14 @@ class Call:
 class Rebut:
     executable: Path = THIS_REBUT
     effort: str | None = None
+    turn_timeout: int = WEEK_SECONDS
 
     def verify(self, case: Case, root: Path, agents: Sequence[str], *flags: str) -> dict[str, Any]:
         options = [f"--agent={agent}" for agent in agents] + (
             ["--effort", self.effort] if self.effort else []
         )
         if "open" in agents:
-            options += ["--detach", "--turn-timeout", str(_WEEK_SECONDS)]
+            options += ["--detach", "--turn-timeout", str(self.turn_timeout)]
         return self.json(root, "verify", "--base", BASE_BRANCH, "--guard", case.tests, *options, *flags)
 
     def json(self, root: Path, *words: str) -> dict[str, Any]:

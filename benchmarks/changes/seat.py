@@ -8,15 +8,21 @@ from pathlib import Path
 
 def turn(brief: dict, finding: dict | None) -> dict:
     if brief["phase"] == "evaluate":
-        return {
-            "findings": [within_schema(finding, brief["schema"])] if finding and brief["round"] == 1 else []
-        }
+        found = [within_schema(finding, brief["schema"])] if finding and brief["round"] == 1 else []
+        intended = [{"test": "*", "reason": "The change means to alter these tests."}]
+        return {"findings": found, **_known({"intended": intended}, brief["schema"])}
     if brief["phase"] == "challenge":
         task = brief["prompt"].rpartition("\n## Now ")[2].partition("```")[0]
         ids = dict.fromkeys(re.findall(r"\bF\d+\b", task) if finding else ())
-        responses = [{"finding": id, "stance": "agree", "reason": "Its run shows the fault."} for id in ids]
+        rating = _known({"who": "Any caller.", "severity": "major"}, brief["schema"]["$defs"]["Response"])
+        responses = [{"finding": id, "stance": "agree", "reason": "It fails.", **rating} for id in ids]
         return {"responses": responses, "signoff": True}
     return {"question": "Is the change correct?"} if brief["phase"] == "scope" else {"rulings": []}
+
+
+def _known(fields: dict, schema: dict) -> dict:
+    """Those that the measured release knows."""
+    return {name: value for name, value in fields.items() if name in schema["properties"]}
 
 
 def within_schema(finding: dict, schema: dict) -> dict:
