@@ -12,6 +12,7 @@ from typing import Any
 from cases import BASE_BRANCH, Answer, Failure, git
 
 _SEAT = [sys.executable, "-S", str(Path(__file__).with_name("seat.py"))]
+_FINDING = ".finding.json"
 
 MISSING_SEAT = f"cmd:{shlex.join(_SEAT)}"
 """The `--agent` that finds nothing."""
@@ -21,9 +22,14 @@ def finding_seat(case: Answer, root: Path) -> str:
     """The `--agent` that finds the known bug, if the case has one."""
     if not case.fix:
         return MISSING_SEAT
-    file = root.with_suffix(".finding.json")
+    file = root.with_suffix(_FINDING)
     file.write_text(json.dumps(_finding(case, root)), encoding="utf-8")
     return f"cmd:{shlex.join([*_SEAT, str(file)])}"
+
+
+def forget(root: Path) -> None:
+    """From now on, this checkout's finding seat finds nothing."""
+    root.with_suffix(_FINDING).write_text("null", encoding="utf-8")
 
 
 def accused_path(case: Answer) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import trials
 from cases import BASE_BRANCH, Answer, Failure, Folder, Run, git
 from debates import Call, Rebut
-from known_bug import MISSING_SEAT, accused_path, finding_seat
+from known_bug import accused_path, finding_seat, forget
 
 _FIXED_CHARACTERS = 7_000
 
@@ -60,16 +60,19 @@ def life(cases: Sequence[Answer], folder: Folder, rebut: Rebut) -> bool:
 
 
 def _life(case: Answer, root: Path, rebut: Rebut) -> bool:
-    first = rebut.verify(case, root, [finding_seat(case, root)])
+    # One agent throughout, since rebut has another read all the code anew.
+    seat = finding_seat(case, root)
+    first = rebut.verify(case, root, [seat])
+    forget(root)
     _commit(root, "Add ten constants", _unrelated(case, "pushed"))
-    pushed = rebut.verify(case, root, [MISSING_SEAT])
+    pushed = rebut.verify(case, root, [seat])
     recheck, runs = _recheck_seconds(case, root, rebut)
     git(root, "switch", "--quiet", BASE_BRANCH)
     _commit(root, "Add other constants", _unrelated(case, "merged"))
     git(root, "rebase", "--quiet", BASE_BRANCH, "change")
-    rebased = rebut.verify(case, root, [MISSING_SEAT])
+    rebased = rebut.verify(case, root, [seat])
     _commit(root, "Fix the bug", case.fixed)
-    fixed = rebut.verify(case, root, [MISSING_SEAT])
+    fixed = rebut.verify(case, root, [seat])
 
     reviews = (first, pushed, rebased, fixed)
     since = [_only_finding(review).get("since") if review["findings"] else "forgotten" for review in reviews]
