@@ -48,20 +48,10 @@ def _commit(case: Case, clone: Path, root: Path) -> None:
     before, after = (git(clone, "rev-parse", f"{commit}^{{tree}}") for commit in (case.base, case.change))
     pack = git_bytes(clone, "pack-objects", "--revs", "--stdout", stdin=f"{before}\n{after}\n".encode())
     git_bytes(root, "index-pack", "--stdin", stdin=pack)
-    before, after = _without_submodules(root, before), _without_submodules(root, after)
     message = git(clone, "log", "--reverse", "--no-merges", "--format=%B", f"{case.base}..{case.change}")
     base = git(root, "commit-tree", before, stdin="The project before the change\n")
     git(root, "branch", BASE_BRANCH, base)
     git(root, "reset", "--quiet", "--hard", git(root, "commit-tree", after, "-p", base, stdin=message + "\n"))
-
-
-def _without_submodules(root: Path, tree: str) -> str:
-    """The clone lacks their content, and rebut trusts no guard on a tree that it has only in part."""
-    git(root, "read-tree", tree)
-    entries = git(root, "ls-files", "--stage", "-z").split("\0")
-    paths = "".join(entry.partition("\t")[2] + "\0" for entry in entries if entry.startswith("160000 "))
-    git(root, "update-index", "--force-remove", "-z", "--stdin", stdin=paths)
-    return git(root, "write-tree")
 
 
 def _set_up(case: Case, root: Path) -> None:

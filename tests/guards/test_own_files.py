@@ -57,7 +57,7 @@ def test_a_guard_gets_the_content_of_an_lfs_file(project, judged):
     digest = hashlib.sha256(b"content").hexdigest()
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize 7\n"
     tree = Trees(repository(project, {"data.bin": pointer})).head()
-    run = judged("cat data.bin", tree, None)
+    run = judged("grep -x content data.bin", tree, None)
     assert (run.result, "git lfs pull" in run.why) == ("not_run", True)
     write(project, {f".git/lfs/objects/{digest[:2]}/{digest[2:4]}/{digest}": "content"})
     assert judged("cat data.bin", tree, None).output == "content"
@@ -72,3 +72,13 @@ def test_each_side_gets_its_own_commit_of_a_submodule(project, judged, tmp_path)
     git(project, "submodule", "deinit", "--force", "sub")
     run = judged("true", tree, base)
     assert (run.result, "git submodule update" in run.why) == ("not_run", True)
+
+
+def test_a_submodule_that_is_not_checked_out_holds_up_only_a_guard_that_fails(project, judged, tmp_path):
+    git(repository(project), "submodule", "add", str(repository(tmp_path / "lib", {"a/rate": "1"})), "sub")
+    commit(project, {})
+    git(project, "submodule", "deinit", "--force", "sub")
+    base = Trees(project).head()
+    commit(project, {"notes.md": "News.\n"})
+    tree = Trees(project).head()
+    assert [judged(line, tree, base).result for line in ("true", "cat sub/a/rate")] == ["passed", "not_run"]

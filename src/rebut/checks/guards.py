@@ -187,6 +187,10 @@ class _Trial:
         if obstacle := obstacles.not_fetched(done, here.report):
             return _not_run(run, obstacle)
         base = await self._on_base(here)
+        if not (base and base.has_passed) and (
+            lack := await self.sandbox.lacks(self.task.tree, self.task.base, self.command, is_needed=True)
+        ):
+            return _not_run(run, lack)
         # What runs on the base and not here was broken by the change.
         if obstacle := obstacles.cannot_start(done, here.report):
             is_old = base is None or obstacles.cannot_start(base.done, base.report)
@@ -219,7 +223,9 @@ class _Trial:
         if here.report.failures and not here.report.passed:
             return "no test passed"
         # The new packages may be what fails it there.
-        if base.tree and (lack := await self.sandbox.lacks(base.tree, self.task.tree, self.command)):
+        if base.tree and (
+            lack := await self.sandbox.lacks(base.tree, self.task.tree, self.command, is_needed=True)
+        ):
             return f"the base did not run on its own files and packages ({lack.removesuffix('.')})"
         if not here.report.failures or not await self._is_all_that_fails(base, here):
             return "no list of tests accounts for the whole failure"

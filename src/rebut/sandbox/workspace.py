@@ -282,13 +282,20 @@ class Sandbox:
         """
         return Workspace(self._views, self._builds, access, tree, base, self.advice)
 
-    async def lacks(self, tree: str, base: str | None, command: str) -> str:
-        """What a run on `tree` would not have of the tree's own, and how to get it; empty if nothing."""
+    async def lacks(self, tree: str, base: str | None, command: str, *, is_needed: bool = False) -> str:
+        """What a run on `tree` would not have of the tree's own, and how to get it; empty if nothing.
+
+        Many projects have a submodule or an LFS file that no test uses. So one that the base has just the
+        same counts only if it `is_needed`.
+        """
         build = await self._builds.of(tree)
         checkout, settings = build.checkout, self._views.settings
-        if checkout.missing:
+        changed = [f"{c.path}/" for c in self.trees.changes(base, tree)] if base and checkout.missing else []
+        if missing := [
+            path for path in checkout.missing if is_needed or f"{path}/".startswith(tuple(changed))
+        ]:
             return (
-                f"The content of {some_of(checkout.missing, 5)} is not on this machine. With that revision "
+                f"The content of {some_of(missing, 5)} is not on this machine. With that revision "
                 "checked out, run `git lfs pull` or `git submodule update --init --recursive`."
             )
         if checkout.downloads or (build.failure and build.failure.failed_step == "install"):
