@@ -84,9 +84,12 @@ class Case:
         """A proof that passes is not fixed if a seat reproduces its fault anew."""
         if not self.rerun:
             return "new"
+        return "stale" if self.rerun.since == "fixed" and self._is_shown_anew else self.rerun.since
+
+    @property
+    def _is_shown_anew(self) -> bool:
         offered = within(tuple(answer.response for answer in self.support), Run)
-        is_back = self.rerun.since == "fixed" and any(run.result == "reproduced" for run in offered)
-        return "stale" if is_back else self.rerun.since
+        return any(run.result == "reproduced" for run in offered)
 
     @property
     def keeps_standing(self) -> bool:
@@ -261,8 +264,9 @@ class Case:
     @property
     def _holders(self) -> set[str]:
         raised = {case.seat for case in self.same if case.said and not case.withdrawn}
-        # The author of a finding whose hearing was cut short still holds it.
-        raised.update(self.earlier.found_by[:1] if self.earlier and self.since == "open" else ())
+        # The author of an earlier finding still holds it, if it is open or a seat has repaired its run.
+        if self.earlier and (self.since == "open" or self._is_shown_anew):
+            raised.update(self.earlier.found_by[:1])
         stances = self.stances
         agreeing = {seat for seat, said in stances.items() if said.stance == "agree"}
         return (raised | agreeing) - {
