@@ -85,14 +85,15 @@ def test_an_open_seat_can_try_its_runs_without_using_its_turn():
 
 
 @pytest.mark.parametrize("failures", [1, 12])
-def test_a_flaky_test_is_never_reproduced(monkeypatch, failures):
+def test_a_flaky_test_with_no_control_is_never_reproduced(monkeypatch, failures):
     monkeypatch.setattr(runs, "_MOST_REPEATS", MOST_REPEATS)
     monkeypatch.setattr(runs, "_REPEAT_SECONDS", 60)
+    monkeypatch.setattr(runs, "_MOST_SAMPLES", 4)
     # Runs share no state, so the coin is tossed outside them.
-    tosses, real = iter([*[True] * failures, False]), runs.RunChecker.attempt
+    tosses, real = iter([True] * failures), runs.RunChecker.attempt
 
     async def tossed(checker, offered, *place):
-        return await real(checker, offered if next(tosses) else offered.model_validate(CHECK), *place)
+        return await real(checker, offered if next(tosses, False) else offered.model_validate(CHECK), *place)
 
     monkeypatch.setattr(runs.RunChecker, "attempt", tossed)
     assert checked(REPRODUCTION)[0]["result"] == "flaky"
