@@ -68,8 +68,8 @@ def as_json(gaps: Sequence[Gap]) -> list[dict[str, Any]]:
 
 def lost_tests(guards: Sequence[GuardRun], intended: Collection[str] = ()) -> list[LostTest]:
     """Those of blocking guards that nobody has explained."""
-    lost = dict.fromkeys(test for run in guards if run.guard.blocking for test in run.lost)
-    return [] if EVERY_TEST in intended else [test for test in lost if test.name not in intended]
+    lost = {test.name: test for run in guards if run.guard.blocking for test in reversed(run.lost)}
+    return [] if EVERY_TEST in intended else [lost[name] for name in sorted(lost) if name not in intended]
 
 
 def _of_guards(facts: Facts) -> Iterator[Gap]:
