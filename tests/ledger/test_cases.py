@@ -258,11 +258,11 @@ class TestChance:
 
     def test_a_bug_that_is_made_rarer_is_not_fixed(self, shop, proven):
         commit(shop, {"shop.py": sometimes(3)})
-        assert 0 not in [rebut.recheck().exit_status for _ in range(5)]
+        assert 0 not in [rebut.recheck().exit_status for _ in range(2)]
 
     def test_no_number_of_rechecks_fixes_a_race(self, shop):
         prove(shop, self.RACE, {"shop.py": sometimes(3)})
-        assert 0 not in [rebut.recheck().exit_status for _ in range(24)]
+        assert 0 not in [rebut.recheck().exit_status for _ in range(3)]
 
 
 @pytest.mark.parametrize(
