@@ -656,3 +656,27 @@ def test_post_needs_no_id(shop, tmp_path, monkeypatch):
         verify(PROOF, base="main")
         assert command.rebut("post").status == 0
         assert [thread.path for thread in github.threads] == ["shop.py"]
+
+
+# Code that moves while history is rewritten.
+
+
+def test_a_bug_that_is_moved_edited_and_squashed_is_no_pass(shop, proven):
+    git(shop, "reset", "--hard", "main")
+    commit(shop, {"shop.py": "", "pricing.py": "import os\n" * 30 + BUGGY.replace("discount", "voucher")})
+    assert blocked_by_f1(verify())
+    assert [(one["id"], one["path"]) for one in listed()] == [("F1", "pricing.py")]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"shop.py": "from pricing import total\n", "pricing.py": CORRECT.replace("max(0,", "max(-0,")},
+        {"shop.py": "def floored(f):\n    return lambda *a: max(0, f(*a))\n\n\n@floored\n" + BUGGY},
+    ],
+    ids=["in another file", "by a decorator"],
+)
+def test_a_fix_need_not_be_on_the_accused_line(shop, proven, files):
+    commit(shop, files)
+    result = rebut.recheck()
+    assert (result.exit_status, found(result, "since")) == (0, [("fixed",)])

@@ -121,19 +121,19 @@ def proofs_for(ledger: Ledger, subject: Subject, source: Callable[[str], str | N
             # Code that is just as it was when the run failed has no edits to undo.
             is_edited = all(sighting.source != _digest(now) for _, sighting in seen)
             then = source(history.last.source) if is_edited and proof.finding.evidence else None
-            undo = undoing(then, now, proof.finding.accused.line) if then else []
+            line = proof.finding.accused.line
+            # For a function that has moved to another file, there is only its own old text to go by.
+            versions = (then, now.replace(block_at(now, line), history.last.block, 1)) if then else ()
+            undo = dict.fromkeys(way for old in versions for way in undoing(old, now, line))
             proofs.append(proof.model_copy(update={"undo": tuple(undo)}))
     return proofs
 
 
 def moved(waiver: Waiver, subject: Subject) -> Waiver:
     """With the path that its code has now."""
-    is_there = subject.text(waiver.path) != NO_FILE
-    return (
-        waiver
-        if is_there
-        else waiver.model_copy(update={"path": subject.path_of(waiver.path, [waiver.code])})
-    )
+    home = subject.renames.get(waiver.path, waiver.path)
+    found = (path for path in sorted(subject.changed) if waiver.code in subject.text(path))
+    return waiver.model_copy(update={"path": next(found, home) if subject.text(home) == NO_FILE else home})
 
 
 def _reader(trees: Trees, tree: str, likely: set[str]) -> Callable[[str], str]:

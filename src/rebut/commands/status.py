@@ -12,7 +12,6 @@ from rebut.core.ledger import History, Subject, applied
 from rebut.core.standings import LIVE, is_grave
 from rebut.core.tasks import Proof
 from rebut.core.waivers import Waiver
-from rebut.text.blocks import holds_block
 from rebut.text.templates import render
 
 
@@ -56,9 +55,8 @@ def status(project: Project, request: Request) -> Status:
 
 def _finding(proof: Proof, history: History, subject: Subject, waivers: tuple[Waiver, ...]) -> dict[str, Any]:
     finding, text = proof.finding, subject.text(proof.finding.accused.path)
-    is_fixed = subject.tree in history.fixed or (
-        proof.code_changed and any(holds_block(text, block) for block in history.fixed)
-    )
+    # A fix may lean on any other file, so it holds for the tree on which it was seen.
+    is_fixed = subject.tree in history.fixed
     since = "fixed" if is_fixed else "changed" if proof.code_changed else "open"
     run = next((item for item in finding.evidence if item.kind == "run"), None)
     own = Waiver.of(finding, run, proof.fingerprint, text, "-") if waivers else None

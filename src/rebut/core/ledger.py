@@ -4,11 +4,13 @@ Each debate has one entry, which says what it saw. A proof is known by its code 
 failed. Names of branches, bases, questions and paths play no part.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import SequenceMatcher
-from typing import Literal
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
 
 from rebut.core.evidence import Run
 from rebut.core.model import Model, replaced, within
@@ -87,7 +89,7 @@ class History:
     """The one that raised it."""
     failures: list[tuple[Entry, Sighting]] = field(default_factory=list)
     fixed: set[str] = field(default_factory=set)
-    """The blocks, or the trees, in which it was seen fixed."""
+    """The blocks and the trees in which it was seen fixed."""
     gone: set[str] = field(default_factory=set)
     """The blocks, or the trees, of which a seat or a person said that the fault is gone."""
     is_dismissed: bool = False
@@ -138,7 +140,7 @@ def _apply(history: History, entry: Entry, seen: Sighting) -> None:
     if seen.state == "open":
         history.failures.append((entry, seen))
     elif seen.state == "fixed":
-        history.fixed.add(cleared)
+        history.fixed |= {cleared, entry.tree}
     elif seen.state == "gone":
         history.gone.add(cleared)
     elif seen.state == "dismissed":
@@ -171,6 +173,17 @@ def number(id: str) -> int:
     return int(id[1:])
 
 
+class Place(NamedTuple):
+    path: str
+    line: int | None
+    block: str
+    likeness: float
+
+    @property
+    def is_alike(self) -> bool:
+        return self.likeness >= 0.5
+
+
 @dataclass(frozen=True)
 class Subject:
     """A tree, as the rule needs to know it."""
@@ -189,23 +202,36 @@ class Subject:
     """Those before it, where no base answers for them."""
     has_base: bool = True
 
-    def path_of(self, path: str, code: Sequence[str]) -> str:
-        """Where code is now that was in this file: of several versions, the first that is found."""
-        home = self.renames.get(path, path)
-        for piece in code if self.text(home) == NO_FILE else code[:1]:
-            if piece in self.text(home):
-                break
-            moved = (p for p in self.changed if piece in self.text(p) and piece not in self.fork_text(p))
-            if piece != NO_FILE and (found := next(moved, None)):
-                return found
-        return home
+    def place_of(self, path: str, block: str, line: str) -> Place:
+        """Where a line and its block are now: in their file, or else wherever the change has their like."""
+
+        def place_in(path: str) -> Place:
+            text = self.text(path)
+            found = find_line(text, block, line)
+            now = block_at(text, found) if found else ""
+            words = (re.findall(r"\w+|\S", side) for side in (block, now))
+            return Place(path, found, now, 1 if now == block else SequenceMatcher(None, *words).ratio())
+
+        home = place_in(self.renames.get(path, path))
+        if home.is_alike or block == NO_FILE:
+            return home
+        others = (
+            place_in(other)
+            for other in sorted(self.changed)
+            if PurePosixPath(other).suffix == PurePosixPath(path).suffix
+        )
+        moved = [
+            place for place in others if place.is_alike and place.block not in self.fork_text(place.path)
+        ]
+        return max(moved, key=lambda place: place.likeness, default=home)
 
 
 def applied(history: History, subject: Subject) -> Proof | None:
     """The proof as it is to be tried on this tree; None if the tree has nothing to do with it."""
     proof, last = history.proof, history.last
     finding, accused = proof.finding, proof.finding.accused
-    path = subject.path_of(last.path, (last.block, accused.text))
+    place = subject.place_of(last.path, last.block, accused.text)
+    path, line = place.path, place.line
     text, before = subject.text(path), subject.fork_text(path)
     is_held, is_touched = history.fails_in(text), path in subject.changed
     in_own_history = any(entry.commit in subject.own_commits for entry, _ in history.failures)
@@ -216,14 +242,12 @@ def applied(history: History, subject: Subject) -> Proof | None:
     if is_past and not is_inherited and accused.text not in text:
         return None
 
-    line = find_line(text, last.block, accused.text)
     block = block_at(text, line or last.line)
     # A rebase or a squash leaves no commit to go by, only code that is like the accused code.
-    is_alike = is_held or SequenceMatcher(None, last.block.split(), block.split()).ratio() >= 0.5
     is_untouched = (
         holds_block(before, block) if subject.has_base else block == history.failures[0][1].base_block
     )
-    is_brought = line is not None and is_alike and not is_untouched
+    is_brought = (is_held or place.is_alike) and not is_untouched
     is_own = in_own_history or is_inherited or is_brought
     runs = list(within(finding.evidence, Run))
     if not (runs or is_held or is_own):

@@ -95,6 +95,8 @@ def undoing(then: str, now: str, number: int) -> list[tuple[Splice, ...]]:
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         edited, is_near = new[new_start:new_end], new_start <= last and first <= new_end + 1
         is_top_level = tag == "insert" and any(line.strip() and not indent(line) for line in edited)
+        if is_top_level and edited[-1].startswith("@"):  # A decorator belongs to the function below it.
+            new_start, edited, is_top_level = new_end - 1, edited[-1:], False
         if tag != "equal" and not is_top_level:
             restored = "".join(_restored(old[start:end], edited))
             splices = [Splice(starts[new_start], starts[new_end], restored)] * (restored != "".join(edited))
