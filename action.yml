@@ -81,7 +81,7 @@ runs:
 
     # In a step of its own, so that the token stays away from the change's code and the agents.
     - name: Read the open threads
-      if: ${{ github.event.pull_request.number }}
+      if: ${{ inputs.post == 'true' && github.event.pull_request.number }}
       id: threads
       shell: bash
       env:
@@ -104,7 +104,7 @@ runs:
         PULL_URL: ${{ github.event.pull_request.html_url }}
         PULL_BASE: ${{ github.event.pull_request.base.sha }}
         PULL_HEAD: ${{ github.event.pull_request.head.sha }}
-        REBUT_THREADS: ${{ steps.threads.outputs.fingerprints }}
+        REBUT_OPEN_THREADS: ${{ steps.threads.outputs.fingerprints }}
       run: bash "$GITHUB_ACTION_PATH/action/verify.sh" "$RUNNER_TEMP/rebut/bin/rebut"
 
     - name: Keep the proofs for the next push

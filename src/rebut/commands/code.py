@@ -19,7 +19,7 @@ from rebut.git.secrets import hidden_in
 from rebut.text.decoding import decode
 from rebut.text.quoting import clipped, printable
 
-THREADS = "REBUT_THREADS"
+THREADS = "REBUT_OPEN_THREADS"
 """Set by a workflow that has read the open threads in a step of its own, to keep its token from this one."""
 
 _TEAM_RULES = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
