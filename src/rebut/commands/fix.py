@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
+from rebut.checks.guards import run_guard
 from rebut.checks.runs import HANG_SECONDS, as_bytes
 from rebut.commands import pair
 from rebut.commands.checkout import Checkout, finish_writing, write_files
 from rebut.commands.findings import last_seats, review_for
 from rebut.commands.following import verify_named
-from rebut.commands.keeping import as_tests, is_test_source
+from rebut.commands.keeping import as_tests, formatter_in, is_test_source
 from rebut.commands.launcher import IN_PROCESS, Launcher
 from rebut.commands.project import Project
 from rebut.commands.requests import FixRequest, RecheckRequest, ResumeRequest, Running, VerifyRequest
@@ -22,7 +24,7 @@ from rebut.commands.verify import recheck, verify
 from rebut.core.events import Interrupted, Usage
 from rebut.core.evidence import HANGS, Finding, Replacement, Run
 from rebut.core.steps import Access
-from rebut.core.tasks import Files, Guard
+from rebut.core.tasks import Files, Guard, RunGuards
 from rebut.engine.result import UNFINISHED, Result
 from rebut.errors import InputError, RebutError
 from rebut.formats.pair.debate import Pair
@@ -57,7 +59,7 @@ def fix(project: Project, request: FixRequest) -> Result:
     """Fix what a verify found: the `findings` named, or else every one that blocks or might.
 
     Verified fixes are applied with no model call, and a pair takes the other findings. A recheck ends it.
-    With `loop`, a review of the fixes ends it, and its result lists each round under `details["rounds"]`.
+    With `loop`, a review of the fixes ends it, and its result lists each round under `details["loop"]`.
     """
     pair.require_no_other(project)
     finish_writing(project)
@@ -81,7 +83,7 @@ def _loop(project: Project, request: FixRequest, review: Verify) -> Result:
     text = render("pair/loop.txt", rounds=rounds, conclusion=result.conclusion)
     # Fixes that nobody has read are no pass of a loop.
     status = result.exit_status or (0 if rounds[-1]["review"] else UNFINISHED)
-    return replace(result, details=result.details | {"rounds": rounds}, conclusion=text, exit_status=status)
+    return replace(result, details=result.details | {"loop": rounds}, conclusion=text, exit_status=status)
 
 
 def _less(request: FixRequest, spent: Result) -> FixRequest | None:
@@ -131,10 +133,10 @@ def _fix(
     _require_same_code(review, checkout)
     _require_fixes_apply(review, chosen, checkout)
     with project.launcher(request) as launcher:
-        plan = project.loop.run(_plan(launcher, checkout, chosen, keep_tests=bool(request.keep_tests)))
         guards = Guard.each_of(request.guards) or tuple(run.guard for run in review.guard_runs)
         terms = pair.guarded(Terms(pair="fix"), guards, launcher)
         terms = terms.model_copy(update={"max_rounds": request.max_rounds or terms.max_rounds})
+        plan = project.loop.run(_plan(launcher, checkout, chosen, terms, keep_tests=bool(request.keep_tests)))
         if plan.given:
             # Before any file is written: there may be no agent to be had.
             pair.assign(launcher, terms, None)
@@ -147,6 +149,7 @@ def _fix(
             given={target.id: target.finding for target in plan.given},
             keeps_tests=bool(request.keep_tests),
             kept=plan.kept,
+            unkept=plan.unkept,
             edit=plan.draft.save() if plan.draft.files else None,
         )
         edit = Revert.of(checkout, [(fixing.edit[1], fixing.edit[0])] if fixing.edit else [])
@@ -252,7 +255,7 @@ def _require_fixes_apply(review: Verify, chosen: Sequence[Target], checkout: Che
 
 
 async def _plan(
-    launcher: Launcher, checkout: Checkout, chosen: Sequence[Target], *, keep_tests: bool
+    launcher: Launcher, checkout: Checkout, chosen: Sequence[Target], terms: Terms, *, keep_tests: bool
 ) -> "Plan":
     found = await find_sandbox(checkout.root, unconfined=launcher.unconfined, settings=launcher.config.run)
     with closing(found) as sandbox:
@@ -261,7 +264,7 @@ async def _plan(
         plan = Plan(checkout.freeze(), sandbox, Draft(checkout))
         await plan.take(chosen)
         if keep_tests:
-            await plan.keep_tests()
+            await plan.keep_tests([guard for guard in terms.guards if guard.blocking])
         return plan
 
 
@@ -316,6 +319,7 @@ class Plan:
     applied: list[Target] = field(default_factory=list)
     given: list[Target] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)
+    unkept: dict[str, str] = field(default_factory=dict)
 
     async def take(self, targets: Sequence[Target]) -> None:
         for target in sorted(targets, key=lambda target: not target.verified_fix):
@@ -323,7 +327,7 @@ class Plan:
             is_done = await self._is_fixed(target) or self._apply(target)
             (self.applied if is_done else self.given).append(target)
 
-    async def keep_tests(self) -> None:
+    async def keep_tests(self, guards: Sequence[Guard]) -> None:
         view = self.sandbox.workspace(Access.RUN, self.tree)
         tests = dict(view.read_many([*filter(is_test_source, view.paths())][:_MOST_SAMPLES]))
         seen: dict[str, str] = {}
@@ -333,6 +337,40 @@ class Plan:
             alike = repr((run.command, run.files))
             if path := seen.get(alike) or await self._keep(target, run, tests):
                 seen[alike] = self.kept[target.id] = path
+        for command in (command for guard in guards for command in guard.commands):
+            if self.kept and (formatter := formatter_in(command)):
+                done = await view.run(
+                    formatter, files=as_bytes(self.draft.files), collect=[*self.kept.values()]
+                )
+                for path in done.files.keys() & self.kept.values():
+                    self.draft.files[path] = TextFile.of(path, done.files[path].encode())
+        for guard in guards:
+            await self._drop_tests_that_fail(guard)
+
+    async def _drop_tests_that_fail(self, guard: Guard) -> None:
+        """One run for all the tests, and more only if it fails."""
+        paths = set(self.kept.values())
+        if not paths or not (failures := await self._failures(guard, paths)):
+            return
+        if failures <= (before := await self._failures(guard, set())):
+            return
+        at_fault = {path for path in paths if len(paths) == 1 or await self._failures(guard, {path}) - before}
+        for path in at_fault or paths:
+            del self.draft.files[path]
+        for id in [id for id, path in self.kept.items() if path not in self.draft.files]:
+            del self.kept[id]
+            self.unkept[id] = f"the guard {guard.name} fails with it"
+
+    async def _failures(self, guard: Guard, tests: set[str]) -> set[str]:
+        """With the fixes and these of the kept tests. The guard's name stands for a failure of no test."""
+        files = {p: file for p, file in self.draft.files.items() if p in tests or p not in self.kept.values()}
+        ran = await run_guard(
+            guard, RunGuards((guard,), self.tree, None, files=as_bytes(files)), self.sandbox
+        )
+        # These fail until the pair has fixed their findings.
+        due = [Path(self.kept[target.id]).stem for target in self.given if target.id in self.kept]
+        names = () if ran.allows_pass else ran.failures or (guard.name,)
+        return {name for name in names if not any(stem in name for stem in due)}
 
     def _apply(self, target: Target) -> bool:
         try:

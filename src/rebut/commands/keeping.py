@@ -16,17 +16,31 @@ from rebut.text.kinds import kind_of
 from rebut.text.quoting import one_line
 
 _NAME_WORDS = 6
-_TEST_NAME = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.(test|spec)\.[cm]?[jt]sx?$")
+_TEST_NAME = re.compile(r"(^|/)test(s?|_[^/]*)\.py$|_test\.py$|\.(test|spec)\.[cm]?[jt]sx?$")
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".jsx", ".tsx")
 _RELATIVE_IMPORT = re.compile(r"""(\b(?:from|import|require)\s*\(?\s*['"])(\.\.?/[^'"]*)""")
 _LEADING_IMPORTS = re.compile(
     r"""(?:\s*(?:import\b[^'"(]*['"][^'"]+['"];?|(?:const|let|var) [^;\n]*require\([^;\n]*;?))*"""
 )
+_FORMAT_CHECK = re.compile(r"[^;&|]*\b(?:ruff format|black|isort|prettier|cargo fmt)\b[^;&|]*")
 _COMMANDS = {"vitest": "vitest run", "node:test": "node --test", "jest": "jest"}
 
 
 def is_test_source(path: str) -> bool:
     return bool(_TEST_NAME.search(path))
+
+
+def formatter_in(guard: str) -> str | None:
+    """The command that mends what this guard's format check would object to."""
+    steps = (
+        re.sub(
+            r" (?:--(?:check(?:-only)?|diff|list-different)|-c)(?!\S)",
+            " --write" * ("prettier" in step),
+            step,
+        )
+        for step in _FORMAT_CHECK.findall(guard)
+    )
+    return ";".join(steps) or None
 
 
 def as_tests(finding: Finding, run: Run, tests: Mapping[str, str]) -> Iterator[Run]:

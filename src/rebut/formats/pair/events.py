@@ -94,6 +94,8 @@ class Fixing(Model):
     keeps_tests: bool = False
     kept: dict[str, str] = Field(default_factory=dict)
     """The path of the test that each reproduction became."""
+    unkept: dict[str, str] = Field(default_factory=dict)
+    """Why a test that worked was not kept."""
     edit: tuple[str, str] | None = None
     """The files that it wrote by itself, as two trees that hold only those: before, and after."""
 
