@@ -18,6 +18,9 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+          # A guard does not run while one of these is missing.
+          submodules: recursive
+          lfs: true
           persist-credentials: false
       - uses: OWNER/rebut@main # Your copy of rebut, best pinned to a commit.
         with:
