@@ -116,7 +116,7 @@ class _Verify(Format):
 
     def label(self, outcome: str, headline: Mapping[str, Any]) -> Label:
         if headline.get("decided_by") != "human":
-            return Label(outcome)
+            return Label("No open findings" if outcome == "SAFE" and headline.get("recheck") else outcome)
         # Of a person's three decisions, only `modify` leaves the outcome as it was.
         return Label("modify" if outcome in self.takes_verdict else outcome, note="a person decided")
 

@@ -262,6 +262,7 @@ class Verify(Debate):
             "waived": len(self.every(Waived)),
             "decided_by": "human" if self.state.decided else None,
             "follows": list(self.opened.memory.follows),
+            **({} if self.state.has_seats else {"recheck": True}),
         }
 
     def briefing(self, due: Due) -> Sequence[str]:
