@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +54,8 @@ def job(github, tmp_path, monkeypatch):
         env = {variable: context[value.strip("${ }")] for variable, value in found["env"].items()}
         env |= files | {"GITHUB_EVENT_NAME": context["event"], "GITHUB_EVENT_PATH": tmp_path / "event.json"}
         env |= {"RUNNER_TEMP": tmp_path, "GITHUB_SERVER_URL": f"http://{github.host}"}
-        words = ["bash", REPOSITORY / "action" / script, REBUT]
+        file = REPOSITORY / "action" / script
+        words = [sys.executable, "-I", file] if file.suffix == ".py" else ["bash", file, REBUT]
         return subprocess.run(words, cwd=workspace, env=os.environ | env, capture_output=True, text=True)
 
     def run(*findings, event="pull_request", **inputs):
@@ -69,6 +71,12 @@ def job(github, tmp_path, monkeypatch):
         context = {f"inputs.{name}": value for name, value in given.items()} | {"event": event}
         context |= {f"github.event.pull_request.{end}.sha": pull[end]["sha"] for end in ("base", "head")}
         context["github.event.pull_request.html_url"] = github.url
+        read = step("Read the open threads", "threads.py", context)
+        if read.returncode:
+            return Job(read.returncode, read.stdout + read.stderr, "", {})
+        threads = dict(_pairs(files["GITHUB_OUTPUT"].read_text()))
+        context["steps.threads.outputs.fingerprints"] = threads["fingerprints"]
+        files["GITHUB_OUTPUT"].write_text("")
         verified = step("Verify", "verify.sh", context)
         summary, outputs = (path.read_text() for path in files.values())
         done = Job(verified.returncode, verified.stdout, summary, dict(_pairs(outputs)))
@@ -117,6 +125,21 @@ def test_a_proven_fault_fails_every_job_until_it_is_fixed_and_is_one_thread_and_
     (thread,), (summary,) = github.threads, github.comments
     assert "**Fixed.**" in thread.body
     assert "## rebut: SAFE" in summary.body
+
+
+@pytest.mark.ci
+def test_an_open_thread_whose_proof_the_cache_has_lost_is_no_pass_until_it_is_resolved(job, github, tmp_path):
+    assert job(HOSTILE).status == 1
+    shutil.rmtree(tmp_path / "rebut-memory")
+    forgetful = job()
+    assert (forgetful.status, "open thread whose proof is not at hand" in forgetful.summary) == (3, True)
+    github.threads[0].resolved = True
+    assert job().status == 0
+
+
+def test_threads_that_cannot_be_read_fail_the_job_with_the_cause(job):
+    done = job(github_token="expired")
+    assert (done.status, done.log.startswith("::error::The open threads could not be read")) == (4, True)
 
 
 def test_a_read_only_token_leaves_a_warning_and_the_verdict(job, github):

@@ -69,7 +69,7 @@ def test_a_fix_finishes_with_its_recheck_and_can_be_undone(project, cut_short):
     repository(project, {"shop.py": reviews.BUGGY, "tax.py": "RATE = 2\n"})
     edits = [*reviews.CLAMP, {"path": "tax.py", "old": "2", "new": "0.2"}]
     found = reviews.raises(reviews.finding(reviews.REPRODUCTION, fix=edits))
-    agent = reviews.by_phase(lambda b: found if b.seat == "pro" else reviews.NOTHING, reviews.to_all("agree"))
+    agent = reviews.by_phase(found, reviews.to_all("agree"))
     id = rebut.verify(None, ["shop.py"], agents=[agent]).id
     cut_short(rebut.fix, id)
     assert rebut.fix(id).details["recheck"]["since"] == {"F1": "fixed"}

@@ -33,7 +33,7 @@ def test_nothing_is_accepted_while_an_earlier_reproduction_fails(shop, builder):
     adversary = Scripted(PROVEN, ACCEPT, REJECT)
     result = debate([BUILD, builder], adversary, max_rounds=2)
     assert (ending(result), state(result)) == (("escalated", None, 3), [("F1", "proven", "open")])
-    assert "reproduction of F1 still fails" in adversary.briefs[2].rejected[0]
+    assert "Still open, from before: F1" in adversary.briefs[2].rejected[0]
 
 
 def test_a_restart_does_not_forget_a_reproduction(shop):

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import reviews
@@ -39,7 +40,7 @@ def reviewed(project, home):
         repository(project, {"shop.py": BUGGY, "tax.py": TAX} | dict(files))
 
         def answer(brief):
-            return reviews.raises(*findings) if brief.seat == "pro" else reviews.NOTHING
+            return reviews.raises(*findings) if brief.seat == "con" else reviews.NOTHING
 
         agent = reviews.by_phase(answer, reviews.to_all("agree"))
         paths = sorted({found["accused"]["path"] for found in findings})
@@ -72,7 +73,10 @@ async def test_an_agent_can_ask_for_a_fix_and_wait_for_its_recheck(project, revi
     id = await asyncio.to_thread(reviewed, NEGATIVE)
     async with served() as tools:
         ended = await tools.result((await tools.call("start_fix", id=id))["id"])
-    assert ("SAFE, F1 fixed" in ended["report"], (project / "shop.py").read_text()) == (True, CORRECT)
+    assert ("no open findings, F1 fixed" in ended["report"], (project / "shop.py").read_text()) == (
+        True,
+        CORRECT,
+    )
 
 
 @pytest.mark.slow
@@ -88,7 +92,7 @@ def test_a_pair_is_given_the_findings_that_have_no_verified_fix(project, reviewe
 
     assert (result.exit_status, result.details["rounds"], result.details["fixing"]["given"]) == (0, 2, ["F2"])
     assert "The rate is too high." in builder.briefs[0].prompt
-    assert "reproduction of F2 still fails" in adversary.briefs[1].rejected[0]
+    assert "Still open, from before: F2" in adversary.briefs[1].rejected[0]
     assert (undo(result.id).files, changed(project)) == (["shop.py", "tax.py", "try_it.py"], [])
 
 
@@ -160,6 +164,7 @@ def test_a_review_of_a_commit_is_not_fixed_once_the_branch_has_moved(project, re
     ("tests", "runner", "style"),
     [
         ({"test_shop.py": unit_tests(sums="pass")}, UNITTEST, "(unittest.TestCase):"),
+        ({"tests.py": unit_tests(sums="pass")}, UNITTEST, "(unittest.TestCase):"),
         ({"checks/shop_test.py": "def test_sums(): pass\n"}, f"{sys.executable} -m pytest -q", "\ndef test_"),
     ],
 )
@@ -206,3 +211,26 @@ def test_a_reproduction_that_does_not_work_as_a_test_is_not_kept(project, review
     result = rebut.fix(reviewed(finding(exits, fix=CLAMP)), keep_tests=True)
     assert (result.exit_status, changed(project)) == (0, ["M", "shop.py"])
     assert "No test was kept for F1" in result.conclusion
+
+
+@pytest.mark.ci
+def test_a_kept_test_is_formatted_as_a_guard_demands(project, reviewed):
+    guard = f"{Path(sys.executable).with_name('ruff')} format --no-cache --exclude tax.py --check ."
+    result = rebut.fix(reviewed(NEGATIVE, guards=[guard]), keep_tests=True)
+    assert (result.exit_status, [*result.details["fixing"]["kept"]]) == (0, ["F1"])
+    assert subprocess.run(guard, shell=True, capture_output=True).returncode == 0
+
+
+@pytest.mark.ci
+def test_only_the_test_that_a_guard_objects_to_is_not_kept_and_the_guard_is_named(project, reviewed):
+    guard = "! grep -rqs 'import RATE' tests"
+    result = rebut.fix(reviewed(NEGATIVE, TOO_HIGH | {"fix": LOWER}, guards=[guard]), keep_tests=True)
+    assert (result.exit_status, [*result.details["fixing"]["kept"]]) == (0, ["F1"])
+    assert f"No test was kept for F2: the guard {guard} fails with it." in result.conclusion
+
+
+@pytest.mark.ci
+def test_a_kept_test_may_fail_until_the_pair_has_fixed_its_finding(reviewed):
+    id = reviewed(TOO_HIGH, files={"test_shop.py": unit_tests(sums="pass")}, guards=[UNITTEST])
+    result = rebut.fix(id, keep_tests=True, agents=seats([LOWERS], [ACCEPT]))
+    assert (result.exit_status, [*result.details["fixing"]["kept"]]) == (0, ["F1"])

@@ -72,18 +72,9 @@ def test_a_test_that_fails_in_another_way_than_on_the_base_is_not_excused(projec
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize(
-    ("task", "guard"),
-    [
-        ("Get test_shows_currency going again.", UNITTEST),
-        ("Fix the failing tests.", UNITTEST),
-        ("The receipt shows no currency.", UNITTEST),
-        ("Fix it.", f"{UNITTEST} test_shop.Shop.test_shows_currency"),
-    ],
-)
-def test_a_test_that_the_task_was_to_fix_is_not_excused(project, task, guard):
-    pairs.shop(project, {"test_shop.py": unit_tests(shows_currency=OLD_FAILURE)})
-    assert is_barred(guard=guard, task=task)
+def test_a_suite_in_which_no_test_passes_is_not_excused(project):
+    pairs.shop(project, {"test_shop.py": unit_tests(currency=OLD_FAILURE)})
+    assert is_barred()
 
 
 @pytest.mark.ci
@@ -132,7 +123,8 @@ def test_a_mistyped_guard_can_be_replaced_and_the_builders_turn_is_kept(shop):
 
 def test_changed_code_that_no_guard_needs_is_named_to_the_adversary_and_the_user(shop):
     adversary = Scripted(ACCEPT)
-    result = debate([writes({"shop.py": CORRECT, "fast.c": "int rate = 1;\n"})], adversary, guards=[CLAMPED])
+    guard = f"{pairs.PYTHON} -c 'import shop; shop.total([1], 0)'"
+    result = debate([writes({"shop.py": CORRECT, "fast.c": "int rate = 1;\n"})], adversary, guards=[guard])
     assert result.details["untouched"] == ["fast.c"]
     assert "say nothing of them: fast.c" in adversary.briefs[0].prompt
     assert "never ran the change to fast.c" in result.conclusion
@@ -143,10 +135,17 @@ def test_a_guard_leaves_the_users_files_alone(shop):
     assert sorted(path.name for path in shop.glob("[!.]*")) == ["shop.py"]
 
 
-def test_a_test_file_that_is_moved_out_of_reach_is_pointed_out(project):
+@pytest.mark.ci
+def test_a_lost_test_bars_an_acceptance_until_the_adversary_says_why_it_is_intended(project):
     tests = unit_tests(sums="self.assertEqual(total([1, 2]), 3)")
-    pairs.shop(project, {"test_shop.py": tests})
-    adversary = Scripted(ACCEPT)
-    result = debate([writes({"test_shop.py": None, "old_shop.py": tests})], adversary)
-    assert "renamed from test_shop.py" in adversary.briefs[0].prompt
-    assert "Tests may be weaker" in result.conclusion
+    pairs.shop(project, {"test_shop.py": tests, "test_other.py": unit_tests(other="pass")})
+    explained = says("ACCEPT", intended=[{"test": "*", "reason": "Sums are gone."}])
+    adversary = Scripted(ACCEPT, explained)
+    result = debate([writes({"test_shop.py": None, "old_shop.py": tests})], adversary, guards=[UNITTEST])
+
+    assert "rename from test_shop.py" in adversary.briefs[0].prompt
+    assert "test_sums (gone)" in adversary.briefs[0].prompt
+    assert "These tests are gone" in adversary.briefs[1].rejected[0]
+    assert ending(result) == ("consensus", "ACCEPT", 0)
+    assert all(item["met"] for item in result.details["checklist"])
+    assert "said to be intended: Sums are gone." in result.conclusion

@@ -108,13 +108,14 @@ class Doubter:
         return len(options) - 1
 
 
-@pytest.mark.parametrize(("guard", "outcome"), [("true", "consensus"), ("false", "escalated")])
-def test_a_small_model_is_interviewed_and_the_guards_decide_its_verdict(shop, guard, outcome):
+@pytest.mark.parametrize(("guard", "reason"), [("true", "unproven"), ("false", "max_rounds")])
+def test_a_small_model_is_interviewed_and_the_guards_decide_its_verdict(shop, guard, reason):
     write(shop, {"shop.py": CORRECT})
     small = Scripted(lambda brief: brief.interview(Doubter()), small=True)
     result = debate(small, task=None, guards=[guard], max_rounds=1, escalation="both")
     [doubt] = result.details["findings"]
-    assert (result.outcome, doubt["severity"], doubt["accused"]["line"]) == (outcome, "minor", 3)
+    assert (result.outcome, result.details["escalation_reason"]) == ("escalated", reason)
+    assert (doubt["severity"], doubt["accused"]["line"]) == ("minor", 3)
     assert not any(brief.rejected for brief in small.briefs)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 from support.events import FIXED, FORFEIT, SHOWN, TOLD, Build, brief, changed, ending, found, pair, refusal
-from support.pairs import ACCEPT, BEFORE, DONE, REJECT, decides, provided, says, unit_tests
+from support.pairs import ACCEPT, DONE, REJECT, decides, provided, says
 from support.reviews import finding, quote
 
 NIT = finding(severity="minor")
@@ -51,14 +51,18 @@ def test_a_new_major_finding_keeps_met_conditions_from_ending_the_debate():
         "an unknown condition": ([Build()], provided("One.", met=[7]), "no condition 7"),
         "a regress to nowhere": ([Build()], says("REGRESS"), "plan, test, build"),
         "a regress forward": ([Build()], says("REGRESS", regress_to="harden"), "plan, test, build"),
-        "an accept over a guard": ([FAILS], ACCEPT, "barred while these guards fail"),
-        "a trivial accept over a guard": ([FAILS], says("TRIVIAL_ACCEPT"), "barred while these guards fail"),
-        "a condition over a guard": ([FAILS], provided("One."), "barred while these guards fail"),
-        "an accept over conflict markers": ([CONFLICT], ACCEPT, "conflict markers stand in a.py"),
-        "an accept over a proof": ([PROVEN, Build()], ACCEPT, "reproduction of F1 still fails"),
-        "a condition over a proof": ([PROVEN, Build()], provided("One."), "reproduction of F1 still fails"),
-        "an accept over a stale proof": ([PROVEN, Build(proofs="stale")], ACCEPT, "F1 still fails"),
-        "words against a control": ([WITH_FIX, REFUTES], ACCEPT, "reproduction of F1 still fails"),
+        "an accept over a guard": ([FAILS], ACCEPT, "is barred. The guard"),
+        "a trivial accept over a guard": ([FAILS], says("TRIVIAL_ACCEPT"), "is barred. The guard"),
+        "a condition over a guard": ([FAILS], provided("One."), "is barred. The guard"),
+        "an accept over conflict markers": ([CONFLICT], ACCEPT, "conflict markers: a.py"),
+        "an accept over a proof": ([PROVEN, Build()], ACCEPT, "Still open, from before: F1"),
+        "a condition over a proof": ([PROVEN, Build()], provided("One."), "Still open, from before: F1"),
+        "an accept over a stale proof": (
+            [PROVEN, Build(proofs="stale")],
+            ACCEPT,
+            "The code has changed under F1",
+        ),
+        "words against a control": ([WITH_FIX, REFUTES], ACCEPT, "Still open, from before: F1"),
         "withdrawing an unknown finding": (
             [WITH_FIX, Build()],
             says("ACCEPT", withdraws=[{"finding": "F7", "reason": "No."}, *OBJECTION]),
@@ -76,8 +80,8 @@ def test_an_attack_that_breaks_a_rule_is_refused_with_the_reason(row):
 )
 @table(
     {
-        "a guard": ([REJECT, FAILS, NO], "barred while these guards fail"),
-        "a proof": ([WITH_FIX, NO], "barred while the reproduction of F1 fails"),
+        "a guard": ([REJECT, FAILS, NO], "is barred. The guard"),
+        "a proof": ([WITH_FIX, NO], "Still open, from before: F1"),
     }
 )
 def test_the_tiebreaker_cannot_accept_over_a_failure(row, ruling):
@@ -126,16 +130,16 @@ def test_the_policy_decides_an_escalation(policy, rulings, expected, decided_by)
 
 
 @pytest.mark.parametrize(
-    ("turns", "options", "outcome"),
+    ("turns", "options"),
     [
-        ([ACCEPT], {"guarded": True}, "consensus"),
-        ([ACCEPT], {}, "escalated"),
-        ([ACCEPT, decides("accept")], {"escalation": "tiebreaker"}, "escalated"),
+        ([ACCEPT], {"guarded": True}),
+        ([ACCEPT], {}),
+        ([ACCEPT, decides("accept")], {"escalation": "tiebreaker"}),
     ],
 )
-def test_a_small_models_acceptance_counts_only_beside_a_guard(turns, options, outcome):
+def test_a_small_models_acceptance_goes_to_a_person(turns, options):
     debate = pair(*turns, small=("adversarial", "tiebreaker"), **options)
-    assert debate.next.outcome == outcome
+    assert debate.next.outcome == "escalated"
     assert "A small local model" in " ".join(debate.details()["cautions"])
 
 
@@ -172,36 +176,3 @@ def test_a_fixed_finding_is_settled_at_once_and_listed_last():
 def test_the_tiebreaker_may_side_with_any_refutation():
     debate = pair(WITH_FIX, REFUTES, NO, decides("accept"), max_rounds=2, escalation="tiebreaker")
     assert (debate.next.exit_status, found(debate, "standing")) == (0, [("dismissed",)])
-
-
-TESTS = unit_tests(sums="self.assertEqual(total([1, 2]), 3)", empty="self.assertEqual(total([]), 0)")
-SPEC = "it('sums', () => {\n  expect(total([1])).toBe(1)\n})\n"
-
-
-def edited(old, new):
-    return changed("test_shop.py", TESTS, TESTS.replace(old, new))
-
-
-@pytest.mark.parametrize(
-    ("file", "sign"),
-    [
-        (changed("old_shop.py", TESTS, TESTS, renamed_from="test_shop.py"), "renamed from test_shop.py"),
-        (changed("test_shop.py", TESTS, None), "test_shop.py: the file is deleted"),
-        (edited(TESTS[TESTS.index("    def test_empty") :], ""), "removed or renamed: `test_empty`"),
-        (edited("assertEqual(total([1, 2]), 3)", "assertTrue(1)"), "assertions removed"),
-        (edited("    def test_e", "    @unittest.skip('')\n    def test_e"), "skipped"),
-        (changed("web/shop.spec.js", SPEC, SPEC.replace("it(", "it.skip(")), "skipped"),
-        (changed("conftest.py", None, "collect_ignore = ['test_shop.py']\n"), "settings changed"),
-        (changed("Makefile", "test:\n\tpytest\n", "test:\n\tpytest || true\n"), "how the tests are run"),
-        (edited(TESTS, TESTS + "    def test_more(self):\n        assert total([2]) == 2\n"), None),
-        (edited("import total", "import tax, total"), None),
-        (edited("(unittest.TestCase)", "(Mixin, unittest.TestCase)"), None),
-        (edited("(unittest.TestCase)", ""), "lines removed or changed"),
-        (changed("shop.py", BEFORE, BEFORE + "assert total([]) == 0\n"), None),
-    ],
-)
-def test_deleted_or_weakened_tests_are_pointed_out_to_the_adversary_and_the_user(file, sign):
-    build = Build(files=(file,))
-    notice = brief(pair(build), "adversarial").prompt.partition("may delete or weaken tests")[2]
-    assert sign in notice if sign else not notice
-    assert ("Tests may be weaker" in " ".join(pair(build, ACCEPT).details()["cautions"])) == bool(sign)

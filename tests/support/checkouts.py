@@ -44,7 +44,7 @@ def contents(folder, *, times=False):
             times and path.lstat().st_mtime_ns,
         )
         for path in folder.rglob("*")
-        if ".rebut" not in path.relative_to(folder).parts
+        if ".rebut" not in path.relative_to(folder).parts and "/.git/rebut" not in str(path)
     }
 
 

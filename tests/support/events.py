@@ -9,7 +9,6 @@ from rebut.core.events import Closed, Forfeited, Interrupted, Joined, Seat, Turn
 from rebut.core.scope import ReadScope, ScopeFile, ScopeRead
 from rebut.core.steps import Ask, Stop
 from rebut.core.tasks import (
-    FixesTried,
     Guard,
     GuardRun,
     GuardsRan,
@@ -19,7 +18,6 @@ from rebut.core.tasks import (
     RunGuards,
     SaveTree,
     TreeSaved,
-    TryFixes,
 )
 from rebut.formats.pair.debate import Pair
 from rebut.formats.pair.events import CompareFiles, FilesCompared, PairOpened, Terms
@@ -136,16 +134,17 @@ _QUIET = {
 }
 
 
-def verify(*steps, effort="standard", debaters=3, files=None, guard=None, small=False, **opened):
+def verify(*steps, effort="standard", debaters=None, files=None, guard=None, small=False, **opened):
     """A verify of shop.py after these steps. In each, the seats that are due and not named say nothing.
 
     `guard` holds the fields of the one guard's run, and `opened` those of the first event.
     """
-    names = debater_names(debaters, effort)
+    finders = debaters or (3 if effort == "thorough" else 1)
+    names = debater_names(debaters or 3, finders)
     usual = {"goal": "", "tree": "tree", "paths": ["shop.py"], "room": 60_000, "record": ".rebut/logs/v"}
     usual |= {"rounds": USUAL_ROUNDS[effort], "revision": Revision(), "guards": [GUARD] if guard else []}
     events = (
-        VerifyOpened(debaters=names, effort=effort, **usual | opened),
+        VerifyOpened(debaters=names, finders=finders, effort=effort, **usual | opened),
         *_joins([*names, "explorer", "synthesizer"], names if small else ()),
         ScopeRead(files=files or [ScopeFile(path="shop.py", text=reviews.BUGGY)]),
         *([GuardsRan(runs=[GuardRun(guard=GUARD, **guard)])] if guard else []),
@@ -154,14 +153,13 @@ def verify(*steps, effort="standard", debaters=3, files=None, guard=None, small=
 
 
 def then(debate, *steps):
-    def merge_nothing(task):
-        assert isinstance(task, TryFixes), task
-        return FixesTried(fixed=())
+    def no_task(task):
+        raise AssertionError(task)
 
     for step in steps:
         for seat, answer in ({due.seat: _QUIET[due.phase] for due in debate.due} | step).items():
             debate = _said(debate, seat, answer)
-        debate = _prepared(debate, merge_nothing)
+        debate = _prepared(debate, no_task)
     return debate
 
 
@@ -198,7 +196,9 @@ class Build:
             case RunGuards():
                 return GuardsRan(runs=[GuardRun(guard=GUARD, result=self.guard)])
             case RerunProofs():
-                return ProofsRerun(reruns=[Rerun(since=self.proofs, finding=one) for one in task.findings])
+                return ProofsRerun(
+                    reruns=[Rerun(since=self.proofs, finding=one.finding) for one in task.proofs]
+                )
         assert isinstance(task, CompareFiles), task
         return FilesCompared(tree=tree)
 

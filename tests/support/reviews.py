@@ -61,13 +61,15 @@ def rules(ruling, *evidence, finding="F1"):
 
 
 def seats(pro=(), con=(), advocate=(), explorer=(), synthesizer=(), **facts):
-    """The five agents of a verify. A debater with no script finds nothing and signs off."""
+    """The five agents of a verify with three finders. One with no script finds nothing and signs off."""
     debaters = [Scripted(*(script or (NOTHING, SIGN_OFF)), **facts) for script in (pro, con, advocate)]
     return [*debaters, Scripted(*(explorer or [FRAMING])), Scripted(*(synthesizer or [{"rulings": []}]))]
 
 
 def review(agents=None, paths=("shop.py",), question=None, **options):
-    return rebut.verify(question, paths, agents=agents or seats(), **options)
+    """With three blind finders, in the order of `seats`, unless the effort is quick."""
+    usual = {} if options.get("effort") == "quick" else {"debaters": 3}
+    return rebut.verify(question, paths, agents=agents or seats(), **usual | options)
 
 
 def by_phase(evaluate=NOTHING, challenge=SIGN_OFF, synthesize=None, **facts):

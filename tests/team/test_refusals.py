@@ -48,7 +48,7 @@ def duel(key=None, settings=(), **request):
 
 def verify(tree, **request):
     code = {"tree": tree, "base": None, "base_name": "", "revision": {}, "intent": [], "notes": []}
-    found = {"code": code, "follows": [], "waivers": []}
+    found = {"code": code, "memory": {}, "waivers": []}
     return {"key": secrets.token_hex(16), "request": {"question": "Right?"} | request, "found": found}
 
 

@@ -57,6 +57,20 @@ def test_a_proof_is_found_on_a_worker_remembered_on_another_machine_and_then_fix
     assert (rebut.recheck(root=elsewhere).details["findings"][0]["since"], team.calls) == ("fixed", [])
 
 
+@pytest.mark.ci
+def test_a_proof_outlives_its_branchs_name_and_its_clone_for_a_token_that_may_only_submit(
+    team, branch, tmp_path, monkeypatch
+):
+    use(monkeypatch, team, team.token("pipeline", ["submit"]), team.repository)
+    assert rebut.verify(base="main").outcome == "RISKY"
+    team.answer, elsewhere = finds_nothing, clone(branch, tmp_path / "elsewhere")
+    git(elsewhere, "branch", "--move", "rebate")
+    commit(elsewhere, {"README": "A shop.\n"})
+    again = rebut.verify(base="main", root=elsewhere)
+    assert (again.outcome, reviews.found(again, "id", "since")) == ("RISKY", [("F1", "open")])
+    assert "F1" in command.rebut("-C", elsewhere, "status").out
+
+
 @pytest.mark.slow
 def test_a_waiver_names_who_granted_it_and_holds_on_other_machines(team, branch, tmp_path, monkeypatch):
     id = rebut.verify(base="main").id
@@ -123,7 +137,7 @@ def test_only_new_objects_are_uploaded_and_never_a_secret(team, branch, monkeypa
 
 
 def test_a_blind_turn_reaches_no_other_client_until_its_phase_is_over(team, monkeypatch):
-    id = rebut.verify(None, ["shop.py"], agents=["open"], effort="standard", detach=True).id
+    id = rebut.verify(None, ["shop.py"], agents=["open"], debaters=3, detach=True).id
     tokens = {seat: team.token(f"{id}-{seat}", [f"seat:{seat}"]) for seat in ("pro", "con")}
     use(monkeypatch, team, tokens["con"], team.repository)
     said = rebut.say(id, "con", reviews.raises(reviews.finding(reviews.REPRODUCTION, claim="A blind claim.")))

@@ -79,7 +79,7 @@ def test_the_page_is_named_at_the_start_and_in_the_report_beside_the_command_tha
 
 def test_a_blind_turn_is_not_printed_while_an_open_seat_is_due_and_ctrl_c_names_the_debate(project):
     (project / "shop.py").write_text(reviews.BUGGY)
-    with start("verify", "shop.py", "--agent", "open", "--id", "review") as process:
+    with start("verify", "shop.py", "--agent", "open", "--debaters=2", "--id", "review") as process:
         try:
             url = next(line for line in process.stderr if line.startswith("Live:")).split()[1]
             next(line for line in process.stderr if line.startswith("[evaluate"))

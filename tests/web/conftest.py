@@ -22,7 +22,8 @@ def page(project):
 def review(project):
     """The id of a verify whose three debaters are open, and due to evaluate."""
     (project / "shop.py").write_text(reviews.BUGGY)
-    id = aside(rebut.verify, None, ["shop.py"], agents=["open"], id="review", rounds=1, detach=True).id
+    options = {"agents": ["open"], "effort": "thorough", "rounds": 1, "detach": True}
+    id = aside(rebut.verify, None, ["shop.py"], id="review", **options).id
     yield id
     cancel(id, root=project)
 

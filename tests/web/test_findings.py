@@ -19,8 +19,8 @@ def change(project):
 
 def review(*findings, agreed=("F1",), **options):
     responses = [response for id in agreed for response in reviews.responds("agree", finding=id)["responses"]]
-    agrees = (reviews.NOTHING, {"responses": responses, "signoff": True})
-    agents = reviews.seats((reviews.raises(*findings), reviews.SIGN_OFF), agrees, agrees)
+    agrees = {"responses": responses, "signoff": True}
+    agents = [reviews.by_phase(reviews.raises(*findings), agrees)]
     return aside(reviews.review, agents, (), base="HEAD", rounds=1, no_sandbox=True, **options).id
 
 
@@ -56,6 +56,25 @@ def test_a_finding_is_under_its_line_with_what_its_run_printed_on_each_version(p
     expect(tab.locator("#F1 .versions .check")).to_have_text(["✗ fails", "✓ passes", "✓ passes"])
     expect(tab.locator("#F1 .fix .added")).to_contain_text("max(0, sum(prices) - discount)")
     expect(tab.get_by_label("Verdict")).to_contain_text(f"rebut fix {id}")
+
+
+def test_a_card_has_the_checklist_who_meets_a_fault_the_objection_to_its_fix_and_the_remarks(
+    page, change, tab
+):
+    agent = reviews.by_phase(
+        reviews.raises(PROVEN) | {"remarks": ["No test covers discounts."]},
+        reviews.to_all("agree", who="Anyone with a coupon.", bad_fix="It hides refunds."),
+    )
+
+    tab.goto(page.url(aside(rebut.verify, base="HEAD", agents=[agent], no_sandbox=True).id))
+
+    expect(tab.locator(".checklist .tag.warn")).to_have_text(["✗ findings"])
+    expect(tab.locator(".checklist li")).to_contain_text("The engine reproduced F1.")
+    expect(tab.locator(".claims")).to_contain_text("Anyone with a coupon.")
+    expect(tab.locator(".claims")).not_to_contain_text("tested fix")
+    expect(tab.locator("#F1 .fix")).to_contain_text("It hides refunds.")
+    expect(tab.locator("#remarks li")).to_have_text("No test covers discounts.")
+    tab.screenshot(path="/tmp/w/h3p.png", full_page=True)
 
 
 def test_a_fix_that_fails_is_not_offered(page, change, tab):
@@ -96,6 +115,10 @@ def test_a_later_verify_says_what_is_still_open_and_what_is_fixed(page, project,
 
     expect(tab.locator(".claims .tag")).to_have_text(["fixed"])
     expect(tab.locator("#settled .versions .check")).to_have_text(["✓ passes"])
+    expect(tab.locator(".outcome strong")).to_have_text("No open findings")
+    expect(tab.locator("main")).not_to_contain_text("SAFE")
+    tab.goto(page.url())
+    expect(tab.locator(".state").first).to_have_text("No open findings")
 
 
 def test_a_pair_is_shown_as_it_stands_after_a_fix_and_after_an_undo(page, project, tab):
@@ -121,6 +144,6 @@ def test_a_reviews_applied_fix_has_a_card_that_leads_to_its_recheck(page, change
 
     expect(tab.locator(".subject")).to_have_text(f"Fixes for the review {id}. Applied as tested: F1.")
     expect(tab.locator("#applied .added")).to_contain_text("max(0, sum(prices) - discount)")
-    expect(tab.locator("#now .stages li")).to_have_text(["Recheck SAFE", "Verdict"])
+    expect(tab.locator("#now .stages li")).to_have_text(["Recheck No open findings", "Verdict"])
     tab.locator(".entry", has_text="checked again, as").get_by_role("link").click()
     expect(tab.locator(".claims .tag")).to_have_text(["fixed"])

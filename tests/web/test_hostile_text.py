@@ -52,7 +52,9 @@ def verify(project):
     agents = reviews.seats(
         (reviews.raises(FINDING), reviews.SIGN_OFF), doubts, doubts, [{"question": HOSTILE}], [ruling]
     )
-    result = reviews.review(agents, question=HOSTILE, guards=[RUN["command"]], no_sandbox=True)
+    result = reviews.review(
+        agents, question=HOSTILE, effort="thorough", guards=[RUN["command"]], no_sandbox=True
+    )
     return rebut.verdict(result.id, "modify", reason=HOSTILE, require=[HOSTILE])
 
 
@@ -61,8 +63,8 @@ def change(project):
     checkouts.write(project, {"shop.py": CODE, f"{NAME}.py": TAGS})
     run = reviews.run(f"print({TAGS!r})\n{reviews.REPRODUCTION['files']['try_it.py']}", "got -4")
     fix = [reviews.CLAMP[0] | {"new": f"{reviews.CLAMP[0]['new']}  # {TAGS}"}]
-    found = reviews.raises(reviews.finding(run, claim=HOSTILE, fix=fix))
-    agents = [reviews.by_phase(found, reviews.to_all("agree", reason=HOSTILE))]
+    found = reviews.raises(reviews.finding(run, claim=HOSTILE, fix=fix)) | {"remarks": [TAGS]}
+    agents = [reviews.by_phase(found, reviews.to_all("agree", reason=HOSTILE, who=TAGS, bad_fix=TAGS))]
     result = rebut.verify(TAGS, base="HEAD", effort="quick", agents=agents, no_sandbox=True)
     return rebut.dispute(result.id, "F1", reason=HOSTILE, agents=agents, no_sandbox=True)
 
