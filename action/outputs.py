@@ -5,11 +5,12 @@ That is the log, the job's summary, the step's outputs and, if MEMORY names a fi
 
 import json
 import os
-import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import rebut
+from rebut.text.decoding import decode
 from rebut.text.quoting import block, clipped, printable
 
 _SUMMARY_CHARS = 200_000
@@ -29,10 +30,23 @@ def finished(results: Path, result: dict, memory: str) -> None:
         "alerts": alerts(results / "findings.sarif"),
     }
     if memory:
-        Path(memory).parent.mkdir(exist_ok=True)
-        shutil.copyfile(archive / "result.json", memory)
+        remember(json.loads((archive / "result.json").read_bytes()), Path(memory))
         outputs["remembered"] = "true"
     append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
+
+
+def remember(result: dict, file: Path) -> None:
+    """With each accused file as it last failed: a fix is tested by undoing it, and the merge is not kept."""
+    earlier = json.loads(file.read_bytes()).get("sources") if file.exists() else None
+    sources = {}
+    for found in result["findings"]:
+        if found["since"] in ("new", "open"):
+            shown = subprocess.run(["git", "show", f"HEAD:./{found['path']}"], capture_output=True)
+            sources[found["fingerprint"]] = decode(shown.stdout)
+        elif isinstance(earlier, dict):
+            sources[found["fingerprint"]] = earlier.get(found["fingerprint"])
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(result | {"sources": sources}), encoding="utf-8")
 
 
 def unfinished(results: Path, result: dict) -> None:

@@ -70,9 +70,10 @@ def remembered(
     raised_in = [
         one.ledger.histories[p.id].debate for one, own in zip(ledgers, lists, strict=True) for p in own
     ]
-    named = _named(project, follows) if follows is not None else Memory()
+    result = _named(project, follows) if follows is not None else {}
+    named = _of_result(result, follows) if follows is not None else Memory()
     last = max([0, *(one.ledger.last_id for one in ledgers)])
-    proofs = _joined([*lists, [_placed(project, code, proof) for proof in named.findings]], last)
+    proofs = _joined([*lists, [_placed(project, code, proof, result) for proof in named.findings]], last)
     return Memory(
         findings=tuple(proofs),
         last_id=last,
@@ -96,21 +97,20 @@ def _joined(lists: Iterable[list[Proof]], last: int) -> list[Proof]:
     return sorted(known.values(), key=lambda proof: number(proof.id))
 
 
-def _named(project: Project, follows: PathLike) -> Memory:
+def _named(project: Project, follows: PathLike) -> dict[str, Any]:
     if os.sep in os.fspath(follows) or os.fspath(follows).endswith(".json"):
-        return _of_result(
-            json_object(read_text(Path(follows), limit=MAX_RESULT_BYTES).encode()) or {}, follows
-        )
-    return _of_result(project.result(verify_named(project, os.fspath(follows)).id).to_json(), follows)
+        return json_object(read_text(Path(follows), limit=MAX_RESULT_BYTES).encode()) or {}
+    return project.result(verify_named(project, os.fspath(follows)).id).to_json()
 
 
-def _placed(project: Project, code: Code, proof: Proof) -> Proof:
-    """A result holds no file, so the accused line must do for its block, and its commit for its source."""
+def _placed(project: Project, code: Code, proof: Proof, result: dict[str, Any]) -> Proof:
+    """The accused line must do for its block, and its commit for its source unless the Action added that."""
     accused, data = proof.finding.accused, project.trees.read(code.tree, proof.finding.accused.path)
     is_there = locate(accused.text, decode(data or b"") or "", accused.line) is not None
     facts = {"code_changed": proof.code_changed or is_there == accused.removed, "file_is_gone": data is None}
     repository, commit = project.trees.repository, proof.failed_on
-    then = (
+    kept = sources.get(proof.fingerprint) if isinstance(sources := result.get("sources"), dict) else None
+    then = str(kept or "").removesuffix("\n") or (
         repository
         and commit
         and repository.commit(commit)
