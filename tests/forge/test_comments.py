@@ -24,6 +24,7 @@ def finding(text="It is wrong.", **fields):
         "violates": "base",
         "control": "base",
         "fix": None,
+        "who": text,
         "reproduction": run | dict.fromkeys(("output", "base_output", "fix_output"), text),
     } | fields
 

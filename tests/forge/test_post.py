@@ -1,6 +1,7 @@
 """`rebut post`, from the first push to the fix."""
 
 import re
+import shutil
 
 import pytest
 from markdown_it import MarkdownIt
@@ -123,6 +124,7 @@ def test_a_suggestion_covers_the_fault_and_a_fix_that_leaves_the_hunk_is_a_diff(
         rebut.post(review(PROVEN | {"fix": [edit]}, id=id).id)
         thread = github.threads.pop()
         rebut.delete(id)
+        shutil.rmtree(project / ".git/rebut")
         if edit is near:
             assert thread.lines == (1, 3)
             assert with_suggestion(reviews.BUGGY, thread) == reviews.BUGGY.replace(near["old"], near["new"])

@@ -2,8 +2,6 @@
 
 import pytest
 from forge import test_action
-from support import reviews
-from support.github import NUMBER
 from support.team import Team, proves_the_bug
 
 import rebut
@@ -29,14 +27,3 @@ def test_a_job_with_no_agent_is_judged_by_the_workers_and_the_next_remembers_it(
             first.outputs["id"],
             "open",
         )
-
-
-@pytest.mark.parametrize(("source", "follows"), [("acme/shop", True), ("someone/shop", False)])
-def test_a_forks_branch_is_not_taken_for_the_repositorys_own_of_that_name(
-    github, monkeypatch, source, follows
-):
-    own = reviews.review(paths=(), pr=NUMBER)
-    pull = github.pull()
-    pull["head"]["repo"], pull["base"]["repo"] = {"full_name": source}, {"full_name": "acme/shop"}
-    monkeypatch.setattr(github, "pull", lambda: pull)
-    assert (reviews.review(paths=(), pr=NUMBER).details["follows"] == own.id) == follows

@@ -74,7 +74,6 @@ def test_a_card_has_the_checklist_who_meets_a_fault_the_objection_to_its_fix_and
     expect(tab.locator(".claims")).not_to_contain_text("tested fix")
     expect(tab.locator("#F1 .fix")).to_contain_text("It hides refunds.")
     expect(tab.locator("#remarks li")).to_have_text("No test covers discounts.")
-    tab.screenshot(path="/tmp/w/h3p.png", full_page=True)
 
 
 def test_a_fix_that_fails_is_not_offered(page, change, tab):
