@@ -53,7 +53,7 @@ def test_rdjson_has_the_faults_that_stand_and_suggests_only_verified_fixes():
     findings = [
         finding(fix=fix(["a"], ["b"])),
         finding(fix=fix(["a"], ["b"], "breaks_guards"), standing="unresolved"),
-        finding(severity="minor"),
+        finding(severity="minor", blocks=False),
         *(finding(standing=standing) for standing in ("waived", "dismissed", "preexisting", "settled")),
     ]
     diagnostics = rdjson({"findings": findings}, "web")["diagnostics"]
@@ -68,6 +68,6 @@ def test_rdjson_has_the_faults_that_stand_and_suggests_only_verified_fixes():
 def test_no_comment_outgrows_githubs_limit():
     findings = [finding(letter * 70_000) for letter in "`<x" * 30]
     result = dict.fromkeys(("id", "outcome", "confidence", "reason", "follows"), "x")
-    text = summary(result | {"findings": findings, "cautions": []}, "abc", findings[:3])
+    text = summary(result | {"findings": findings, "checklist": [], "cautions": []}, "abc", findings[:3])
     assert "more do not fit in a comment" in text
     assert max(map(len, [text, *map(fault, findings[:3])])) <= MAX_COMMENT_CHARS
