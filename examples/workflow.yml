@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
-          # A guard does not run while one of these is missing.
+          # For guards that need these files.
           submodules: recursive
           lfs: true
           persist-credentials: false

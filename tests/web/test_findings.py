@@ -7,7 +7,9 @@ from support.pages import aside
 
 import rebut
 
-PROVEN = reviews.finding(reviews.REPRODUCTION, fix=reviews.CLAMP)
+# Not as the base has it: a fault whose change is taken back is no longer listed.
+CLAMPED = "max(sum(prices) - discount, 0)"
+PROVEN = reviews.finding(reviews.REPRODUCTION, fix=[reviews.CLAMP[0] | {"new": CLAMPED}])
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def review(*findings, agreed=("F1",), **options):
     responses = [response for id in agreed for response in reviews.responds("agree", finding=id)["responses"]]
     agrees = {"responses": responses, "signoff": True}
     agents = [reviews.by_phase(reviews.raises(*findings), agrees)]
-    return aside(reviews.review, agents, (), base="HEAD", rounds=1, no_sandbox=True, **options).id
+    return aside(rebut.verify, agents=agents, base="HEAD", rounds=1, no_sandbox=True, **options).id
 
 
 def test_every_claim_is_on_the_first_screen_gravest_first(page, change, tab):
@@ -109,7 +111,7 @@ def test_a_later_verify_says_what_is_still_open_and_what_is_fixed(page, project,
     expect(tab.locator("#findings header")).to_contain_text(f"Since {first}: 1 still open")
     expect(tab.locator(".claims .tag")).to_have_text(["still open", "proven"])
 
-    checkouts.write(project, {"shop.py": f"{reviews.CORRECT}\nLIMIT = 1\n"})
+    checkouts.write(project, {"shop.py": reviews.BUGGY.replace(reviews.CLAMP[0]["old"], CLAMPED)})
     tab.goto(page.url(aside(rebut.recheck, first, no_sandbox=True).id))
 
     expect(tab.locator(".claims .tag")).to_have_text(["fixed"])
@@ -142,7 +144,7 @@ def test_a_reviews_applied_fix_has_a_card_that_leads_to_its_recheck(page, change
     tab.goto(page.url(aside(rebut.fix, id, no_sandbox=True).id))
 
     expect(tab.locator(".subject")).to_have_text(f"Fixes for the review {id}. Applied as tested: F1.")
-    expect(tab.locator("#applied .added")).to_contain_text("max(0, sum(prices) - discount)")
+    expect(tab.locator("#applied .added")).to_contain_text(CLAMPED)
     expect(tab.locator("#now .stages li")).to_have_text(["Recheck No open findings", "Verdict"])
     tab.locator(".entry", has_text="checked again, as").get_by_role("link").click()
     expect(tab.locator(".claims .tag")).to_have_text(["fixed"])
