@@ -1,5 +1,6 @@
 """What `delete` and `prune` free, and what they must keep."""
 
+import gc
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,6 +59,7 @@ def test_a_tree_that_is_saved_but_not_yet_logged_is_kept(shop):
     assert command.rebut("delete", id, "--yes").status == 0
     assert Trees(shop).read(tree, "logo.png") == image(1)
     del starting
+    gc.collect()  # The review ran in this process, and its garbage pins the same files.
     assert command.rebut("prune", "--json").json["freed_bytes"] > IMAGE_BYTES
 
 
