@@ -18,6 +18,9 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+          # For guards that need these files.
+          submodules: recursive
+          lfs: true
           persist-credentials: false
       - uses: OWNER/rebut@main # Your copy of rebut, best pinned to a commit.
         with:
