@@ -205,7 +205,7 @@ def test_claude_may_use_the_mailbox_unasked_and_the_users_own_rules_stay(home):
 def test_every_skill_has_the_name_of_its_folder_and_says_when_to_use_it(client, home):
     install(client)
     skills = list((home / SKILLS[client]).glob("*/SKILL.md"))
-    assert len(skills) == 6
+    assert len(skills) == 4
     for skill in skills:
         front = YAML(typ="safe").load(skill.read_text().split("---\n")[1])
         assert front["name"] == skill.parent.name
@@ -213,6 +213,22 @@ def test_every_skill_has_the_name_of_its_folder_and_says_when_to_use_it(client, 
         assert set(front.get("allowed-tools", "").replace("mcp__rebut__", "").replace(",", "").split()) <= {
             *TOOLS
         }
+
+
+def test_codex_asks_before_each_tool_that_spends_money_or_edits_files_also_after_an_upgrade(home):
+    entry = 'command = "rebut"\nargs = ["mcp"]\ntools.start_pair.approval_mode = "prompt"\n'
+    write(home, {CONFIGS["codex"]: f"[mcp_servers.rebut]\n{entry}"})
+    install("codex")
+    assert servers(home, "codex")["rebut"]["tools"] == {
+        name: {"approval_mode": "prompt"} for name, tool in TOOLS.items() if tool.effect.open_world_hint
+    }
+
+
+def test_a_skill_that_is_no_longer_shipped_is_removed(home):
+    install("codex")
+    (home / SKILLS["codex"] / "rebut-duel").rename(old := home / SKILLS["codex"] / "rebut-join")
+    install("codex")
+    assert not old.exists()
 
 
 def test_a_skill_that_the_user_edited_is_neither_replaced_nor_removed(home):

@@ -213,7 +213,8 @@ async def test_the_tool_list_is_small_and_says_which_tools_only_read():
         listed = await tools.client.list_tools()
     assert len(json.dumps(listed.model_dump(by_alias=True, exclude_none=True))) <= 12_000
     assert {tool.name for tool in listed.tools if tool.annotations.read_only_hint} == {
-        *("moa_wait_turn", "moa_status", "moa_board_read", "wait_result", "list_debates", "read_debate")
+        *("moa_wait_turn", "moa_status", "moa_board_read", "wait_result", "list_debates", "read_debate"),
+        "status",
     }
     destructive = {tool.name for tool in listed.tools if tool.annotations.destructive_hint}
     assert destructive == {"start_pair", "start_fix", "continue_debate", "revise_document"}

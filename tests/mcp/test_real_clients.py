@@ -71,6 +71,9 @@ def test_a_duel_started_from_an_agent_is_argued_by_that_agent(client, plan, proj
     with bench(tmp_path, *COMMANDS) as here:
         here.rebut("install", client, cwd=project)
         here.server.script = script
-        consent = ["--allowedTools=mcp__rebut__start_duel"] if client == "claude" else []
+        consent = {
+            "claude": ["--allowedTools=mcp__rebut__start_duel"],
+            "codex": ["-c", 'mcp_servers.rebut.tools.start_duel.approval_mode="approve"'],
+        }[client]
         done = here.run(*COMMANDS[client], *consent, cwd=project, stdin="Start a duel.")
     assert json.loads(done.stdout) == [{"critic": client, "defender": client}, "ACCEPTED_CONSENSUS"]

@@ -125,9 +125,7 @@ def _start(project: Project, config: Config, code: Code, task: Task) -> str:
                 raise RebutError(sandbox.advice)
     spent = sum(project.result(id).usage["cost"] or 0 for id in task.reviews)
     if spent >= config.gate.max_cost:
-        raise RebutError(
-            f"The reviews have cost ${spent:.2f}, the `max_cost` of [gate]. `rebut status` lists what is open."
-        )
+        raise RebutError(f"The reviews have cost ${spent:.2f}, the `max_cost` of [gate]. See `rebut status`.")
     request = VerifyRequest(effort=config.gate.effort, max_cost=config.gate.max_cost - spent, detach=True)
     order = order_for(project, request, code)
     # A loss that the agent was told of and has kept goes to a seat, with its explanation.

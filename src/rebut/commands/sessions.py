@@ -18,6 +18,8 @@ from rebut.git.repository import Repository
 
 OWN_WORDS = "rebut's gate has stopped you"
 """They open what goes back to the agent. Some clients send that as the next prompt."""
+HOOK_SECONDS = 600
+"""What the clients are told to allow the stop hook."""
 
 _KEPT_SECONDS = 30 * 86_400
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from rebut.commands.project import find_root
-from rebut.commands.sessions import Session, Task
+from rebut.commands.sessions import HOOK_SECONDS, Session, Task
 from rebut.errors import InputError, RebutError
 from rebut.files import SEAT_MARK, lock
 from rebut.git.repository import Repository
@@ -18,8 +18,6 @@ from rebut.text.quoting import one_line
 
 PROMPT_EVENTS = ("UserPromptSubmit", "BeforeAgent")
 STOP_EVENTS = ("Stop", "AfterAgent")
-HOOK_SECONDS = 600
-"""What the clients are told to allow the stop hook."""
 
 
 @click.command()

@@ -83,27 +83,32 @@ def _summary(outcome: "Outcome") -> str:
 @click.option("--timeout", type=float, default=90, metavar="S", help="Seconds for each agent (default 90).")
 @common_options
 def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | None) -> int:
-    """Find out which agents and which sandbox work here.
+    """Find out which agents, sandbox and gate work here.
 
     Each agent is asked to run one shell command. The exit status is 4 if one that a debate would use
     does not answer.
     """
     from rebut.agents import doctor as api
     from rebut.commands.project import find_root
+    from rebut.ui.install.hooks import check_gates
 
+    gates = check_gates(find_root(root))
     click.echo("Trying the agents and the sandboxes...", err=True)
     diagnosis = api.doctor(find_root(root), agents=agents, timeout=timeout)
     if as_json:
-        print_json(diagnosis.to_json())
+        print_json(diagnosis.to_json() | {"gates": [vars(gate) for gate in gates]})
     else:
-        print_text("\n".join(_doctor_report(diagnosis)))
+        print_text("\n".join(_doctor_report(diagnosis, gates)))
     return 0 if diagnosis.ready else RebutError.exit_status
 
 
-def _doctor_report(diagnosis: "Diagnosis") -> Iterator[str]:
+def _doctor_report(diagnosis: "Diagnosis", gates: Sequence["Check"]) -> Iterator[str]:
     yield from _section("Agents", diagnosis.agents)
     yield from _section("Sandboxes", diagnosis.sandboxes)
     yield from _section("In the sandbox", diagnosis.abilities)
+    yield from _section("The gate", gates)
+    if not gates:
+        yield "The gate is not set up. See `rebut install --help`."
     yield one_line(f"A debate would use {', '.join(diagnosis.chosen)} ({diagnosis.why}).")
     if not diagnosis.ready:
         working = [shlex.quote(check.name) for check in diagnosis.agents if check.status == "works"]
@@ -124,16 +129,31 @@ def _section(title: str, checks: Sequence["Check"]) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("client", type=click.Choice(["claude", "codex"], case_sensitive=False))
+@click.argument("client", type=click.Choice(["claude", "codex", "gemini"], case_sensitive=False))
+@click.option("--gate", is_flag=True, help="Set up the gate, which reviews the agent's work when it stops.")
+@click.option("--project", is_flag=True, help="Set up the gate for this project alone.")
 @click.option("--name", default="rebut", metavar="NAME", help="The server's name there (default rebut).")
 @click.option("--dry-run", is_flag=True, help="Only show what would change.")
-@click.option("--undo", is_flag=True, help="Take the server and the skills out again.")
+@click.option("--undo", is_flag=True, help="Take it all out again, or with --gate only the gate.")
 @common_options
-def install(client: str, name: str, dry_run: bool, undo: bool, as_json: bool, root: str | None) -> None:
-    """Register the MCP server and the skills with Claude Code or Codex."""
+def install(
+    client: str,
+    name: str,
+    gate: bool,
+    project: bool,
+    dry_run: bool,
+    undo: bool,
+    as_json: bool,
+    root: str | None,
+) -> None:
+    """Put the gate, or the MCP server and the skills, into your agent.
+
+    Claude Code and Codex take both, and Gemini CLI the gate.
+    """
+    from rebut.commands.project import find_root
     from rebut.ui.install.plan import plan
 
-    planned = plan(client, name, undo=undo)
+    planned = plan(client, name, gate=gate, project=find_root(root) if project else None, undo=undo)
     if not as_json and (preview := planned.preview()):
         print_text(preview)
     if not dry_run:

@@ -170,6 +170,10 @@ class TomlConfig(Config):
         return file.rewrite(f"{text}{gap}{self.shown(keys, value)}\n")
 
 
+def path_from_env(variable: str) -> Path | None:
+    return Path(value).expanduser().absolute() if (value := os.environ.get(variable)) else None
+
+
 def _with_setting(table: Table, keys: Keys, value: object) -> Table:
     first, rest = keys[0], keys[1:]
     inner = _with_setting(table.get(first) or {}, rest, value) or None if rest else value

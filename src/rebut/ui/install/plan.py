@@ -1,6 +1,5 @@
-"""What Claude Code and Codex need to be told. All changes are checked before the first is made."""
+"""What a coding agent needs to be told. All changes are checked before the first is made."""
 
-import os
 import re
 import shlex
 import sys
@@ -15,10 +14,12 @@ from rebut.errors import InputError
 from rebut.files import SEAT_MARK
 from rebut.text.decoding import decode
 from rebut.text.templates import render
-from rebut.ui.install.configs import Change, Config, JsonConfig, Table, TomlConfig
+from rebut.ui.install.configs import Change, Config, JsonConfig, Table, TomlConfig, path_from_env
+from rebut.ui.install.hooks import HOOKS, Hooks
 
-SKILLS = ("duel", "join", "verify", "orchestrate", "pair", "debates")
+SKILLS = ("verify", "duel", "pair", "orchestrate")
 
+_RETIRED_SKILLS = ("join", "debates")
 _CHECKSUM = "\n\n<!-- From `rebut install`, which replaces this file unless you have edited it: {} -->\n"
 _CHECKSUMMED = re.compile(r"(.*)\n\n<!-- From `rebut install`[^\n]*: (\w+) -->\s*", re.DOTALL)
 _READABLE = 0o644
@@ -26,7 +27,6 @@ _READABLE = 0o644
 
 class Client(ABC):
     kind: ClassVar[str]
-    title: ClassVar[str]
     servers: ClassVar[str]
     """The config's table of MCP servers."""
 
@@ -38,20 +38,19 @@ class Client(ABC):
     def settings(self) -> Table:
         """What the server's entry holds, beside the command."""
 
-    def permissions(self, name: str, *, undo: bool) -> list[Change]:
+    def permissions(self, hooks: Hooks, name: str, *, undo: bool) -> list[Change]:
         return []
 
 
 class Claude(Client):
     kind = "claude"
-    title = "Claude Code"
     servers = "mcpServers"
 
     # Allowed so that a debate does not prompt at every turn. Tools that spend money or edit files still do.
-    _ALLOWED = ("moa_*", "join_duel", "wait_result", "list_debates", "read_debate")
+    _ALLOWED = ("moa_*", "status", "join_duel", "wait_result", "list_debates", "read_debate")
 
     def __init__(self) -> None:
-        moved = _path_from_env("CLAUDE_CONFIG_DIR")
+        moved = path_from_env("CLAUDE_CONFIG_DIR")
         self.folder = moved or Path.home() / ".claude"
         self.skills = self.folder / "skills"
         self.config = JsonConfig((moved or Path.home()) / ".claude.json")
@@ -59,8 +58,8 @@ class Claude(Client):
     def settings(self) -> Table:
         return {"type": "stdio"}
 
-    def permissions(self, name: str, *, undo: bool) -> list[Change]:
-        file, keys = JsonConfig(self.folder / "settings.json"), ("permissions", "allow")
+    def permissions(self, hooks: Hooks, name: str, *, undo: bool) -> list[Change]:
+        file, keys = hooks.file, ("permissions", "allow")
         ours, rules = [f"mcp__{name}__{tool}" for tool in self._ALLOWED], file.get(keys, list) or []
         if not undo:
             file.put(keys, rules + [rule for rule in ours if rule not in rules])
@@ -71,7 +70,6 @@ class Claude(Client):
 
 class Codex(Client):
     kind = "codex"
-    title = "Codex"
     servers = "mcp_servers"
 
     _FORWARDED_VARIABLES = (
@@ -80,9 +78,14 @@ class Codex(Client):
         *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"),
         *("HTTPS_PROXY", "NO_PROXY", "https_proxy", "no_proxy", "SSL_CERT_FILE"),
     )
+    # These spend money or edit files, outside of whatever sandbox Codex is in.
+    _ASKED = (
+        *("start_verify", "start_fix", "dispute_finding", "start_duel", "start_pair"),
+        *("continue_debate", "revise_document"),
+    )
 
     def __init__(self) -> None:
-        self.folder = _path_from_env("CODEX_HOME") or Path.home() / ".codex"
+        self.folder = path_from_env("CODEX_HOME") or Path.home() / ".codex"
         self.skills = Path.home() / ".agents" / "skills"
         self.config = TomlConfig(self.folder / "config.toml")
 
@@ -100,32 +103,27 @@ class Codex(Client):
             "default_tools_approval_mode": "approve",
             # Codex starts a server with next to no environment, and a debate's agents need their keys.
             "env_vars": list(dict.fromkeys(filter(None, names))),
-            # These edit files, outside of whatever sandbox Codex is in.
-            "tools": {
-                name: {"approval_mode": "prompt"} for name in ("start_pair", "start_fix", "revise_document")
-            },
+            "tools": {name: {"approval_mode": "prompt"} for name in self._ASKED},
         }
 
 
 CLIENTS: dict[str, type[Client]] = {client.kind: client for client in (Claude, Codex)}
 
 
-def _path_from_env(variable: str) -> Path | None:
-    return Path(value).expanduser().absolute() if (value := os.environ.get(variable)) else None
-
-
 def _skill_changes(client: Client, name: str, command: str, *, undo: bool) -> tuple[list[Change], list[Path]]:
     """The changes, and the skills that the user has edited. Each skill ends in a checksum, which tells."""
     changes, kept = [], []
-    for skill in SKILLS:
+    for skill in (*SKILLS, *_RETIRED_SKILLS):
         path = client.skills / f"{name}-{skill}" / "SKILL.md"
         found = decode(path.read_bytes()) or "" if path.exists() else None
-        body = render(f"install/{skill}.md", name=name, client=client.kind, rebut=command)
-        wanted = None if undo else body + _CHECKSUM.format(_digest(body))
+        wanted = None
+        if skill in SKILLS and not undo:
+            body = render(f"install/{skill}.md", name=name, client=client.kind, rebut=command)
+            wanted = body + _CHECKSUM.format(_digest(body))
         if found is not None and not _is_unedited(found):
             kept.append(path)
         elif found != wanted:
-            verb = "remove" if undo else "update" if found else "add"
+            verb = "remove" if not wanted else "update" if found else "add"
             changes.append(Change(path, wanted, f"{verb} the skill", _READABLE))
     return changes, kept
 
@@ -141,8 +139,9 @@ def _digest(body: str) -> str:
 
 @dataclass(frozen=True)
 class Plan:
-    client: Client
+    client: Hooks
     name: str
+    gate: bool
     undo: bool
     changes: list[Change]
     kept: list[Path]
@@ -170,16 +169,29 @@ class Plan:
         }
 
 
-def plan(kind: str, name: str = "rebut", *, undo: bool = False) -> Plan:
+def plan(
+    kind: str, name: str = "rebut", *, gate: bool = False, project: Path | None = None, undo: bool = False
+) -> Plan:
+    """The gate alone, or the server and the skills. Undoing those takes the user's gate out too."""
     # The name begins those of the tools and of the skills, which limit its letters and its length.
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 32:
         raise InputError(
             f"{name[:100]!r} cannot name the server. Use up to 32 of a-z, 0-9 and single hyphens."
         )
-    client, command = CLIENTS[kind](), _command()
+    hooks, command = HOOKS[kind](project), _command()
+    if gate or project or kind not in CLIENTS:
+        if not (gate or undo):
+            raise InputError(
+                f"Only the gate is set up for {'one project' if project else hooks.title}. Add --gate."
+            )
+        return Plan(hooks, name, True, undo, hooks.changes(command, undo=undo), [])
+    client = CLIENTS[kind]()
     server = _unregister(client, name) if undo else _register(client, name, command)
     skills, kept = _skill_changes(client, name, shlex.join(command), undo=undo)
-    return Plan(client, name, undo, [*server, *client.permissions(name, undo=undo), *skills], kept)
+    # Claude Code keeps both in one file, so the second change holds the first.
+    settings = client.permissions(hooks, name, undo=undo)
+    settings += hooks.changes(command, undo=True) if undo and name == "rebut" else []
+    return Plan(hooks, name, False, undo, [*server, *settings, *skills], kept)
 
 
 def _register(client: Client, name: str, command: list[str]) -> list[Change]:
@@ -193,6 +205,8 @@ def _register(client: Client, name: str, command: list[str]) -> list[Change]:
     # What the user has added to rebut's entry stays: settings, and flags such as -C.
     flags = entry["args"][entry["args"].index("mcp") + 1 :] if entry else []
     settings = launch | client.settings()
+    if "tools" in settings and entry:
+        entry = entry | {"tools": settings["tools"] | (config.get((*keys, "tools")) or {})}
     config.put(keys, settings | entry | launch | {"args": [*launch["args"], *flags]})
     return [*saved, *config.changes(f"register the server\n{config.shown(keys, settings)}")]
 

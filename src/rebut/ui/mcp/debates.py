@@ -39,6 +39,11 @@ _LISTED = 50
 _UNDER_WAY = ("running", "waiting")
 
 
+async def status(context: ToolContext) -> Json:
+    """Start here: the findings that apply to the files now, open or fixed. Runs and reviews nothing."""
+    return (await asyncio.to_thread(api.status, root=context.project.root)).to_json()
+
+
 async def cancel_debate(context: ToolContext, id: str) -> Json:
     """Stop a debate's agents now. No accepted turn is lost, and continue_debate goes on from there."""
     return _reported(context, await asyncio.to_thread(api.cancel, id, root=context.project.root))
@@ -157,6 +162,30 @@ async def revise_document(
 
 # fmt: off
 TOOLS = (
+    Tool.of(status, READS),
+    _starting(
+        "start_verify", api.verify, requests.VerifyRequest, ASKS_MODELS,
+        "Review code, to SAFE, RISKY or NEEDS_HUMAN on checked evidence. With no arguments: this branch "
+        "against the main one. paths, or base (a git ref to compare with), fix the scope. It follows the "
+        "last verify, and reads only what changed, unless again. Returns at once. agents: as in "
+        "start_duel; [\"open\"] opens every seat.",
+        follows=str | None,
+    ),
+    _starting(
+        "recheck", api.recheck, requests.RecheckRequest, ADDS,
+        "Rerun a verify's proofs and guards on the code as it is now, with no model. Default: this "
+        "branch's last verify. It reads no new code. Follow with wait_result on the new id.",
+    ),
+    _starting(
+        "dispute_finding", api.dispute, requests.DisputeRequest, ASKS_MODELS,
+        "Argue that a verify's finding is wrong. Two seats answer, and it is dismissed if both give way. "
+        "Follow with wait_result.",
+    ),
+    _starting(
+        "start_fix", api.fix, requests.FixRequest, EDITS_FILES,
+        "Fix a verify's findings (default: all that block) in the user's files, then recheck. Verified "
+        "fixes cost no model call; a pair takes the rest. keep_tests adds the reproductions as tests.",
+    ),
     _starting(
         "start_duel", api.duel, requests.DuelRequest, ASKS_MODELS,
         "Have two agents argue over a document (.md, .mdx, .rst, .adoc, .txt). Returns at once: follow "
@@ -172,33 +201,10 @@ TOOLS = (
         document=str,
     ),
     _starting(
-        "start_verify", api.verify, requests.VerifyRequest, ASKS_MODELS,
-        "Review code, to SAFE, RISKY or NEEDS_HUMAN on checked evidence. With no arguments: this branch "
-        "against the main one. paths, or base (a git ref to compare with), fix the scope. It follows the "
-        "last verify, and reads only what changed, unless again. Returns at once. agents: as in "
-        "start_duel; [\"open\"] opens every seat.",
-        follows=str | None,
-    ),
-    _starting(
-        "recheck", api.recheck, requests.RecheckRequest, ADDS,
-        "Rerun a verify's proofs and guards on the code as it is now, with no model. Default: this "
-        "branch's last verify. SAFE means that nothing is open. Follow with wait_result on the new id.",
-    ),
-    _starting(
-        "dispute_finding", api.dispute, requests.DisputeRequest, ASKS_MODELS,
-        "Argue that a verify's finding is wrong. Two seats answer, and it is dismissed if both give way. "
-        "Follow with wait_result.",
-    ),
-    _starting(
         "start_pair", api.pair, requests.PairRequest, EDITS_FILES,
         "Have one agent make a change, editing the user's files, and another attack it. With no task they"
         " debate the change that is there. pair names one of .ratchet/pairs. Returns at once. agents: as "
         "in start_duel.",
-    ),
-    _starting(
-        "start_fix", api.fix, requests.FixRequest, EDITS_FILES,
-        "Fix a verify's findings (default: all that block) in the user's files, then recheck. Verified "
-        "fixes cost no model call; a pair takes the rest. keep_tests adds the reproductions as tests.",
     ),
     _starting(
         "continue_debate", api.resume, requests.ResumeRequest, EDITS_FILES,

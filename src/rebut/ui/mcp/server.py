@@ -22,7 +22,7 @@ from rebut.ui.mcp import debates, roundtable, seats
 from rebut.ui.mcp.tools import ToolContext
 from rebut.web.server import Page
 
-TOOLS = {tool.name: tool for module in (seats, roundtable, debates) for tool in module.TOOLS}
+TOOLS = {tool.name: tool for module in (debates, seats, roundtable) for tool in module.TOOLS}
 
 
 def serve(root: Root = None) -> None:
