@@ -53,13 +53,13 @@ def test_an_agent_that_writes_a_bug_is_sent_back_with_the_proof_and_let_go(
     reasons = []
 
     def script(request):
-        if request.results:
-            return "Done."
-        if "gate has stopped you" not in request.prompt:
-            return request.shell(f"cp {tmp_path}/buggy.py shop.py")
-        reasons.append(request.prompt)
-        # A tool call resets the clients' own counts of blocks.
-        return request.shell(f"cp {tmp_path}/fixed.py shop.py" if fixes else "true")
+        # Each client hands the reason on in a role of its own.
+        _, is_new, reason = json.dumps(request.body).partition(f"stopped you (round {len(reasons) + 1} ")
+        if is_new:
+            reasons.append(reason)
+            # A tool call resets the clients' own counts of blocks.
+            return request.shell(f"cp {tmp_path}/fixed.py shop.py" if fixes else "true")
+        return "Done." if reasons or request.results else request.shell(f"cp {tmp_path}/buggy.py shop.py")
 
     with bench(tmp_path, client) as here:
         seat_reviewer(here.home, tmp_path)

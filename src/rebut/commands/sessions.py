@@ -12,7 +12,6 @@ from pathlib import Path
 
 from rebut.files import write_atomically
 from rebut.git import disk, git, records
-from rebut.git.frozen import Trees
 from rebut.git.logins import user_file
 from rebut.git.repository import Repository
 
@@ -97,8 +96,8 @@ class Session:
     def signature(self) -> str:
         """Changes whenever a file of the project does. No file is read."""
         root = self.repository.root
-        paths = records(git(root, *disk.UNTRACKED, "--cached"))
-        return _stamp([f"{root}/{path}" for path in sorted(paths)])
+        paths, folder = records(git(root, *disk.UNTRACKED, "--cached")), f"{root}/"
+        return _stamp([folder + path for path in sorted(paths)])
 
     def settings(self) -> str:
         ignored = self.repository.ask("check-ignore", "rebut.toml")
@@ -117,6 +116,8 @@ class Session:
             git(self.repository.root, *asked)
             for asked in (disk.UNTRACKED, ("diff-index", "--name-only", commit))
         ):
+            from rebut.git.frozen import Trees
+
             tree = Trees(self.repository.root).freeze()
         return Task(time.time(), signature, self.settings(), commit, tree, transcript)
 
