@@ -1,5 +1,6 @@
 """`rebut gate`, called as a client calls it, with a program in the reviewers' seats."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 from support.checkouts import commit, repository, write
 from support.gates import seat_reviewer
+from support.mcp import served
 from support.reviews import BUGGY, CORRECT, PYTHON
 
 import rebut
@@ -159,6 +161,16 @@ def test_a_review_that_outlasts_the_hook_is_picked_up_after_the_next_prompt(shop
     prompt("Go on.")
     assert "got -4" in sent_back(stop())
     assert len(rebut.debates()) == 1
+
+
+@pytest.mark.ci
+async def test_the_status_tool_lists_what_the_gate_found(shop):
+    prompt()
+    write(shop, {"shop.py": BUGGY})
+    await asyncio.to_thread(stop)
+    async with served() as tools:
+        [found] = (await tools.call("status"))["findings"]
+    assert (found["id"], found["since"]) == ("F1", "open")
 
 
 def test_subagents_and_rebuts_own_seats_are_let_go(shop, monkeypatch):

@@ -204,7 +204,7 @@ def _register(client: Client, name: str, command: list[str]) -> list[Change]:
     launch = {"command": command[0], "args": [*command[1:], "mcp"]}
     # What the user has added to rebut's entry stays: settings, and flags such as -C.
     flags = entry["args"][entry["args"].index("mcp") + 1 :] if entry else []
-    settings = launch | client.settings()
+    settings: Table = launch | client.settings()
     if "tools" in settings and entry:
         entry = entry | {"tools": settings["tools"] | (config.get((*keys, "tools")) or {})}
     config.put(keys, settings | entry | launch | {"args": [*launch["args"], *flags]})
