@@ -8,11 +8,12 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
-from rebut.errors import RebutError
+from rebut.errors import InputError, RebutError
 
 SEAT_MARK = "REBUT_SEAT"
 """A variable that is set wherever a seat runs."""
 STATE_FOLDER = ".rebut"
+_MARKERS = (".git", ".ratchet", ".rp1")
 
 
 @contextmanager
@@ -78,3 +79,19 @@ def folder_lock(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(handle)
+
+
+def find_root(root: str | os.PathLike[str] | None = None, near: Path | None = None) -> Path:
+    if root is not None:
+        if not Path(root).is_dir():
+            raise InputError(f"{root} is not a folder. Name the project's root.")
+        return Path(root).resolve()
+    try:
+        here = Path.cwd().resolve()
+    except FileNotFoundError:
+        raise InputError("The working directory no longer exists. Change to one that does.") from None
+    start, home = (near or here).resolve(), Path.home().resolve()
+    folders = [folder for folder in (start, *start.parents) if folder != home]
+    # One run with -C leaves a `.rebut` in a subfolder, which must not narrow the later ones.
+    marked = (f for marks in (_MARKERS, (".rebut",)) for f in folders if any((f / m).exists() for m in marks))
+    return next(marked, here)

@@ -14,6 +14,7 @@ from rebut.commands.folders import PairFolders
 from rebut.commands.requests import Checking, Root
 from rebut.engine.result import Listing, Result, result_of
 from rebut.errors import InputError, RebutError, did_you_mean
+from rebut.files import find_root
 from rebut.formats import FORMATS, format_named
 from rebut.store.local import local_backend
 from rebut.store.protocols import Backend, LedgerReader, Summary
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-_MARKERS = (".git", ".ratchet", ".rp1")
 
 
 class Project:
@@ -251,19 +250,3 @@ class Project:
             logged=logged,
             details=summary.headline,
         )
-
-
-def find_root(root: Root = None, near: Path | None = None) -> Path:
-    if root is not None:
-        if not Path(root).is_dir():
-            raise InputError(f"{root} is not a folder. Name the project's root.")
-        return Path(root).resolve()
-    try:
-        here = Path.cwd().resolve()
-    except FileNotFoundError:
-        raise InputError("The working directory no longer exists. Change to one that does.") from None
-    start, home = (near or here).resolve(), Path.home().resolve()
-    folders = [folder for folder in (start, *start.parents) if folder != home]
-    # One run with -C leaves a `.rebut` in a subfolder, which must not narrow the later ones.
-    marked = (f for marks in (_MARKERS, (".rebut",)) for f in folders if any((f / m).exists() for m in marks))
-    return next(marked, here)

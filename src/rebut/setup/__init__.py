@@ -20,11 +20,10 @@ from typing import Any
 from rebut import config
 from rebut.checks import obstacles
 from rebut.checks.reports import GUARD_ENV, JUNIT_GLOBS, read_report
-from rebut.commands.project import find_root
 from rebut.commands.requests import Root
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError, some_of
-from rebut.files import SEAT_MARK, STATE_FOLDER, write_atomically
+from rebut.files import SEAT_MARK, STATE_FOLDER, find_root, write_atomically
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.logins import user_file
 from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rebut.commands.project import Project, find_root
+from rebut.commands.project import Project
 from rebut.commands.requests import Root
+from rebut.files import find_root
 
 
 def open_project(root: Root = None, *, near: Path | None = None, allow: Sequence[str] = ()) -> Project:

@@ -6,13 +6,11 @@ import re
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from rebut.errors import RebutError
-from rebut.ui.cli.options import root_option
-from rebut.ui.cli.output import fail, on_terminal
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -45,7 +43,7 @@ class _Commands(click.Group):
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@root_option
+@click.option("-C", "root", metavar="DIR", help="The project's root, if not the one found.")
 @click.version_option(package_name="rebut", message="rebut %(version)s")
 @click.pass_context
 def rebut(context: click.Context, root: str | None) -> int:
@@ -58,6 +56,8 @@ def rebut(context: click.Context, root: str | None) -> int:
     context.obj = root
     if context.invoked_subcommand is not None:
         return 0
+    from rebut.ui.cli.output import on_terminal
+
     if not on_terminal():
         click.echo(context.get_help())
         return 0
@@ -82,6 +82,12 @@ def _not_text(words: list[str]) -> bytes | None:
     return next((os.fsencode(word) for word in words if re.search(r"[\udc80-\udcff]", word)), None)
 
 
+def _fail(message: str, status: int) -> NoReturn:
+    from rebut.ui.cli import output  # Not at the top, which the gate pays for at every prompt.
+
+    output.fail(message, status)
+
+
 def main() -> None:
     prepare_streams()
     _leave_hook_environment()
@@ -89,23 +95,23 @@ def main() -> None:
         sys.exit(rebut.main(prog_name="rebut", standalone_mode=False))
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "rebut"
-        fail(f"{error.format_message()} See `{command} --help`.", 2)
+        _fail(f"{error.format_message()} See `{command} --help`.", 2)
     except click.ClickException as error:
-        fail(error.format_message(), 2)
+        _fail(error.format_message(), 2)
     except RebutError as error:
-        fail(str(error), error.exit_status)
+        _fail(str(error), error.exit_status)
     except click.Abort:
-        fail("Stopped. No accepted turn is lost: `rebut continue ID --resume` goes on from here.", 130)
+        _fail("Stopped. No accepted turn is lost: `rebut continue ID --resume` goes on from here.", 130)
     except OSError as error:
-        fail(f"{error}. Fix that, and run the command again.", RebutError.exit_status)
+        _fail(f"{error}. Fix that, and run the command again.", RebutError.exit_status)
     except SystemExit:
         raise
     except BaseException as error:  # Python would exit with 1, which means that the code is risky.
         from rebut.engine.crashes import crash_message
 
         if "surrogates not allowed" in str(error) and (word := _not_text(sys.argv[1:])):
-            fail(f"{word!r} is not valid UTF-8, so it cannot be stored. Rename or retype it.", 2)
-        fail(crash_message(error), RebutError.exit_status)
+            _fail(f"{word!r} is not valid UTF-8, so it cannot be stored. Rename or retype it.", 2)
+        _fail(crash_message(error), RebutError.exit_status)
 
 
 class _Output(io.FileIO):

@@ -9,10 +9,9 @@ from typing import Any
 
 import click
 
-from rebut.commands.project import find_root
 from rebut.commands.sessions import HOOK_SECONDS, Session, Task
 from rebut.errors import InputError, RebutError
-from rebut.files import SEAT_MARK, lock
+from rebut.files import SEAT_MARK, find_root, lock
 from rebut.git.repository import Repository
 from rebut.text.quoting import one_line
 

@@ -28,7 +28,7 @@ _as_seat = click.option("--as", "seat", required=True, metavar="SEAT", help="The
 def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str | None) -> None:
     """Wait for an open seat's turn, and print its brief."""
     from rebut import api
-    from rebut.commands.project import find_root
+    from rebut.files import find_root
     from rebut.text.templates import render
 
     where = find_root(root)
@@ -59,8 +59,8 @@ def wait(id: str, seat: str, timeout: float, new: bool, as_json: bool, root: str
 def say(id: str, seat: str, file: str, dry_run: bool, as_json: bool, root: str | None, **brief: Any) -> int:
     """Submit an open seat's turn, from FILE or stdin."""
     from rebut import api
-    from rebut.commands.project import find_root
     from rebut.commands.seats import Rehearsed, Said
+    from rebut.files import find_root
     from rebut.text.templates import render
 
     where, turn = find_root(root), _read_turn(file)

@@ -89,7 +89,7 @@ def doctor(agents: tuple[str, ...], timeout: float, as_json: bool, root: str | N
     does not answer.
     """
     from rebut.agents import doctor as api
-    from rebut.commands.project import find_root
+    from rebut.files import find_root
     from rebut.ui.install.hooks import check_gates
 
     gates = check_gates(find_root(root))
@@ -150,7 +150,7 @@ def install(
 
     Claude Code and Codex take both, and Gemini CLI the gate.
     """
-    from rebut.commands.project import find_root
+    from rebut.files import find_root
     from rebut.ui.install.plan import plan
 
     planned = plan(client, name, gate=gate, project=find_root(root) if project else None, undo=undo)

@@ -66,7 +66,7 @@ def verify(
 
 def _subject(words: tuple[str, ...], options: dict[str, Any]) -> dict[str, Any]:
     """The first word may be a pull request, a range, a path or the question."""
-    from rebut.commands.project import find_root
+    from rebut.files import find_root
     from rebut.git.frozen import Trees
     from rebut.git.revisions import is_range
 
