@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-FILES, TRIES = 10_000, 11
+FILES, TRIES = 10_000, 7
 REBUT = Path(sys.executable).with_name("rebut")
 
 
