@@ -680,3 +680,7 @@ def test_a_fix_need_not_be_on_the_accused_line(shop, proven, files):
     commit(shop, files)
     result = rebut.recheck()
     assert (result.exit_status, found(result, "since")) == (0, [("fixed",)])
+
+
+def test_a_fix_is_no_pass_while_a_guard_that_it_was_given_fails(shop, proven):
+    assert rebut.fix(guards=["false"]).exit_status == 3

@@ -217,7 +217,8 @@ def _cut_short(project: Project, review: Verify) -> str | None:
 
 
 def _rechecked(project: Project, task: Recheck) -> Rechecked:
-    result = recheck(project, RecheckRequest(task.review, no_sandbox=task.unconfined))
+    guards = [command for guard in task.guards for command in guard.commands]
+    result = recheck(project, RecheckRequest(task.review, guards=guards, no_sandbox=task.unconfined))
     if not result.outcome:
         raise RebutError(f"The recheck {result.id} did not finish. {result.reason or 'Its runner is gone.'}")
     return Rechecked(

@@ -70,7 +70,7 @@ def _reruns(pair: PairState) -> EngineTask | None:
 
 def _recheck(pair: PairState) -> EngineTask | None:
     fixing = pair.opened.fixing
-    return Recheck(fixing.review, pair.unconfined) if fixing and not pair.recheck else None
+    return Recheck(fixing.review, pair.unconfined, pair.terms.guards) if fixing and not pair.recheck else None
 
 
 def _stop(pair: PairState, runs: list[GuardRun]) -> Stop:

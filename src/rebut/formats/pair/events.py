@@ -222,6 +222,7 @@ class CompareFiles(CommandTask):
 class Recheck(CommandTask):
     review: str
     unconfined: bool
+    guards: tuple[Guard, ...]
 
     @property
     def stage(self) -> str:

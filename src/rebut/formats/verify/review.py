@@ -32,7 +32,7 @@ Confidence = Literal["HIGH", "MEDIUM", "LOW"]
 
 SMALL_READER = "A small local model's reading clears nothing"
 
-_AGAIN = "Run `rebut verify` again."
+_AGAIN = "Run `rebut verify`."
 _EXIT_STATUS = {"SAFE": 0, "RISKY": 1, "NEEDS_HUMAN": 3}
 _BY_DECISION: dict[str, Outcome] = {"accept": "SAFE", "reject": "RISKY", "modify": "NEEDS_HUMAN"}
 
