@@ -9,7 +9,7 @@ from rebut.core.debate import Debate
 from rebut.core.events import Closed, Opened, Turn
 from rebut.core.steps import Ask, Due
 from rebut.formats import FORMATS, Format
-from rebut.web.card import save_html
+from rebut.web.card import saved_html
 
 
 class PollOpened(Opened):
@@ -61,7 +61,7 @@ def test_it_runs_lists_shows_and_has_a_card(project, monkeypatch):
         launcher.claim("poll-1")
         opened.mailbox.open(Poll("poll-1"), PollOpened(motion="Tabs"), *launcher.joins())
         launcher.run("poll-1")
-        save_html(opened, "poll-1", project / "card.html")
+        (project / "card.html").write_text(saved_html(opened, "poll-1"))
 
     assert [(one.id, one.outcome) for one in rebut.debates()] == [("poll-1", "CARRIED")]
     assert rebut.show("poll").text == "A vote was cast.\n\nCarried: Tabs"

@@ -8,7 +8,7 @@ from support import reviews
 from support.pages import first_message, get, say
 
 from rebut.commands.project import Project
-from rebut.web.card import save_html
+from rebut.web.card import saved_html
 
 SECRET = "Only its author knows this."
 
@@ -21,7 +21,7 @@ def everything(page, review, project, tmp_path):
         card = get(page.url("review")).text
         files = [get(page.url() + unescape(link)).text for link in re.findall(r'href="/(record[^"]+)', card)]
         with Project(project) as opened:
-            save_html(opened, "review", tmp_path / "saved.html")
+            (tmp_path / "saved.html").write_text(saved_html(opened, "review"))
         streams = [first_message(f"{page.url()}events{query}") for query in ("", "?task_id=review")]
         assert files
         return "\n".join([card, *files, *streams, (tmp_path / "saved.html").read_text()])

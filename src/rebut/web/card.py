@@ -8,7 +8,6 @@ import posixpath
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, Literal
 
 from markupsafe import Markup
@@ -17,7 +16,6 @@ from rebut.commands.project import Project
 from rebut.core.debate import Debate
 from rebut.core.events import Event, Forfeited
 from rebut.core.evidence import Quote
-from rebut.files import write_atomically
 from rebut.formats import Label, format_named
 from rebut.store.codec import summarize
 from rebut.store.protocols import Status, Summary
@@ -180,8 +178,8 @@ def record_files(debate: Debate) -> dict[str, str]:
     }
 
 
-def save_html(project: Project, id: str, path: str | Path) -> None:
-    """The file holds the card as it stands, with its replay, and loads nothing."""
+def saved_html(project: Project, id: str) -> str:
+    """The page holds the card as it stands, with its replay, and loads nothing."""
     frame = Card(project, id, visit=None).frame(seen=None)
     assert frame
-    write_atomically(Path(path), document(frame, visit=None))
+    return document(frame, visit=None)

@@ -1,5 +1,6 @@
 """What a verify leaves behind: its result, its report, its archive and its reproductions."""
 
+import json
 import posixpath
 import shlex
 from collections.abc import Iterator
@@ -219,13 +220,25 @@ def sarif(review: Review) -> dict[str, Any]:
     gaps = [
         {"level": "warning", "message": _message(gap.why)} for gap in review.gaps if gap.item in _NOT_FINDINGS
     ]
+    results = [_result(fault) for fault in review.found if fault.standing in _STANDINGS]
+    # Code scanning drops an unsuccessful run: it then opens no alert, and closes none.
+    is_usable = bool(results) or not gaps
     run = {
         "tool": {"driver": {"name": "rebut", "rules": [_RULE]}},
-        "invocations": [{"executionSuccessful": not gaps, "toolExecutionNotifications": gaps}],
-        "results": [_result(fault) for fault in review.found if fault.standing in _STANDINGS],
+        "invocations": [{"executionSuccessful": is_usable, "toolExecutionNotifications": gaps}],
+        "results": results,
         "properties": {"verdict": review.verdict.outcome, "confidence": review.verdict.confidence},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def sarif_under(folder: str, text: str) -> str:
+    """With paths from the repository's root, in which the project is `folder`."""
+
+    def moved(part: dict[str, Any]) -> dict[str, Any]:
+        return part | {"uri": posixpath.join(quote(folder), part["uri"])} if "uri" in part else part
+
+    return document(json.loads(text, object_hook=moved))
 
 
 def _result(fault: Fault) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import signal
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
@@ -31,6 +30,7 @@ from rebut.ui.cli.output import (
     print_json,
     print_text,
 )
+from rebut.ui.cli.saving import FILE, Output, outputs
 
 
 @click.command("list")
@@ -48,11 +48,12 @@ def list_(as_json: bool, root: str | None) -> None:
 @click.command()
 @optional_id_argument
 @click.option("--diff", is_flag=True, help="Show what each round of a pair debate did to your files.")
-@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Save it as one web page.")
+@click.option("--html", type=FILE, help="Save it as one web page.")
 @common_options
-def show(id: str | None, diff: bool, html: Path | None, as_json: bool, root: str | None) -> int:
+def show(id: str | None, diff: bool, html: str | None, as_json: bool, root: str | None) -> int:
     """Show a debate. ID may be any unique prefix."""
 
+    saved = outputs(as_json, html=html)
     if diff and html:
         raise InputError("--diff and --html exclude each other. The page holds the edits too.")
     if not (id := given_or_picked(id, root, as_json)):
@@ -60,7 +61,7 @@ def show(id: str | None, diff: bool, html: Path | None, as_json: bool, root: str
     if diff:
         _show_diffs(id, root, as_json)
     elif html:
-        _save_page(id, html, root, as_json)
+        _save_page(id, saved["html"], root, as_json)
     elif as_json:
         print_json(_result(id, root).to_json(transcript=True))
     elif on_terminal():
@@ -93,15 +94,15 @@ def _show_diffs(id: str, root: str | None, as_json: bool) -> None:
     return print_diff("\n".join(rounds) or f"{id} changed no file.\n")
 
 
-def _save_page(id: str, path: Path, root: str | None, as_json: bool) -> None:
-    from rebut.web.card import save_html
+def _save_page(id: str, output: Output, root: str | None, as_json: bool) -> None:
+    from rebut.web.card import saved_html
 
     with open_project(root) as project:
-        save_html(project, id := project.locate(id).id, path)
+        output.save(saved_html(project, id := project.locate(id).id))
     if as_json:
-        print_json({"id": id, "html": str(path.absolute())})
-    else:
-        print_text(f"Saved {id} as {path}.")
+        print_json({"id": id, "html": str(output.path)})
+    elif output.path:
+        print_text(f"Saved {id} as {output.name}.")
 
 
 _WAYS = ("resume", "restart", "abandon", "another_round")

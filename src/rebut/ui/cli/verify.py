@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,11 @@ import click
 
 from rebut.commands import requests
 from rebut.errors import InputError
-from rebut.files import write_atomically
 from rebut.text.templates import render
 from rebut.ui.cli.options import common_options, debate_ids, optional_id_argument, options_of, watched
 from rebut.ui.cli.output import finish, print_json, print_text
+from rebut.ui.cli.saving import FILE, outputs
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _FINDING = click.argument("names", metavar="[ID] FINDING", nargs=-1, required=True, shell_complete=debate_ids)
 
 
@@ -24,14 +25,14 @@ _FINDING = click.argument("names", metavar="[ID] FINDING", nargs=-1, required=Tr
     "words", nargs=-1, metavar="[QUESTION | A..B | URL] [PATH]...", type=click.Path(readable=False)
 )
 @click.option("--estimate", is_flag=True, help="Only say what it would cost.")
-@click.option("--sarif", type=_FILE, help="Also save the findings here as SARIF.")
-@click.option("--rdjson", type=_FILE, help="Also save them here for reviewdog.")
+@click.option("--sarif", type=FILE, help="Also save the findings here as SARIF.")
+@click.option("--rdjson", type=FILE, help="Also save them here for reviewdog.")
 @options_of(requests.VerifyRequest)
 def verify(
     words: tuple[str, ...],
     estimate: bool,
-    sarif: Path | None,
-    rdjson: Path | None,
+    sarif: str | None,
+    rdjson: str | None,
     as_json: bool,
     **options: Any,
 ) -> int:
@@ -44,7 +45,8 @@ def verify(
     from rebut.formats.verify import comments, report
     from rebut.git.frozen import Trees
 
-    if (sarif or rdjson) and options["detach"]:
+    saved = outputs(as_json, sarif=sarif, rdjson=rdjson)
+    if saved and options["detach"]:
         raise InputError(
             "--sarif and --rdjson cannot wait for a detached debate. "
             f"Its archive will have {report.SARIF_FILE}."
@@ -55,12 +57,17 @@ def verify(
         print_json(size.to_json()) if as_json else print_text(f"At {size.effort} effort: {size}")
         return 0
     result = watched(api.verify, **options)
-    if sarif and result.outcome:
-        write_atomically(sarif, Path(result.record, report.SARIF_FILE).read_text(encoding="utf-8"))
-    if rdjson and result.outcome:
+    if saved and result.outcome:
         repository = Trees(Path(result.root)).repository
         folder = "/".join(repository.root.relative_to(repository.top).parts) if repository else ""
-        write_atomically(rdjson, json.dumps(comments.rdjson(result.to_json(), folder), indent=2) + "\n")
+        if sarif:
+            archived = Path(result.record, report.SARIF_FILE).read_text(encoding="utf-8")
+            saved["sarif"].save(report.sarif_under(folder, archived))
+        if rdjson:
+            saved["rdjson"].save(json.dumps(comments.rdjson(result.to_json(), folder), indent=2) + "\n")
+    if "-" in (sarif, rdjson):
+        with redirect_stdout(sys.stderr):
+            return finish(result, as_json=False)
     return finish(result, as_json=as_json, detached=options["detach"])
 
 
