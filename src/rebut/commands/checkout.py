@@ -14,6 +14,7 @@ from rebut.formats.pair.events import FilesCompared, Moved, PairOpened, Terms
 from rebut.formats.pair.ratchet.folder import matching_scope
 from rebut.git import disk
 from rebut.git.frozen import MAX_FILES, Base, Trees
+from rebut.git.saving import edit_since
 from rebut.git.secrets import hidden_in
 from rebut.git.writing import Revert, Write
 from rebut.sandbox.checkout import scan
@@ -58,7 +59,12 @@ class Checkout(Trees):
         """The event that brings a stopped debate up to date with the files, if it is not."""
         tree = self.freeze()
         paths = tuple(printable(change.path) for change in self.changes(pair.tree, tree))
-        return [Moved(tree=tree, paths=paths, late=late)] if paths or pair.attempt.editing_from else []
+        edit = edit_since(self, pair.attempt.undo_from, tree)
+        return (
+            [Moved(tree=tree, paths=paths, late=late, edit=edit)]
+            if paths or pair.attempt.editing_from
+            else []
+        )
 
     def compared(self, tree: str, since: datetime) -> FilesCompared:
         ignored = sorted(self._written_beside(self.freeze(), since))[:_MOST_LISTED]

@@ -49,10 +49,12 @@ from rebut.formats.pair.ratchet.folder import (
 from rebut.formats.pair.ratchet.workflow import BUILT_IN, Workflow, policy_named
 from rebut.formats.pair.record import OWN_FIELD
 from rebut.formats.verify.events import Revision
+from rebut.git.saving import ignored_files
 from rebut.text.quoting import printable
 
 _WORST_FIRST = (4, 1, 3, 0)
 _MOST_NAMED = 20
+_MOST_UNSAVED = 5
 
 
 class NoPairFits(InputError):
@@ -256,6 +258,9 @@ def run(project: Project, launcher: Launcher, id: str) -> Result:
             return ()
         return checkout.moved(pair, late=False)
 
+    if GENERATIVE in launcher.seats and (unsaved := ignored_files(checkout)[1]):
+        named = some_of([printable(path) for path in unsaved], _MOST_UNSAVED)
+        launcher.watcher.note(f"These ignored files are past the limit of what `undo` can restore: {named}.")
     with _signals_as_ctrl_c():
         try:
             launcher.run(id)

@@ -83,7 +83,7 @@ def _undo(project: Project, request: UndoRequest) -> Reverted:
         elif chosen := _chosen(pair, request.round):
             if not request.force:
                 _refuse_mixed(checkout, pair, chosen.values())
-            plan = _planned(checkout, [(edit.before, edit.after) for edit in chosen.values()], request)
+            plan = _planned(checkout, [edit.span for edit in chosen.values()], request)
             before, after = plan.save()
             event = Undone(edits=tuple(chosen), before=before, after=after)
         else:
@@ -115,7 +115,7 @@ def _pair(project: Project, id: str) -> Pair:
 
 
 def _refuse_mixed(checkout: Checkout, pair: Pair, edits: Iterable[Edit]) -> None:
-    mixed = {change.path for e in edits if e.is_mixed for change in checkout.changes(e.before, e.after)}
+    mixed = {change.path for e in edits if e.is_mixed for change in checkout.changes(*e.span)}
     if mixed:
         raise InputError(
             f"{pair.id} stopped in a generative turn before it could save your files, so it cannot tell the "

@@ -23,6 +23,10 @@ NO_FILES: Files = MappingProxyType({})
 class SaveTree(EngineTask):
     """Freeze the working tree as it is now."""
 
+    begins_edit: bool = False
+    ends_edit: str | None = None
+    """The `whole` that was saved when the edit began."""
+
     @property
     def stage(self) -> str:
         return "saving the tree"
@@ -30,6 +34,10 @@ class SaveTree(EngineTask):
 
 class TreeSaved(Event):
     tree: str
+    whole: str | None = None
+    """Before an edit: the tree with the ignored and the secret files. Only an undo reads those."""
+    edit: tuple[str, str] | None = None
+    """After one: the files that it changed, as two trees that hold only those."""
 
 
 class Guard(Model):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from rebut.errors import RebutError
 from rebut.files import STATE_FOLDER, keep_aside, write_atomically, writing
+from rebut.git import git
 from rebut.store.locks import Locks
 from rebut.text.decoding import json_object
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from rebut.core.debate import Debate
     from rebut.core.events import Event
     from rebut.engine.journal import Journal
+
+_SHARED_FOLDERS = (".ratchet/debates", ".rp1/work/debates")
+_IGNORE_ALL = "# Records quote code and output. To commit them, empty this file.\n*\n"
 
 
 def keep_record(root: Path, journal: "Journal", debate: "Debate", added: "Sequence[Event]") -> None:
@@ -44,7 +48,7 @@ class Record:
     """
 
     def __init__(self, root: Path, path: str) -> None:
-        self._root = root
+        self._root, self._path = root, path
         self._digests = root / STATE_FOLDER / "written" / f"{_digest(path.encode())}.json"
 
     @property
@@ -74,6 +78,7 @@ class Record:
             # Both digests are entered first, so that a crash in between leaves nothing that looks edited.
             written[path] = [_digest(text.encode(errors="replace")), *ours[:1]]
         write_atomically(self._digests, json.dumps(written))
+        self._keep_out_of_git()
         for path, text in stale.items():
             write_atomically(self._place(path), text)
         if dropped:
@@ -96,6 +101,15 @@ class Record:
                         break
                     folder.rmdir()
         self._digests.unlink(missing_ok=True)
+
+    def _keep_out_of_git(self) -> None:
+        """Unless the user has chosen otherwise, with a `.gitignore` there or by committing records."""
+        for folder in (folder for folder in _SHARED_FOLDERS if self._path.startswith(f"{folder}/")):
+            if not os.path.lexists(rules := self._place(f"{folder}/.gitignore")):
+                with suppress(RebutError):  # There is no repository.
+                    if git(self._root, "ls-files", "--", folder):
+                        return
+                write_atomically(rules, _IGNORE_ALL)
 
     def _place(self, path: str) -> Path:
         place = self._root / path

@@ -23,6 +23,7 @@ from rebut.engine.mailbox import Mailbox
 from rebut.engine.watcher import Watcher
 from rebut.errors import AgentError, InputError, RebutError
 from rebut.git.frozen import Trees
+from rebut.git.saving import before_edit, edit_since
 from rebut.sandbox import Sandbox, Workspace
 
 
@@ -219,12 +220,18 @@ def _is_over(debate: Debate, *, busy: bool) -> bool:
     return bool(debate.closed or is_handed_back or (stop and (stop.at_once or not busy)))
 
 
+def _saved(task: SaveTree, trees: Trees) -> TreeSaved:
+    tree = trees.freeze()
+    whole = before_edit(trees, tree) if task.begins_edit else None
+    return TreeSaved(tree=tree, whole=whole, edit=edit_since(trees, task.ends_edit, tree))
+
+
 async def _perform(task: EngineTask, trees: Trees, sandbox: Sandbox) -> Event:
     match task:
         case Stop():
             return Interrupted(reason=task.reason)
         case SaveTree():
-            return TreeSaved(tree=await asyncio.to_thread(trees.freeze))
+            return await asyncio.to_thread(_saved, task, trees)
         case ReadScope():
             return await asyncio.to_thread(read_scope, trees, task)
         case RunGuards():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from rebut.errors import InputError
-from rebut.git.objects import FILE, LINK, PROGRAM, Batch, Node
+from rebut.git.objects import FILE, LINK, PROGRAM, Batch, Node, object_id
 
 DEPENDENCY_FOLDERS = frozenset(
     {".venv", "node_modules", "bower_components", "__pypackages__", ".tox", ".nox"}
@@ -25,11 +25,13 @@ T = TypeVar("T")
 File = tuple[str, bytes]
 """A git mode, and a file's content or a link's target."""
 
-UNTRACKED = (
-    *("ls-files", "-z", "--others", "--exclude-standard"),
+OTHERS = (
+    *("ls-files", "-z", "--others"),
     *(f"--exclude={name}" for name in sorted({".rebut", *DEPENDENCY_FOLDERS, *CACHE_FOLDERS})),
 )
-"""The git command that lists untracked files worth freezing."""
+"""The git command that lists untracked files, ignored or not, outside dependency folders and caches."""
+UNTRACKED = (*OTHERS, "--exclude-standard")
+"""Those that are worth freezing."""
 
 # Debate records change while a debate runs. `.` and `..` can only come from a forged commit.
 _NEVER = re.compile(r"(^|/)(\.rebut|\.git|\.ratchet/debates|\.rp1/work|\.\.?|)(/|\Z)", re.IGNORECASE)
@@ -69,6 +71,16 @@ class Folder:
         )
         return found and Node(*found)
 
+    def withhold(self, path: str, batch: Batch, committed: Container[str]) -> Node | None:
+        """As `freeze`, for a secret file: its content is never stored."""
+        if not (file := self.read(path)):
+            return None
+        mode, data = file
+        if mode == LINK:
+            return Node(mode, batch.add(data))
+        digest = object_id(batch.objects.algorithm, data)
+        return Node(mode, digest if digest in committed else stand_in(batch, digest))
+
     def _take(
         self, path: str, small: Callable[[bytes], T], large: Callable[[IO[bytes]], T]
     ) -> tuple[str, T] | None:
@@ -98,6 +110,11 @@ class Folder:
             is_link = Path(self._root, folder).is_symlink
             self._real[folder] = self._is_real(folder.rpartition("/")[0]) and not is_link()
         return self._real[folder]
+
+
+def stand_in(batch: Batch, digest: str) -> str:
+    """What a tree holds for a secret file that is not committed. It changes when the file does."""
+    return batch.add(f"Withheld: {digest}\n".encode())
 
 
 def reader(root: Path) -> Callable[[str], File | None]:

@@ -1,7 +1,7 @@
 """Frozen trees of code: the working files as they are, or a commit's.
 
-A tree holds the bytes on disk, secret files included, so that an undo loses nothing. Whoever shows
-content to a model checks `hidden_in` first; `diff` does so itself.
+A tree holds the bytes on disk. A secret file is borrowed if it is committed, and else has a stand-in. Whoever
+shows content to a model checks `hidden_in` first; `diff` does so itself.
 """
 
 import hashlib
@@ -107,9 +107,14 @@ class Trees:
         copy_up_to = _LARGEST_COPY if len(paths) <= _SMALL_PROJECT else -1
         trusts_modes = repository is None or repository.trusts_modes()
         batch, files, nodes = Batch(self.objects), disk.Folder(self.root), {}
+        is_hidden = hidden_in(self.root)
         for path in paths:
             indexed = tracked[path].node if path in tracked else None
-            if node := files.freeze(path, batch, committed, copy_up_to):
+            if node := (
+                files.withhold(path, batch, committed)
+                if is_hidden(path)
+                else files.freeze(path, batch, committed, copy_up_to)
+            ):
                 keeps_mode = not trusts_modes and indexed and {node.mode, indexed.mode} == {FILE, PROGRAM}
                 nodes[path] = Node(indexed.mode, node.digest) if indexed and keeps_mode else node
             elif indexed and tracked[path].is_sparse:
@@ -126,8 +131,15 @@ class Trees:
             raise InputError(f"{unmerged[0]} has a merge conflict. Resolve it, and stage it with `git add`.")
         nodes = {path: e.node for path, e in index.items() if disk.belongs(path) and not e.is_placeholder}
         # git may drop what was only staged, so that is copied.
-        new = {node.digest for node in nodes.values() if node.mode != SUBMODULE} - self._committed()
-        batch = Batch(self.objects)
+        committed, is_hidden, batch = self._committed(), hidden_in(self.root), Batch(self.objects)
+        new = set()
+        for path, (mode, digest) in nodes.items():
+            if mode == SUBMODULE or digest in committed:
+                continue
+            if mode != LINK and is_hidden(path):
+                nodes[path] = Node(mode, disk.stand_in(batch, digest))
+            else:
+                new.add(digest)
         for _, pieces in self.objects.stream(sorted(new)):
             batch.add(b"".join(pieces))
         return batch.save(nodes)
@@ -135,6 +147,11 @@ class Trees:
     def working_paths(self) -> list[str]:
         """The paths that `freeze` would look at."""
         return self._working_paths(self.repository.index() if self.repository else ())
+
+    def ignored_paths(self) -> set[str]:
+        """The files that an ignore rule keeps out of every tree, apart from dependencies and caches."""
+        others = disk.without_venvs(records(self._git_on_working_tree(*disk.OTHERS)))
+        return set(filter(disk.belongs, others)) - set(self.working_paths())
 
     def ignored(self, paths: list[str]) -> list[str]:
         """Those of `paths` that an ignore rule keeps out of every tree."""
@@ -169,8 +186,14 @@ class Trees:
         repository.fetch_missing(commit)
         nodes = {path: node for path, node in repository.nodes(commit).items() if disk.belongs(path)}
         batch, files, rewritten = Batch(self.objects), disk.Folder(self.root), {}
-        for path in repository.unchanged_for_git(nodes) if as_checked_out else ():
-            if working := files.freeze(path, batch):
+        paths = list(repository.unchanged_for_git(nodes)) if as_checked_out else []
+        secrets = set(filter(hidden_in(self.root), paths)) if paths else set()
+        for path in paths:
+            if working := (
+                files.withhold(path, batch, [nodes[path].digest])
+                if path in secrets
+                else files.freeze(path, batch)
+            ):
                 rewritten[path] = Node(nodes[path].mode, working.digest)
         if (key := (commit, frozenset(rewritten.items()))) not in self._commit_trees:
             self._commit_trees[key] = batch.save(nodes | rewritten)

@@ -57,6 +57,12 @@ def listed_nodes(listing: bytes) -> dict[str, Node]:
     return {path: Node(facts[:6], facts.rpartition(" ")[2]) for facts, path in rows}
 
 
+def tree_entries(data: bytes, digest_size: int) -> list[tuple[str, str]]:
+    """The name and id of each entry of a tree object."""
+    entry = re.compile(rb"\d+ ([^\0]*)\0(.{%d})" % digest_size, re.DOTALL)
+    return [(os.fsdecode(name), digest.hex()) for name, digest in entry.findall(data)]
+
+
 class Objects:
     def __init__(self, root: Path, algorithm: str, lender: Path | None) -> None:
         self.algorithm = algorithm
@@ -126,9 +132,8 @@ class Objects:
 
     def children(self, trees: Sequence[str]) -> Iterator[tuple[str, str]]:
         """The name and id of each entry. `git ls-tree` would take one process for each tree."""
-        entry = re.compile(rb"\d+ ([^\0]*)\0(.{%d})" % hashlib.new(self.algorithm).digest_size, re.DOTALL)
         for _, pieces in self.stream(trees):
-            yield from ((os.fsdecode(name), digest.hex()) for name, digest in entry.findall(b"".join(pieces)))
+            yield from tree_entries(b"".join(pieces), hashlib.new(self.algorithm).digest_size)
 
     def create(self) -> None:
         if self.folder.is_dir():

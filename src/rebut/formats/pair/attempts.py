@@ -127,6 +127,12 @@ class Edit:
     after: str
     is_mixed: bool = False
     """The second tree was saved long after the turn, so it may hold a person's edits too."""
+    files: tuple[str, str] | None = None
+    """The same for just the changed files, ignored and secret ones included."""
+
+    @property
+    def span(self) -> tuple[str, str]:
+        return self.files or (self.before, self.after)
 
 
 @dataclass
@@ -190,6 +196,8 @@ class Attempt:
     edits: list[Edit] = field(default_factory=list)
     editing_from: str | None = None
     """The tree before a generative turn whose edits are not saved yet."""
+    whole: str | None = None
+    """That tree with the ignored and the secret files."""
     scope: ScopeRead | None = None
     scope_tree: str | None = None
     entry_guards: tuple[GuardRun, ...] | None = None
@@ -197,6 +205,10 @@ class Attempt:
     @property
     def round(self) -> Round:
         return self.rounds[-1]
+
+    @property
+    def undo_from(self) -> str | None:
+        return self.editing_from and self.whole
 
     @property
     def open_conditions(self) -> list[Condition]:
@@ -213,11 +225,11 @@ class Attempt:
         round = self.round
         match event:
             case TreeSaved():
-                self._end_edit(event.tree)
-                self.is_saved = True
+                self._end_edit(event.tree, event.edit)
+                self.is_saved, self.whole = True, event.whole
                 self.editing_from = None if round.is_built else event.tree
             case Moved():
-                self._end_edit(event.tree, is_mixed=event.late)
+                self._end_edit(event.tree, event.edit, is_mixed=event.late)
                 self.is_saved = False
             case FilesCompared():
                 round.on_disk = event
@@ -264,9 +276,9 @@ class Attempt:
             case Inherited():
                 self._inherit(event)
 
-    def _end_edit(self, tree: str, *, is_mixed: bool = False) -> None:
-        if self.editing_from and self.editing_from != tree:
-            self.edits.append(Edit(self.round.number, self.editing_from, tree, is_mixed))
+    def _end_edit(self, tree: str, files: tuple[str, str] | None, *, is_mixed: bool = False) -> None:
+        if self.editing_from and (files or self.editing_from != tree):
+            self.edits.append(Edit(self.round.number, self.editing_from, tree, is_mixed, files))
         self.tree, self.editing_from = tree, None
 
     def _hear_defence(self, defence: Defence) -> None:

@@ -33,7 +33,7 @@ def _argue(pair: PairState) -> Ask | EngineTask | None:
         return _check_disk(pair)
     # Before an escalation too: a generative seat that ran out of tries may still have edited.
     if not pair.attempt.is_saved:
-        return SaveTree()
+        return SaveTree(begins_edit=not round.is_built, ends_edit=pair.attempt.undo_from)
     if pair.attempt.scope_tree != pair.tree:
         return ReadScope(pair.tree, pair.base)
     if round.escalation and not pair.awaits_tiebreaker:

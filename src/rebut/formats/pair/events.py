@@ -154,6 +154,8 @@ class Moved(Event):
     paths: tuple[str, ...]
     late: bool = False
     """It was not saved when the debate stopped, so a seat's last edits and a person's may be mixed."""
+    edit: tuple[str, str] | None = None
+    """As in `TreeSaved`."""
 
 
 class GuardsReplaced(Event):

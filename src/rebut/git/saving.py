@@ -1,0 +1,70 @@
+"""What an undo needs beyond the trees that are judged: ignored and secret files, and copies of its own."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+
+from rebut.errors import InputError
+from rebut.git import disk
+from rebut.git.frozen import Trees
+from rebut.git.objects import SUBMODULE, Batch, Node
+from rebut.git.secrets import hidden_in
+
+MAX_IGNORED_FILES = 10_000
+MAX_IGNORED_FILE_BYTES = 50_000_000
+MAX_IGNORED_BYTES = 200_000_000
+
+
+def ignored_files(trees: Trees) -> tuple[list[str], list[str]]:
+    """Those that are saved, and those past the limits. Shallow ones go first: build output lies deep."""
+    saved: list[str] = []
+    left_out: list[str] = []
+    room = MAX_IGNORED_BYTES
+    for path in sorted(trees.ignored_paths(), key=lambda path: (path.count("/"), path)):
+        with suppress(OSError):
+            facts = os.lstat(f"{trees.root}/{path}")
+            if stat.S_ISDIR(facts.st_mode):  # Another repository.
+                continue
+            if len(saved) < MAX_IGNORED_FILES and facts.st_size <= min(room, MAX_IGNORED_FILE_BYTES):
+                saved.append(path)
+                room -= facts.st_size
+            else:
+                left_out.append(path)
+    return saved, left_out
+
+
+def before_edit(trees: Trees, tree: str) -> str:
+    """`tree`, which was just frozen, with the ignored and the secret files."""
+    return _with_files(trees, tree, ignored_files(trees)[0])
+
+
+def edit_since(trees: Trees, before: str | None, tree: str) -> tuple[str, str] | None:
+    """The files that differ from `before_edit`, as two trees that outlive a `git gc`. None if none does."""
+    if before is None:
+        return None
+    old = trees.nodes(before)
+    new = trees.nodes(_with_files(trees, tree, old.keys() - trees.nodes(tree).keys()))
+    if not (paths := {path for path, _ in old.items() ^ new.items()}):
+        return None
+    first, second = (_copied(trees, {p: side[p] for p in paths if p in side}) for side in (old, new))
+    return first, second
+
+
+def _with_files(trees: Trees, tree: str, paths: Iterable[str]) -> str:
+    nodes, batch, read = dict(trees.nodes(tree)), Batch(trees.objects), disk.reader(trees.root)
+    for path in [*paths, *filter(hidden_in(trees.root), nodes)]:
+        with suppress(InputError):  # An ignored file may be another user's.
+            if file := read(path):
+                nodes[path] = Node(file[0], batch.add(file[1]))
+    return tree if nodes == trees.nodes(tree) else batch.save(nodes)
+
+
+def _copied(trees: Trees, nodes: dict[str, Node]) -> str:
+    batch = Batch(trees.objects)
+    try:
+        for _, pieces in trees.objects.stream([n.digest for n in nodes.values() if n.mode != SUBMODULE]):
+            batch.add(b"".join(pieces))
+    except InputError:  # Too much to copy, so what is committed stays borrowed.
+        return trees.save_nodes(nodes)
+    return batch.save(nodes)

@@ -1,0 +1,72 @@
+"""What a builder changes comes back, and what is private stays out of the store and of git."""
+
+import pytest
+from support import pairs, reviews
+from support.checkouts import commit, git, repository, write
+
+import rebut
+from rebut.engine.watcher import Watcher
+
+
+def built(files, **options):
+    return pairs.debate([pairs.writes(files)], [pairs.ACCEPT], **options)
+
+
+def stored(project):
+    return git(project, "--git-dir=.rebut/trees/sha1", "cat-file", "--batch-all-objects", "--batch")
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"local.db": "lost"},
+        {"shop.py": reviews.CORRECT, ".gitignore": "", "local.db": "lost", "data/a": None, "id.pem": None},
+    ],
+)
+def test_undo_restores_ignored_and_secret_files(project, edits):
+    own = {"local.db": "rows", "data/a": "more", "id.pem": "key"}
+    write(pairs.shop(project, {".gitignore": "*.db\ndata/\n"}), own)
+    result = built(edits)
+    rebut.undo(result.id)
+    assert {path: (project / path).read_text() for path in own} == own
+    assert git(project, "status", "--porcelain") == "?? id.pem"
+
+
+def test_an_ignored_file_past_the_limit_is_named_and_never_deleted(project, monkeypatch):
+    monkeypatch.setattr("rebut.git.saving.MAX_IGNORED_FILE_BYTES", 10)
+    write(pairs.shop(project, {".gitignore": "*.db\n"}), {"big.db": "x" * 11, "small.db": "x"})
+    watcher, notes = Watcher(), []
+    watcher.note = notes.append
+    rebut.undo(built({"big.db": "y", "small.db": "y" * 11}, watcher=watcher).id)
+    assert "These ignored files are past the limit of what `undo` can restore: big.db." in notes
+    assert [(project / name).read_text() for name in ("big.db", "small.db")] == ["y", "x"]
+
+
+def test_undo_outlives_an_amend_and_a_gc(project):
+    large = "0123456789\n" * 200_000
+    pairs.shop(project, {"large.txt": large})
+    result = built({"large.txt": None, "shop.py": reviews.CORRECT})
+    git(project, "commit", "--quiet", "--all", "--amend", "--no-edit")
+    git(project, "reflog", "expire", "--expire=now", "--all")
+    git(project, "gc", "--quiet", "--prune=now")
+    rebut.undo(result.id)
+    assert (project / "large.txt").read_text() == large
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_verify_stores_no_secret_file(project, staged):
+    repository(project, {"shop.py": reviews.CORRECT, ".env": "swordfish 1", "old.pem": "swordfish 2"})
+    write(project, {"shop.py": reviews.BUGGY, ".env": "swordfish 3", "new.pem": "swordfish 4"})
+    git(project, "add", "--all")
+    result = rebut.verify(agents=[reviews.by_phase()], staged=staged)
+    assert {omitted["path"] for omitted in result.details["omitted"]} == {".env", "new.pem"}
+    assert "sum(prices)" in stored(project)
+    assert "swordfish" not in stored(project)
+
+
+@pytest.mark.parametrize("choice", [None, ".gitignore", "old/notes.md"])
+def test_git_ignores_records_unless_the_user_chose_otherwise(project, choice):
+    pairs.shop(project)
+    commit(project, {f".ratchet/debates/{choice}": ""} if choice else {})
+    built({"shop.py": reviews.CORRECT})
+    assert (".ratchet" in git(project, "status", "--porcelain")) == bool(choice)
