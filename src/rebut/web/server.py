@@ -11,6 +11,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 from hashlib import sha256
 from itertools import cycle, islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from urllib.parse import quote
 
 from rebut.commands.project import Project
 from rebut.files import folder_lock, lock
+from rebut.web import peers
 
 HOST = "127.0.0.1"
 PORTS = range(20_000, 30_000)
@@ -31,11 +33,30 @@ _PORTS_TRIED = 50
 
 def card_url(root: str | Path, id: str | None = None) -> str:
     """The URL of one debate, or with no id of the list, whether or not the page is being served."""
-    return _url(port_of(root), id)
+    return _url(root, port_of(root), id)
 
 
-def _url(port: int, id: str | None) -> str:
-    return f"http://{HOST}:{port}/" + (f"?task_id={quote(id, safe='')}" if id else "")
+def _url(root: str | Path, port: int, id: str | None) -> str:
+    return f"http://{HOST}:{port}{_base(root)}" + (f"?task_id={quote(id, safe='')}" if id else "")
+
+
+def _base(root: str | Path) -> str:
+    """Where the system cannot say who connects, the address holds a secret."""
+    return "/" if peers.are_known() else f"/{_secret(_port_file(root).with_suffix('.key'))}/"
+
+
+@cache
+def _secret(file: Path) -> str:
+    fresh = os.urandom(16).hex()
+    with (
+        suppress(OSError),  # With a read-only home, it is this process's alone.
+        folder_lock(file.parent),
+        os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT, 0o600), "r+") as kept,
+    ):
+        if known := kept.read():
+            return known
+        kept.write(fresh)
+    return fresh
 
 
 def port_of(root: str | Path) -> int:
@@ -69,7 +90,7 @@ class Page:
         self._closing = threading.Event()
 
     def url(self, id: str | None = None) -> str:
-        return _url(self.port, id)
+        return _url(self.root, self.port, id)
 
     def __enter__(self) -> Self:
         self._stop_reader, self._stop_writer = os.pipe()
@@ -97,7 +118,7 @@ class Page:
             if not self._closing.is_set():
                 from rebut.web.site import serve
 
-                serve(self.root, self._open_project, listener, self._closing)
+                serve(self.root, self._open_project, listener, self._closing, _base(self.root))
 
     def _claim(self) -> socket.socket | None:
         """Listen on the project's port, unless another process already serves the page."""

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
+from hmac import compare_digest
 from pathlib import Path
 from typing import Self
 
@@ -21,13 +22,15 @@ from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
-from starlette.routing import Route
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rebut.commands.project import Project
 from rebut.engine.result import Listing
 from rebut.errors import InputError, RebutError
 from rebut.formats import FORMATS, Label
 from rebut.text.quoting import one_line
+from rebut.web import peers
 from rebut.web.card import Card, record_files
 from rebut.web.html import Frame, Visit, digest, document, policy, render
 
@@ -124,16 +127,23 @@ class View(ExitStack):
 
 
 def serve(
-    root: Path, open_project: Callable[[Path], Project], listener: socket.socket, closing: threading.Event
+    root: Path,
+    open_project: Callable[[Path], Project],
+    listener: socket.socket,
+    closing: threading.Event,
+    base: str,
 ) -> None:
-    """One project's page, for this machine, until `closing` is set."""
-    site = Site(lambda _: Visit(partial(open_project, root), root.name), closing)
+    """One project's page, for this user, until `closing` is set. A `base` other than "/" is a secret."""
+    site = Site(lambda _: Visit(partial(open_project, root), root.name, base, base), closing)
     # Against DNS rebinding, by which another site could read the debates.
     own_hosts = Middleware(TrustedHostMiddleware, allowed_hosts=[listener.getsockname()[0], "localhost"])
-    app = Starlette(routes=site.routes(), middleware=[own_hosts])
+    own_user = Middleware(_for_own_user, base)
+    app = Starlette(routes=[Mount(base, routes=site.routes())], middleware=[own_hosts, own_user])
     # The terminal and, under MCP, stdout belong to others: only a crash is worth a line.
     quiet = {"log_config": None, "log_level": "error", "access_log": False}
-    config = uvicorn.Config(app, headers=[*headers().items()], lifespan="off", ws="none", **quiet)  # type: ignore[arg-type]
+    # With `proxy_headers`, a request could say whose socket it came from.
+    plain = {"lifespan": "off", "ws": "none", "proxy_headers": False}
+    config = uvicorn.Config(app, headers=[*headers().items()], **plain, **quiet)  # type: ignore[arg-type]
     server = uvicorn.Server(config)
 
     def stop_when_closing() -> None:
@@ -144,6 +154,21 @@ def serve(
 
     threading.Thread(target=stop_when_closing, daemon=True).start()
     asyncio.run(server.serve([listener]))
+
+
+def _for_own_user(app: ASGIApp, base: str) -> ASGIApp:
+    refusal = PlainTextResponse(
+        "This page is for the user who runs rebut. Use the address that it prints.", 403
+    )
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if base == "/":
+            is_own = await run_in_threadpool(peers.is_own, scope["client"], scope["server"])
+        else:
+            is_own = compare_digest(scope["raw_path"][: len(base)], base.encode())
+        await (app if is_own else refusal)(scope, receive, send)
+
+    return guarded
 
 
 def headers() -> dict[str, str]:
