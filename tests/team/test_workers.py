@@ -45,7 +45,10 @@ def test_several_may_make_the_tables_at_once(postgres):
     url = postgres.new_database()
     with ThreadPoolExecutor(4) as pool:
         made = list(
-            pool.map(lambda n: command.rebut("token", "create", f"t{n}", "--database", url), range(4))
+            pool.map(
+                lambda n: command.rebut("token", "create", f"t{n}", "--scope=read", "--database", url),
+                range(4),
+            )
         )
     assert [ran.status for ran in made] == [0] * 4
 

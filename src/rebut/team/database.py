@@ -28,6 +28,8 @@ _DEFAULTS = {
     "keepalives_interval": 1,
     "keepalives_count": 3,
 }
+# Without an encoding, text comes back as bytes from a database that `initdb` made under LANG=C.
+_REQUIRED = {"autocommit": True, "client_encoding": "UTF8"}
 _POOL_SECONDS = 2.0
 _PAUSE = 0.25
 _CLOCK_SECONDS = 10.0
@@ -47,7 +49,7 @@ class Database:
 
     def __init__(self, url: str, *, connections: int = 10, patience: float = 1.0) -> None:
         try:
-            self._settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"autocommit": True}
+            self._settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | _REQUIRED
         except psycopg.ProgrammingError:
             # Not libpq's own words, which would repeat a password.
             raise InputError("--database is not a Postgres URL. Give postgresql://USER@HOST/NAME.") from None

@@ -1,8 +1,10 @@
 """What holds for the whole team: its settings, its spend and daily budget, and its metrics."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -143,4 +145,6 @@ def _setting(database: Database, name: str) -> dict[str, Any]:
 
 def _set(database: Database, name: str, value: dict[str, Any]) -> None:
     update = "ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-    database.rows(f"INSERT INTO rebut_settings VALUES (%s, %s) {update}", name, Jsonb(value))
+    # An SQL_ASCII database refuses JSON's escapes for other characters.
+    document = Jsonb(value, partial(json.dumps, ensure_ascii=False))
+    database.rows(f"INSERT INTO rebut_settings VALUES (%s, %s) {update}", name, document)

@@ -15,6 +15,7 @@ from psycopg.types.json import Jsonb
 
 from rebut.errors import RebutError
 from rebut.formats import FORMATS
+from rebut.git.objects import tree_entries
 from rebut.store.protocols import RELEASE, Backend, Conflict, Query, Row, Summary
 from rebut.team.database import Connection, Database, DatabaseDown, notify, topic_of
 from rebut.team.queue import DEBATES, Job, TakenOver, defer, held_debate
@@ -142,7 +143,19 @@ class PostgresLog:
         return json.loads(rows[0][0]) if rows else None
 
     def delete(self, debate: str) -> None:
-        self._database.rows(f"DELETE FROM rebut_debates WHERE {_THE_DEBATE}", self._repository, debate)
+        """With the uploaded code that no other debate names."""
+        repository = self._repository
+
+        def work(db: Connection) -> None:
+            # Two who delete at once would each leave the code to the other's debate.
+            db.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", (f"{repository} deleting",))
+            own = _code_of(db, repository, "id = %s", debate)
+            db.execute(f"DELETE FROM rebut_debates WHERE {_THE_DEBATE}", (repository, debate))
+            unused = own and own - _code_of(db, repository, "id <> %s", debate)
+            delete = "DELETE FROM rebut_objects WHERE repository = %s AND id = ANY(%s::text[])"
+            db.execute(delete, (repository, list(unused)))
+
+        self._database.transact(work)
 
     def damaged(self, cause: str) -> RebutError:
         return RebutError(f"The team's log is damaged ({cause}). Restore the database from a backup.")
@@ -303,6 +316,25 @@ class PostgresObjects:
         query = f"SELECT {columns} FROM rebut_objects WHERE repository = %s AND id = ANY(%s::text[])"
         values = (self._repository, list(ids))
         return self._database.run(lambda db: db.execute(query, values, binary=True).fetchall())
+
+
+def _code_of(db: Connection, repository: str, test: str, debate: str) -> set[str]:
+    """The objects that these debates hold. Any id in any event counts, so that no format is overlooked."""
+    named = (
+        f"WITH chosen AS (SELECT number, orders FROM rebut_debates WHERE repository = %s AND {test})"
+        " SELECT (regexp_matches(body, '[0-9a-f]{40,64}', 'g'))[1]"
+        " FROM rebut_events JOIN chosen ON debate = number UNION SELECT orders->>'files' FROM chosen"
+    )
+    trees = (
+        "SELECT id, data FROM rebut_objects WHERE repository = %s AND kind = 'tree' AND id = ANY(%s::text[])"
+    )
+    held: set[str] = set()
+    found = {id for (id,) in db.execute(named, (repository, debate)) if id}
+    while found := found - held:
+        held |= found
+        rows = db.execute(trees, (repository, list(found)), binary=True)
+        found = {child for id, data in rows for _, child in tree_entries(data, len(id) // 2)}
+    return held
 
 
 def _digest(value: object) -> bytes | None:

@@ -152,6 +152,12 @@ class _Slots:
     def __init__(self, empty_folder: Path) -> None:
         self._config = load(Trees(empty_folder))
         chosen = [value for value in choosing.choose(self._config)[0] if value != OPEN]
+        # The last resort of a laptop is a download of gigabytes, which nobody has asked of a worker.
+        is_last_resort = chosen == ["local"] and not self._config.agents
+        if is_last_resort and not (chosen := list(self._config.slots)):
+            raise InputError(
+                f"This worker has no agent. Set a provider's key, or name `agents` in {user_file()}."
+            )
         # A command line may hold paths and keys, so it is not its own name.
         self._defaults = [
             f"agent-{place}" if value.partition(":")[0].strip().lower() == "cmd" else value

@@ -118,8 +118,9 @@ def token() -> None:
     "--scope",
     "scopes",
     multiple=True,
+    required=True,
     metavar="S",
-    help="read, submit, decide or seat:NAME. Repeatable (default all).",
+    help="read, submit, decide or seat:NAME. Repeatable.",
 )
 @_database_option
 @_json_option
@@ -128,9 +129,9 @@ def create(
 ) -> None:
     """Make a token, and print it this once. The log calls its holder NAME."""
     with _connected(url) as database:
-        from rebut.team.tokens import ANY_SEAT, DECIDE, READ, SUBMIT, Tokens
+        from rebut.team.tokens import Tokens
 
-        covered, granted = list(repositories or ["*"]), list(scopes or [READ, SUBMIT, DECIDE, ANY_SEAT])
+        covered, granted = list(repositories or ["*"]), list(scopes)
         secret = Tokens(database).create(name, covered, granted)
     _print({"name": name, "token": secret, "repositories": covered, "scopes": granted} if as_json else secret)
 
