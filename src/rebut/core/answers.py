@@ -202,7 +202,7 @@ def _the_object(text: str, kind: type[Turn]) -> tuple[dict[str, Any], str]:
     """The turn's data, and the prose around it."""
     if _REASONING_START.match(text):
         raise Refusal("The answer ends inside its reasoning. Close that, then send the JSON object.")
-    found = list(_objects(text))
+    found = list(_objects(text, kind))
     objects = [data for data, _ in found]
     if objects == [{}] and text.strip().strip("`").removeprefix("json").strip().replace(" ", "") == "{}":
         return {}, TURN
@@ -219,7 +219,7 @@ def _the_object(text: str, kind: type[Turn]) -> tuple[dict[str, Any], str]:
     return turns[0], text
 
 
-def _objects(text: str) -> Iterator[tuple[dict[str, Any], slice]]:
+def _objects(text: str, kind: type[Turn]) -> Iterator[tuple[dict[str, Any], slice]]:
     position = 0
     for _ in range(_MOST_ATTEMPTS):
         if not (start := _OBJECT_START.search(text, position)):
@@ -227,6 +227,11 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], slice]]:
         try:
             data, position = _DECODER.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
+            code, tick, _ = text[start.start() :].partition("`")
+            is_quoted = tick and "`" in text[: start.start()]
+            if is_quoted and not any(f'"{name}"' in code for name in kind.model_fields):
+                position = start.start() + len(code)
+                continue
             # Reading on would take a piece of a broken turn for the whole.
             raise Refusal(
                 f"The JSON is broken at line {error.lineno}, column {error.colno}: {error.msg}."

@@ -18,6 +18,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from rebut.config import RunSettings
 from rebut.errors import InputError, RebutError
 from rebut.sandbox.policy import Backend, Policy
+from rebut.text.decoding import decode
 
 Step = Literal["install", "build", "start"]
 
@@ -108,7 +109,8 @@ async def execute(
             finished = finished and await _within(seconds, end)
     if (out.dropped or err.dropped) and not may_overflow:
         raise RebutError(f"It printed over {max_output / 1e6:g} MB, and was stopped. Check the program.")
-    return Completed(transport.get_returncode() if finished else None, out.text(), err.text(), not finished)
+    said = out.text(is_answer=not may_overflow)
+    return Completed(transport.get_returncode() if finished else None, said, err.text(), not finished)
 
 
 @dataclass(frozen=True)
@@ -166,10 +168,15 @@ class _HeadAndTail:
         del self._tail[:excess]
         self.dropped += excess
 
-    def text(self) -> str:
+    def text(self, *, is_answer: bool = False) -> str:
         gap = f"\n[{self.dropped:,} bytes left out]\n".encode() if self.dropped else b""
-        # A stream is cut anywhere and may mix text with binary, so no encoding is guessed for it.
-        return (self._head + gap + self._tail).decode(errors="replace")
+        # A stream is cut anywhere and may mix text with binary, so an encoding is guessed only for an answer.
+        data = bytes(self._head + gap + self._tail)
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            stages = data.split(b"\0")
+            return "\0".join((is_answer and decode(part)) or part.decode(errors="replace") for part in stages)
 
 
 class _Process(asyncio.subprocess.SubprocessStreamProtocol):

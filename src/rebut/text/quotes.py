@@ -1,9 +1,11 @@
-"""Finding a quote in a text. Spacing is ignored, and nothing else is."""
+"""Finding a quote in a text. Spacing and the shape of quotation marks are ignored, and nothing else is."""
 
 import unicodedata
 from bisect import bisect_right
 from functools import lru_cache
 from itertools import accumulate
+
+STRAIGHT_MARKS = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f", "''''" + '""""')
 
 
 def locate(quote: str, text: str, near: int) -> int | None:
@@ -36,4 +38,4 @@ def _index(text: str) -> tuple[str, list[int]]:
 
 
 def _squeezed(text: str) -> str:
-    return "".join(unicodedata.normalize("NFC", text).split())
+    return "".join(unicodedata.normalize("NFC", text).translate(STRAIGHT_MARKS).split())

@@ -14,7 +14,7 @@ from rebut.errors import RebutError
 from rebut.store.protocols import TreeStore
 from rebut.text.decoding import as_text
 from rebut.text.diffs import Line, hunks, preamble
-from rebut.text.quotes import locate
+from rebut.text.quotes import STRAIGHT_MARKS, locate
 
 _SURROUNDING_CHARS = 120
 _CONTEXT_LINES = 3
@@ -71,9 +71,9 @@ def _excerpt(text: str, quote: Quote, margin: int) -> list[QuotedLine]:
     text = unicodedata.normalize("NFC", text)
     lines = text.split("\n")
     start = sum(len(line) + 1 for line in lines[: quote.line - 1])
-    # Spacing is ignored, as it was when the quote was checked.
-    letters = "".join(unicodedata.normalize("NFC", quote.text).split())
-    match = re.compile(r"\s*".join(map(re.escape, letters))).search(text, start)
+    # It is matched as it was when the quote was checked.
+    letters = "".join(unicodedata.normalize("NFC", quote.text).translate(STRAIGHT_MARKS).split())
+    match = re.compile(r"\s*".join(map(re.escape, letters))).search(text.translate(STRAIGHT_MARKS), start)
     if not match or text.count("\n", 0, match.start()) != quote.line - 1:
         return []
     first, last = max(1, quote.line - margin), quote.line + match[0].count("\n") + margin
