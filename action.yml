@@ -25,6 +25,9 @@ inputs:
   max-cost:
     description: Stop, and fail, once the debate has spent this many US dollars.
     default: ""
+  label:
+    description: Tells apart the legs of a matrix, so that each has its own proofs, summary and alerts. No commas.
+    default: ${{ join(matrix.*, '-') }}
   post:
     description: Write the review on the pull request. The job needs the `pull-requests` permission.
     default: "true"
@@ -76,8 +79,8 @@ runs:
       uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/rebut-memory
-        key: rebut-${{ github.event.pull_request.number }}-${{ github.job }}--${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: rebut-${{ github.event.pull_request.number }}-${{ github.job }}--
+        key: rebut-${{ github.event.pull_request.number }}-${{ github.job }}${{ inputs.label }}--${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: rebut-${{ github.event.pull_request.number }}-${{ github.job }}${{ inputs.label }}--
 
     # In a step of its own, so that the token stays away from the change's code and the agents.
     - name: Read the open threads
@@ -120,6 +123,7 @@ runs:
       env:
         GH_TOKEN: ${{ inputs.github-token }}
         DEBATE: ${{ steps.verify.outputs.id }}
+        LABEL: ${{ inputs.label }}
         PULL_URL: ${{ github.event.pull_request.html_url }}
       run: bash "$GITHUB_ACTION_PATH/action/post.sh" "$RUNNER_TEMP/rebut/bin/rebut"
 
@@ -130,4 +134,4 @@ runs:
       uses: github/codeql-action/upload-sarif@v4
       with:
         sarif_file: ${{ steps.verify.outputs.alerts }}
-        category: rebut
+        category: rebut${{ inputs.label }}

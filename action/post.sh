@@ -4,7 +4,7 @@ set -uo pipefail
 rebut=$1
 
 status=0
-said=$("$rebut" post "$DEBATE" "--pr=$PULL_URL" 2>&1) || status=$?
+said=$("$rebut" post "$DEBATE" "--pr=$PULL_URL" ${LABEL:+"--label=$LABEL"} 2>&1) || status=$?
 # On one line, so that nothing in it is taken for a command to the runner.
 said=${said//[$'\r\n']/ }
 if [ "$status" = 0 ]; then

@@ -70,6 +70,11 @@ async def test_it_is_made_to_ask_and_is_allowed_only_its_seats_tools(agent, work
     ]
 
 
+@pytest.mark.parametrize(("access", "answer"), [(Access.READ, "reject_once"), (Access.RUN, "allow_once")])
+async def test_a_tool_of_no_kind_has_the_rights_of_a_command(agent, workspaces, access, answer):
+    assert (await heard(agent(), workspaces(access), steps(["ask", None], REPORT)))["null"] == answer
+
+
 async def test_one_that_stops_at_a_refusal_is_told_to_go_on(agent, workspaces):
     assert "Go on without it" in (await heard(agent(), workspaces(), steps(["ask", "edit"])))["prompt"]
 

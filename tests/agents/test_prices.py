@@ -20,7 +20,7 @@ def agent(value):
 
 def test_an_agent_has_a_price_is_free_or_is_not_known(server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    assert price(agent("anthropic:claude-sonnet-4-6"), 100_000, 10_000) == pytest.approx(0.3 + 0.15)
+    assert price(agent("anthropic:claude-sonnet-4-6"), 100_000, 10_000) == pytest.approx(0.375 + 0.15)
     assert [price(agent(value), 1000, 10) for value in ("local", "ollama:qwen3")] == [0, 0]
     assert [price(each, 1000, 10) for each in (agent("openai:m"), agent("cmd:true"), Scripted())] == [
         None

@@ -65,7 +65,9 @@ def job(github, tmp_path, monkeypatch):
         turns = {"scope": reviews.FRAMING, "evaluate": reviews.raises(*findings), "challenge": agreement}
         given = {name: facts["default"] for name, facts in ACTION["inputs"].items()}
         given |= {"agents": f"{reciting(tmp_path, turns)}\n", "base": first_base["sha"], "effort": "quick"}
-        given |= {"github-token": "workflow"} | {name.replace("_", "-"): v for name, v in inputs.items()}
+        given |= {"github-token": "workflow", "label": ""} | {
+            name.replace("_", "-"): v for name, v in inputs.items()
+        }
         context = {f"inputs.{name}": value for name, value in given.items()} | {"event": event}
         context |= {f"github.event.pull_request.{end}.sha": pull[end]["sha"] for end in ("base", "head")}
         context["github.event.pull_request.html_url"] = github.url

@@ -61,7 +61,8 @@ def test_rdjson_has_the_faults_that_stand_and_suggests_only_verified_fixes():
         ("WARNING", False),
         ("INFO", False),
     ]
-    assert diagnostics[0]["location"] == {"path": "web/shop.py", "range": {"start": {"line": 1}}}
+    assert diagnostics[1]["location"] == {"path": "web/shop.py", "range": {"start": {"line": 1}}}
+    assert diagnostics[0]["location"]["range"] == diagnostics[0]["suggestions"][0]["range"]
 
 
 def test_no_comment_outgrows_githubs_limit():

@@ -204,7 +204,7 @@ def test_a_review_of_other_code_than_the_pull_requests_is_not_posted(github, pro
 def test_a_post_that_breaks_off_is_finished_by_the_next(github):
     result = review(ARGUED)
     github.refusals["graphql"] = [Refused(403, "A secondary rate limit.", {"Retry-After": "0"})]
-    github.refusals["issues/create-comment"] = [Refused(502, "Bad Gateway")]
+    github.refusals["pulls/create-review"] = [Refused(502, "Bad Gateway")]
     with pytest.raises(RebutError, match=f"Another `rebut post {result.id}` adds only what is missing"):
         rebut.post(result.id)
     rebut.post(result.id)

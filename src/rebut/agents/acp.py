@@ -49,7 +49,7 @@ class Client:
             self._allowed.add("execute")
         if workspace.access is Access.WRITE:
             self._allowed |= {"edit", "delete", "move"}
-        self._kinds: dict[str, str] = {}
+        self._kinds: dict[str, str | None] = {}
         self.begin()
 
     def begin(self) -> None:
@@ -70,7 +70,7 @@ class Client:
             case schema.ToolCallStart():
                 # What it said before a tool call is not its answer.
                 self.said = ""
-                self._kinds[update.tool_call_id] = update.kind or "other"
+                self._kinds[update.tool_call_id] = update.kind
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
                 self.total_cost = amount
 
@@ -81,7 +81,8 @@ class Client:
         options: list[schema.PermissionOption],
         **_: Any,
     ) -> schema.RequestPermissionResponse:
-        allowed = (tool_call.kind or self._kinds.get(tool_call.tool_call_id)) in self._allowed
+        # The kind is optional. A call without one gets the rights of a command, which the sandbox confines.
+        allowed = (tool_call.kind or self._kinds.get(tool_call.tool_call_id) or "execute") in self._allowed
         self.refused_a_tool |= not allowed
         # Never "always", which the agent would save in the user's settings.
         wanted = "allow_once" if allowed else "reject_once"

@@ -123,11 +123,12 @@ def price(agent: Agent, input_tokens: int, output_tokens: int, *, calls: int = 1
     """In US dollars, for these totals over `calls` requests; None if the model or its price is not known."""
     if agent.is_free:
         return 0.0
+    # Every prompt is marked for the cache, and writing it there can cost more than plain input.
     usage = Usage(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens)
-    return list_price(usage, agent.model, agent.provider)
+    return list_price(usage, agent.model, agent.provider, writes_cache=True)
 
 
-def list_price(usage: Usage, model: str, provider: str = "") -> float | None:
+def list_price(usage: Usage, model: str, provider: str = "", *, writes_cache: bool = False) -> float | None:
     """The requests are taken to be of equal size. Their number matters: a long one has a higher rate."""
     import genai_prices
 
@@ -135,6 +136,7 @@ def list_price(usage: Usage, model: str, provider: str = "") -> float | None:
     request = genai_prices.Usage(
         input_tokens=usage.input_tokens // calls,
         cache_read_tokens=usage.cached_tokens // calls,
+        cache_write_tokens=(usage.input_tokens - usage.cached_tokens) // calls if writes_cache else None,
         output_tokens=usage.output_tokens // calls,
     )
     # opencode writes a model as PROVIDER/MODEL.

@@ -13,14 +13,18 @@ from rebut.sandbox import Workspace
 
 # These programs report a provider's failure only as text.
 _QUOTA = re.compile(
-    r"usage[ _]limit|hit your [\w -]{0,30}limit|(hour|daily|weekly|monthly|spend\w*) (limit|quota)"
-    r"|insufficient[ _](quota|balance|credits)|credit balance|out of credits|TerminalQuotaError"
+    r"(?<!not your )usage[ _]limit|hit your [\w -]{0,30}limit"
+    r"|(hour|daily|weekly|monthly|spend\w*) (limit|quota)"
+    r"|insufficient[ _](quota|balance|credits)|credit balance|TerminalQuotaError"
+    r"|out of (credits|usage credits|extra usage)"
     r"|quota exceeded\. check your plan|exceeded your current quota(?!.*retry in)"
     r"|quota will reset after \d+h",
     re.IGNORECASE,
 )
 _BUSY = re.compile(
-    r"\b(429|503|529)\b|overloaded|rate[ _]limit|too many requests|high demand|at capacity", re.IGNORECASE
+    r"\b(429|503|529)\b|overloaded|rate[ _]limit|too many requests|high demand|at capacity"
+    r"|temporarily limiting",
+    re.IGNORECASE,
 )
 _NO_LOGIN = re.compile(
     r"\b40[13]\b|unauthori[sz]ed|not logged in|/login|auth method|authenticat|api[ _-]?key|IneligibleTier",

@@ -27,7 +27,7 @@ class Estimate:
     input_tokens: tuple[int, int]
     output_tokens: tuple[int, int]
     cost: tuple[float, float] | None
-    """In US dollars, with no cache; None where an agent has no known price."""
+    """In US dollars, with no cache hits; None where an agent has no known price."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from rebut.commands.project import Project
 from rebut.commands.requests import PostRequest
@@ -76,7 +77,7 @@ def _whole(lines: range, moved: Mapping[int, int]) -> range | None:
     return now if [moved.get(line) for line in lines] == list(now) else None
 
 
-_SUMMARY = "<!-- rebut: summary -->"
+_SUMMARY = "<!-- rebut: summary{label} -->"
 _OPEN = "<!-- rebut: finding {fingerprint} -->"
 _CLOSED = "<!-- rebut: closed {fingerprint} -->"
 
@@ -123,7 +124,7 @@ def post(project: Project, request: PostRequest) -> Posted:
         )
     _require_postable(result := project.result(id))
     reference = request.pr or result.details["revision"]["pull_request"]
-    return project.loop.run(_post(result, project.root, reference, request.dry_run))
+    return project.loop.run(_post(result, project.root, reference, request))
 
 
 def _require_postable(result: Result) -> None:
@@ -138,7 +139,7 @@ def _require_postable(result: Result) -> None:
         )
 
 
-async def _post(result: Result, root: Path, reference: str | int | None, dry_run: bool) -> Posted:
+async def _post(result: Result, root: Path, reference: str | int | None, request: PostRequest) -> Posted:
     reviewed = result.details["revision"]["head_commit"]
     address, number = (usual_address(root), None) if reference is None else locate(root, reference)
     posted = None
@@ -150,8 +151,8 @@ async def _post(result: Result, root: Path, reference: str | int | None, dry_run
             _require_same_code(result.id, root, reviewed, pull)
             conversation = Conversation(client, pull)
             placer = Placer(root, reviewed, pull.head_commit, await conversation.hunks())
-            posted = _planned(result.to_json(), pull, placer, *await conversation.own())
-            return replace(posted, dry_run=True) if dry_run else await _written(posted, conversation)
+            posted = _planned(result.to_json(), request.label, pull, placer, *await conversation.own())
+            return replace(posted, dry_run=True) if request.dry_run else await _written(posted, conversation)
     except RebutError as error:
         if posted is None or isinstance(error, InputError):
             raise
@@ -186,7 +187,12 @@ def _require_same_code(id: str, root: Path, reviewed: str, pull: PullRequest) ->
 
 
 def _planned(
-    result: Mapping[str, Any], pull: PullRequest, placer: Placer, threads: list[Thread], own: list[Comment]
+    result: Mapping[str, Any],
+    label: str | None,
+    pull: PullRequest,
+    placer: Placer,
+    threads: list[Thread],
+    own: list[Comment],
 ) -> Posted:
     new, unplaced, closed = [], [], []
     for finding in result["findings"]:
@@ -200,19 +206,20 @@ def _planned(
                 new.append(comment)
             else:
                 unplaced.append(finding)
-    summary = f"{_SUMMARY}\n{comments.summary(result, pull.head_commit, unplaced)}"
-    earlier = next((comment for comment in own if comment.body.startswith(_SUMMARY)), None)
+    head = _SUMMARY.format(label=f" {quote(label, safe='')}" if label else "")
+    summary = f"{head}\n{comments.summary(result, pull.head_commit, unplaced, label)}"
+    earlier = next((comment for comment in own if comment.body.startswith(head)), None)
     return Posted(result["id"], pull.url, tuple(new), summary, earlier, tuple(closed))
 
 
 async def _written(posted: Posted, conversation: Conversation) -> Posted:
-    # The review goes first: it is the write that GitHub is likeliest to refuse.
-    if count := len(posted.comments):
-        await conversation.review(f"rebut has {count} new finding{'s' * (count > 1)}.", posted.comments)
+    # The summary goes first: GitHub may refuse the review, and an old verdict must not stay for that.
     if posted.earlier_summary is None:
         await conversation.comment(posted.summary)
     elif posted.summary_state == "updated":
         await conversation.edit_comment(posted.earlier_summary, posted.summary)
+    if count := len(posted.comments):
+        await conversation.review(f"rebut has {count} new finding{'s' * (count > 1)}.", posted.comments)
     unresolved = 0
     for thread, body in posted.closed:
         unresolved += not (thread.resolved or await conversation.resolve(thread))

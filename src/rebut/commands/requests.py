@@ -166,6 +166,7 @@ class PostRequest(Request):
     pr: str | int | None = option(
         None, "N|URL", "The pull request, if not the one that has the reviewed commit."
     )
+    label: str | None = option(None, "TEXT", "Keep a summary of its own under this name, as for a matrix.")
     dry_run: bool = option(False, "", "Print what would be posted, and post nothing.")
 
 

@@ -126,11 +126,36 @@ def _addresses(root: Path) -> list[Address]:
         return []
     found = []
     for key, _, url in (setting.partition("\n") for setting in settings):
-        if parts := next(filter(None, (form.fullmatch(url) for form in _REMOTES)), None):
-            remote = key.removeprefix("remote.").removesuffix(".url")
-            found.append(Address(_host(parts["host"]), parts["owner"], parts["name"], remote))
+        remote = key.removeprefix("remote.").removesuffix(".url")
+        address = _parsed(url, remote)
+        # `insteadOf` may spell out a short name. From a real address it may lead to a mirror.
+        if not (address and "." in address.host):
+            expanded = os.fsdecode(git(root, "ls-remote", "--get-url", "--", remote)).strip()
+            address = _parsed(expanded, remote) or address
+        found += [address] if address else []
     rank = {remote: place for place, remote in enumerate(_PREFERRED_REMOTES)}
     return sorted(found, key=lambda address: rank.get(address.remote, len(rank)))
+
+
+def _parsed(url: str, remote: str) -> Address | None:
+    if not (parts := next(filter(None, (form.fullmatch(url) for form in _REMOTES)), None)):
+        return None
+    address = Address(_host(parts["host"]), parts["owner"], parts["name"], remote)
+    if address.is_cloud or url.startswith(("http://", "https://", "git://")):
+        return address
+    real = replace(address, host=_host(_ssh_host(parts["host"])))
+    # A company's server may have another name for SSH than for its API.
+    return real if real.is_cloud or "." not in address.host else address
+
+
+def _ssh_host(alias: str) -> str:
+    """The host that ~/.ssh/config gives a name. `ssh -G` connects to nothing."""
+    try:
+        done = subprocess.run(["ssh", "-G", "--", alias], capture_output=True, text=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return alias
+    found = re.search(r"^hostname (ssh\.)?([\w.-]+)$", done.stdout, re.MULTILINE)
+    return found[2] if found else alias
 
 
 def _host(given: str) -> str:
@@ -190,15 +215,24 @@ async def connect(address: Address) -> AsyncIterator[Client]:
 
 
 def _rate_limit_wait(response: httpx2.Response) -> float | None:
-    if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
+    is_refused = response.status_code in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)
+    if not (is_refused or _is_graphql_limit(response)):
         return None
     if (seconds := retry_after(response.headers)) is not None:
         return seconds
     reset = response.headers.get("x-ratelimit-reset", "")
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(1.0, float(reset) - time.time())
-    is_limit = response.status_code == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in response.text
+    is_limit = response.status_code != HTTPStatus.FORBIDDEN or "rate limit" in response.text
     return _DEFAULT_WAIT_SECONDS if is_limit else None
+
+
+def _is_graphql_limit(response: httpx2.Response) -> bool:
+    """GraphQL reports one with status 200."""
+    try:
+        return bool(re.search("rate.limit", str(response.json()["errors"]), re.IGNORECASE))
+    except (ValueError, LookupError, TypeError):
+        return False
 
 
 def _api_error(error: gidgethub.GitHubException, address: Address) -> RebutError:
@@ -206,6 +240,11 @@ def _api_error(error: gidgethub.GitHubException, address: Address) -> RebutError
     status = getattr(error, "status_code", None)
     if isinstance(error, gidgethub.QueryError):
         status = getattr(HTTPStatus, str(error.response["errors"][0].get("type")), None)
+    if "one pending review" in f"{error} {getattr(error, 'errors', '')}":
+        return InputError(
+            f"The summary is posted, but {address.host} takes no comments on lines while you have a draft "
+            "review there. Submit or discard it, and post again."
+        )
     if status == HTTPStatus.UNAUTHORIZED:
         return InputError(f"{address.host} wants a valid token ({reason}). {address.token_advice}")
     if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):

@@ -98,6 +98,8 @@ class Endpoint:
     key: str = field(repr=False)
     """Empty where the SDK finds its own credentials."""
     effort: str | None = None
+    query: str = field(default="", repr=False)
+    """What followed the address's `?`. It goes with every request."""
 
     @property
     def name(self) -> str:
@@ -118,19 +120,21 @@ def _endpoint(binding: "Binding") -> Endpoint:
         example = USUAL_MODELS.get(name, "MODEL")
         raise InputError(f"{binding.value} names no model. Write it as {name}:{example}.")
     provider = PROVIDERS[name]
-    address = _address(binding, provider)
+    address, query = _address(binding, provider)
     if name == "openai" and address != provider.address:
         # Other servers mostly speak chat completions only, and often serve a small model.
         provider = Provider("chat", "", provider.key_env, context=UNKNOWN_SERVER_CONTEXT)
     key_env, key = _key(binding, provider)
     context = binding.context or provider.context
-    return Endpoint(name, model, provider.protocol, address, context, key_env, key, binding.reasoning_effort)
+    return Endpoint(
+        name, model, provider.protocol, address, context, key_env, key, binding.reasoning_effort, query
+    )
 
 
-def _address(binding: "Binding", provider: Provider) -> str:
+def _address(binding: "Binding", provider: Provider) -> tuple[str, str]:
     address = (binding.base_url or os.environ.get(provider.address_env) or provider.address).strip()
     if not address and provider.login:
-        return ""
+        return "", ""
     if not address:
         raise InputError(f"{binding.value} needs an address. Set {provider.address_env}.")
     try:
@@ -143,8 +147,9 @@ def _address(binding: "Binding", provider: Provider) -> str:
         raise InputError(
             f"{source} is not an address. Write it as http://HOST:PORT/PATH or https://HOST/PATH."
         )
-    address = address.rstrip("/")
-    return f"{address}/v1" if provider.protocol == "ollama" and not parts.path.strip("/") else address
+    address = address.partition("?")[0].rstrip("/")
+    is_bare_ollama = provider.protocol == "ollama" and not parts.path.strip("/")
+    return address + "/v1" * is_bare_ollama, parts.query
 
 
 def _key(binding: "Binding", provider: Provider) -> tuple[str, str]:

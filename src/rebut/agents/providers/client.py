@@ -11,9 +11,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from traceback import format_exception
 from typing import Any, assert_never, cast
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from httpx2 import AsyncClient
+from httpx2 import AsyncClient, Request
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import UserError
@@ -146,6 +146,11 @@ def _message(error: Exception) -> str:
 
 
 def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
+    async def add_query(request: Request) -> None:
+        request.url = request.url.copy_merge_params(endpoint.query)
+
+    if endpoint.query:
+        http.event_hooks["request"].append(add_query)
     try:
         return _model(endpoint, http)
     except UserError as error:
@@ -155,7 +160,9 @@ def connect(endpoint: Endpoint, http: AsyncClient) -> Model:
 def _model(endpoint: Endpoint, http: AsyncClient) -> Model:
     name, address, key = endpoint.model, endpoint.address, endpoint.key
     options: dict[str, Any] = {"base_url": address, "api_key": key, "http_client": http}
-    match endpoint.protocol:
+    is_proxy = endpoint.provider == "openai" and _needs_responses(name)
+    protocol = "responses" if is_proxy else endpoint.protocol
+    match protocol:
         case "anthropic":
             from anthropic import AsyncAnthropic
             from pydantic_ai.models.anthropic import AnthropicModel
@@ -203,7 +210,15 @@ def _model(endpoint: Endpoint, http: AsyncClient) -> Model:
         case "vertex":
             return _vertex(endpoint, http)
         case _:
-            assert_never(endpoint.protocol)
+            assert_never(protocol)
+
+
+def _needs_responses(model: str) -> bool:
+    """Whether the model refuses tools on chat completions while it reasons."""
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    profile = OpenAIProvider.model_profile(model) or {}
+    return bool(profile.get("openai_chat_function_tools_require_reasoning_off"))
 
 
 def _openrouter(name: str, options: dict[str, Any]) -> Model:
@@ -223,11 +238,13 @@ def _azure(endpoint: Endpoint, http: AsyncClient) -> Model:
     from pydantic_ai.providers.azure import AzureProvider
 
     address = endpoint.address
-    if not os.environ.get("OPENAI_API_VERSION") and not urlsplit(address).path:
+    # The v1 API takes no version as a setting.
+    version = None if address.endswith("/v1") else dict(parse_qsl(endpoint.query)).get("api-version")
+    if not (version or os.environ.get("OPENAI_API_VERSION") or urlsplit(address).path):
         # The one API that needs no version.
         address += "/openai/v1"
-    azure = AzureProvider(azure_endpoint=address, api_key=endpoint.key, http_client=http)
-    if endpoint.provider.endswith("-responses"):
+    azure = AzureProvider(azure_endpoint=address, api_version=version, api_key=endpoint.key, http_client=http)
+    if endpoint.provider.endswith("-responses") or _needs_responses(endpoint.model):
         return OpenAIResponsesModel(endpoint.model, provider=azure)
     return OpenAIChatModel(endpoint.model, provider=azure, profile=_WHOLE_TEXT)
 

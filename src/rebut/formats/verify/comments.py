@@ -75,7 +75,9 @@ def suggestion_block(lines: Sequence[str]) -> str:
     return "\n".join([f"{fence}suggestion", *lines, fence])
 
 
-def summary(result: Mapping[str, Any], commit: str, unplaced: Sequence[Finding]) -> str:
+def summary(
+    result: Mapping[str, Any], commit: str, unplaced: Sequence[Finding], label: str | None = None
+) -> str:
     """`unplaced` findings have no comment on their line, so they are told in full while there is room."""
     findings = [finding for finding in result["findings"] if finding["standing"] != "dismissed"]
     listed, told = len(findings), [(finding, fault(finding)) for finding in unplaced]
@@ -84,7 +86,7 @@ def summary(result: Mapping[str, Any], commit: str, unplaced: Sequence[Finding])
             "summary.md", result=result, commit=commit, findings=findings, listed=listed, told=told
         )
         if len(text) <= MAX_COMMENT_CHARS or not (told or listed):
-            return text
+            return f"**{_words(label, 200)}**\n\n{text}" if label else text
         told, listed = told[:-1], listed if told else listed // 2
 
 
@@ -115,6 +117,9 @@ def rdjson(result: Mapping[str, Any], folder: str = "") -> dict[str, Any]:
 
 def _diagnostic(finding: Finding, folder: str) -> dict[str, Any]:
     suggested = comments.suggestion(finding)
+    # On GitLab, reviewdog applies a suggestion from the diagnostic's first line, whatever its own range.
+    if suggested and finding["line"] not in suggested.lines:
+        suggested = None
     diagnostic: dict[str, Any] = {
         "message": comments.fault(finding, suggested=suggested is not None),
         "location": {
@@ -127,6 +132,7 @@ def _diagnostic(finding: Finding, folder: str) -> dict[str, Any]:
     if suggested:
         # With no columns, a range is whole lines, and includes its end.
         lines = {"start": {"line": suggested.lines[0]}, "end": {"line": suggested.lines[-1]}}
+        diagnostic["location"]["range"] = lines
         diagnostic["suggestions"] = [{"range": lines, "text": "\n".join(suggested.new)}]
     return diagnostic
 
