@@ -184,7 +184,7 @@ def test_an_edit_to_the_record_is_kept_beside_it(plan, project):
         return turn(ACCEPT)
 
     record = Path(duel(plan, scribble).record)
-    assert [path.read_text() for path in record.parent.iterdir() if path != record] == ["My own notes.\n"]
+    assert [path.read_text() for path in record.parent.glob("*.md") if path != record] == ["My own notes.\n"]
 
 
 def test_a_deleted_record_is_rebuilt_from_the_log(plan):

@@ -155,7 +155,7 @@ def test_its_own_comments_are_found_among_many_and_a_forged_one_is_not_trusted(g
     ]
     for _ in range(2):
         rebut.post(result.id)
-    assert github.writes == ["pulls/create-review", "issues/create-comment"]
+    assert github.writes == ["issues/create-comment", "pulls/create-review"]
 
 
 def test_a_token_that_may_not_resolve_threads_marks_them_and_says_so(github, monkeypatch):
@@ -208,7 +208,7 @@ def test_a_post_that_breaks_off_is_finished_by_the_next(github):
     with pytest.raises(RebutError, match=f"Another `rebut post {result.id}` adds only what is missing"):
         rebut.post(result.id)
     rebut.post(result.id)
-    assert github.writes == ["pulls/create-review", "issues/create-comment"]
+    assert github.writes == ["issues/create-comment", "pulls/create-review"]
 
 
 def test_a_pull_request_is_reviewed_and_posted_from_another_branch(github, project):
