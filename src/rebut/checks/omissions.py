@@ -176,7 +176,8 @@ class Rules:
         if path in self._trees.nodes(base) or not repository or not is_hidden(path):
             return True
         on_disk = disk.reader(repository.root)(path)
-        is_own = on_disk and object_id(repository.algorithm, on_disk[1]) == secret.digest
+        forms = (on_disk[1], disk.stand_in(object_id(repository.algorithm, on_disk[1]))) if on_disk else ()
+        is_own = any(object_id(repository.algorithm, data) == secret.digest for data in forms)
         return not is_own or path in repository.index(repository.index_of_commit())
 
 

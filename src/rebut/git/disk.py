@@ -79,7 +79,7 @@ class Folder:
         if mode == LINK:
             return Node(mode, batch.add(data))
         digest = object_id(batch.objects.algorithm, data)
-        return Node(mode, digest if digest in committed else stand_in(batch, digest))
+        return Node(mode, digest if digest in committed else batch.add(stand_in(digest)))
 
     def _take(
         self, path: str, small: Callable[[bytes], T], large: Callable[[IO[bytes]], T]
@@ -112,9 +112,9 @@ class Folder:
         return self._real[folder]
 
 
-def stand_in(batch: Batch, digest: str) -> str:
+def stand_in(digest: str) -> bytes:
     """What a tree holds for a secret file that is not committed. It changes when the file does."""
-    return batch.add(f"Withheld: {digest}\n".encode())
+    return f"Withheld: {digest}\n".encode()
 
 
 def reader(root: Path) -> Callable[[str], File | None]:

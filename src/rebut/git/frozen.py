@@ -137,7 +137,7 @@ class Trees:
             if mode == SUBMODULE or digest in committed:
                 continue
             if mode != LINK and is_hidden(path):
-                nodes[path] = Node(mode, disk.stand_in(batch, digest))
+                nodes[path] = Node(mode, batch.add(disk.stand_in(digest)))
             else:
                 new.add(digest)
         for _, pieces in self.objects.stream(sorted(new)):
