@@ -38,9 +38,9 @@ def stored(root, algorithm="sha1"):
 @pytest.mark.parametrize(("algorithm", "others"), [("sha1", 0), ("sha1", 150), ("sha256", 150)])
 def test_deleting_frees_what_only_that_debate_held(project, algorithm, others):
     repository(project, {"shop.py": reviews.CORRECT}, f"--object-format={algorithm}")
-    write(project, {".env": "KEY=hunter2\n", **{f"notes/{n}.txt": f"Note {n}" for n in range(others)}})
+    write(project, {"draft.txt": "KEY=hunter2\n", **{f"notes/{n}.txt": f"Note {n}" for n in range(others)}})
     first = review(project, 1)
-    (project / ".env").unlink()
+    (project / "draft.txt").unlink()
     second = review(project, 2)
     assert "hunter2" in stored(project, algorithm)
 
