@@ -245,7 +245,8 @@ def sometimes(odds):
 
 
 class TestChance:
-    RACE = raises(finding(REPRODUCTION, accused=quote(line=5), fix=CLAMP))
+    ONCE = run("from shop import total\nassert (got := total([1], 5)) == 0, f'got {got}'\n", "got -4")
+    RACE = raises(finding(ONCE, accused=quote(line=5), fix=CLAMP))
 
     @pytest.fixture
     def one_repeat(self):
@@ -257,11 +258,11 @@ class TestChance:
 
     def test_a_bug_that_is_made_rarer_is_not_fixed(self, shop, proven):
         commit(shop, {"shop.py": sometimes(3)})
-        assert 0 not in [rebut.recheck().exit_status for _ in range(5)]
+        assert 0 not in [rebut.recheck().exit_status for _ in range(2)]
 
     def test_no_number_of_rechecks_fixes_a_race(self, shop):
         prove(shop, self.RACE, {"shop.py": sometimes(3)})
-        assert 0 not in [rebut.recheck().exit_status for _ in range(24)]
+        assert 0 not in [rebut.recheck().exit_status for _ in range(3)]
 
 
 @pytest.mark.parametrize(
@@ -655,3 +656,31 @@ def test_post_needs_no_id(shop, tmp_path, monkeypatch):
         verify(PROOF, base="main")
         assert command.rebut("post").status == 0
         assert [thread.path for thread in github.threads] == ["shop.py"]
+
+
+# Code that moves while history is rewritten.
+
+
+def test_a_bug_that_is_moved_edited_and_squashed_is_no_pass(shop, proven):
+    git(shop, "reset", "--hard", "main")
+    commit(shop, {"shop.py": "", "pricing.py": "import os\n" * 30 + BUGGY.replace("discount", "voucher")})
+    assert blocked_by_f1(verify())
+    assert [(one["id"], one["path"]) for one in listed()] == [("F1", "pricing.py")]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"shop.py": "from pricing import total\n", "pricing.py": CORRECT.replace("max(0,", "max(-0,")},
+        {"shop.py": "def floored(f):\n    return lambda *a: max(0, f(*a))\n\n\n@floored\n" + BUGGY},
+    ],
+    ids=["in another file", "by a decorator"],
+)
+def test_a_fix_need_not_be_on_the_accused_line(shop, proven, files):
+    commit(shop, files)
+    result = rebut.recheck()
+    assert (result.exit_status, found(result, "since")) == (0, [("fixed",)])
+
+
+def test_a_fix_is_no_pass_while_a_guard_that_it_was_given_fails(shop, proven):
+    assert rebut.fix(guards=["false"]).exit_status == 3

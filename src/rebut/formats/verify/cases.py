@@ -81,7 +81,15 @@ class Case:
 
     @property
     def since(self) -> Since:
-        return self.rerun.since if self.rerun else "new"
+        """A proof that passes is not fixed if a seat reproduces its fault anew."""
+        if not self.rerun:
+            return "new"
+        return "stale" if self.rerun.since == "fixed" and self._is_shown_anew else self.rerun.since
+
+    @property
+    def _is_shown_anew(self) -> bool:
+        offered = within(tuple(answer.response for answer in self.support), Run)
+        return any(run.result == "reproduced" for run in offered)
 
     @property
     def keeps_standing(self) -> bool:
@@ -135,14 +143,12 @@ class Case:
 
     @property
     def severity(self) -> Severity:
-        """The milder of the finder's rating and the others' gravest. One seat cannot make critical minor."""
-        ratings, raised = self.ratings, self.finding.severity
-        own, others = ratings.pop(self.seat or "earlier"), list(ratings.values())
-        if not others:
-            return gravest([own, raised]) if self.reproduction else own
-        agreed = max(own, gravest(others), key=GRAVEST_FIRST.index)
-        is_one_voice = [own, *others].count("minor") < 2
-        return "major" if raised == "critical" and agreed == "minor" and is_one_voice else agreed
+        """The gravest on which two seats agree. One seat cannot make critical minor."""
+        ratings, raised = sorted(self.ratings.values(), key=GRAVEST_FIRST.index), self.finding.severity
+        if len(ratings) == 1:
+            return gravest([*ratings, raised]) if self.reproduction else ratings[0]
+        is_one_voice = ratings[1] == "minor" and ratings.count("minor") == 1
+        return "major" if raised == "critical" and is_one_voice else ratings[1]
 
     @property
     def counts(self) -> bool:
@@ -258,8 +264,9 @@ class Case:
     @property
     def _holders(self) -> set[str]:
         raised = {case.seat for case in self.same if case.said and not case.withdrawn}
-        # The author of a finding whose hearing was cut short still holds it.
-        raised.update(self.earlier.found_by[:1] if self.earlier and self.since == "open" else ())
+        # The author of an earlier finding still holds it, if it is open or a seat has repaired its run.
+        if self.earlier and (self.since == "open" or self._is_shown_anew):
+            raised.update(self.earlier.found_by[:1])
         stances = self.stances
         agreeing = {seat for seat, said in stances.items() if said.stance == "agree"}
         return (raised | agreeing) - {
