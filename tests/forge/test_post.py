@@ -157,7 +157,7 @@ def test_its_own_comments_are_found_among_many_and_a_forged_one_is_not_trusted(g
     ]
     for _ in range(2):
         rebut.post(result.id)
-    assert github.writes == ["pulls/create-review", "issues/create-comment"]
+    assert github.writes == ["issues/create-comment", "pulls/create-review"]
 
 
 def test_a_token_that_may_not_resolve_threads_marks_them_and_says_so(github, monkeypatch):
@@ -206,11 +206,11 @@ def test_a_review_of_other_code_than_the_pull_requests_is_not_posted(github, pro
 def test_a_post_that_breaks_off_is_finished_by_the_next(github):
     result = review(ARGUED)
     github.refusals["graphql"] = [Refused(403, "A secondary rate limit.", {"Retry-After": "0"})]
-    github.refusals["issues/create-comment"] = [Refused(502, "Bad Gateway")]
+    github.refusals["pulls/create-review"] = [Refused(502, "Bad Gateway")]
     with pytest.raises(RebutError, match=f"Another `rebut post {result.id}` adds only what is missing"):
         rebut.post(result.id)
     rebut.post(result.id)
-    assert github.writes == ["pulls/create-review", "issues/create-comment"]
+    assert github.writes == ["issues/create-comment", "pulls/create-review"]
 
 
 def test_a_pull_request_is_reviewed_and_posted_from_another_branch(github, project):
