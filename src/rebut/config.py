@@ -21,7 +21,7 @@ from rebut.core.evidence import Severity
 from rebut.core.model import Model, Text, explain
 from rebut.errors import InputError, did_you_mean
 from rebut.git.frozen import Trees
-from rebut.git.logins import AGENT_CLIS, user_file
+from rebut.git.logins import AGENT_CLIS, from_home, user_file
 from rebut.git.secrets import is_hidden
 from rebut.text.decoding import as_text, read_text
 
@@ -44,6 +44,8 @@ class RunSettings:
     pass_env: tuple[str, ...] = ()
     """Names or globs of the user's variables that commands get."""
     allowed: frozenset[Permission] = frozenset()
+    read: tuple[Path, ...] = ()
+    """The user's files and folders that commands and agents may read."""
 
     @property
     def guard_seconds(self) -> float:
@@ -64,12 +66,14 @@ class Slot(Model):
     context: int | None = Field(None, ge=1024)
     reasoning_effort: ReasoningEffort | None = None
     login: tuple[Text, ...] = ()
-    """The folders and files in which an `acp:` program keeps its login."""
+    """The folders and files in which the agent's program keeps its login."""
+    pass_env: tuple[Text, ...] = ()
+    """Names or globs of the user's variables that the agent's program gets."""
 
     @property
     def names_address_or_key(self) -> bool:
         """Which only the user's own file may do."""
-        return bool(self.base_url or self.api_key_env or self.login)
+        return bool(self.base_url or self.api_key_env or self.login or self.pass_env)
 
 
 FILE_NAME = "rebut.toml"
@@ -115,6 +119,7 @@ class _Run(Model):
         default_factory=dict
     )
     pass_env: _OneOrMore = ()
+    read: _OneOrMore = ()
     allow: Annotated[tuple[Permission, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
 
 
@@ -220,6 +225,7 @@ def _run_settings(project: _Run, user: _Run, allow: Sequence[str]) -> RunSetting
         env=user.env | project.env,
         pass_env=user.pass_env,
         allowed=frozenset(allowed),
+        read=tuple(from_home(path) for path in user.read if "\0" not in path),
     )
 
 
@@ -278,7 +284,7 @@ def _check_names(file: _File, path: Path) -> None:
 
 
 def _distrust(project: _File, path: Path, own: Path) -> None:
-    for key in ("pass_env", "allow"):
+    for key in ("pass_env", "allow", "read"):
         if getattr(project.run, key):
             raise InputError(
                 f"{path} sets run.{key}, which a file in a checkout may not do: it would widen the sandbox. "

@@ -5,6 +5,7 @@ A process of its own, since an agent CLI must run in the namespace of its script
 
 import asyncio
 import json
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -20,7 +21,9 @@ from rebut.sandbox import find_sandbox
 
 async def main(value, access):
     agent = choosing.build(choosing.bind(value, config := load(Trees(Path.cwd()))), config)
-    with closing(await find_sandbox(Path.cwd())) as sandbox:
+    with closing(
+        await find_sandbox(Path.cwd(), unconfined=os.environ.get("REBUT_SANDBOX") == "none")
+    ) as sandbox:
         workspace = sandbox.workspace(Access(access))
         for brief in json.load(sys.stdin):
             try:

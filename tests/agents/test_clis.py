@@ -72,14 +72,17 @@ def test_a_later_turn_gets_only_what_is_new_and_counts_only_its_own_cost(ask, he
 
 
 @pytest.mark.slow
-def test_a_conversation_that_is_lost_is_replaced_by_the_whole_brief(ask, here):
+def test_a_conversation_that_is_lost_is_replaced_by_the_whole_brief(ask, here, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+
     def forget(request):
         for place in (".claude/projects", ".codex/sessions", ".gemini/tmp", ".local/share/opencode"):
-            shutil.rmtree(here.home / place, ignore_errors=True)
+            for folder in scratch.glob(f"*/*/home/{place}"):
+                shutil.rmtree(folder, ignore_errors=True)
         return TURN
 
     here.server.script = in_order(forget, TURN)
-    _, second = ask(brief("Rules."), brief("Rules.", "News."))
+    _, second = ask(brief("Rules."), brief("Rules.", "News."), TMPDIR=str(scratch))
     assert said(second) == "yes"
     assert "Rules." in here.server.requests[-1].text
 
@@ -114,12 +117,13 @@ def test_a_reading_seat_reads_but_has_no_shell_and_changes_nothing(ask, here, co
 
 def test_a_running_seat_has_a_shell_whose_writes_are_thrown_away(ask, here, code, needs_sandbox, cli):
     needs_sandbox()
-    before = contents(code)
+    before, own = contents(code), contents(here.home)
     here.server.script = in_order(lambda r: r.shell("echo made > litter; rm notes.md; rev litter; env"), TURN)
-    ask(access="run", OTHER_SECRET=KEY)
+    ask(access="run", ODDLY_NAMED="hunter2")
     [result] = here.server.requests[-1].results
     assert "edam" in result
-    assert contents(code) == before
+    assert "hunter2" not in result
+    assert (contents(code), contents(here.home)) == (before, own)
     if cli in ("claude", "codex"):
         assert KEY not in result
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.agents import program, reciting
+from support.checkouts import write
 from support.command import REBUT, eventually
 from support.duels import script
 
@@ -71,9 +72,17 @@ def test_nonsense_never_yields_consensus(duel, source):
     assert (result.outcome, result.exit_status, result.turns) == ("INVALIDATED", 4, 0)
 
 
-def test_a_crash_is_no_turn_shows_its_cause_without_keys_and_can_be_continued(duel, tmp_path, monkeypatch):
+def test_a_crash_is_no_turn_shows_its_cause_without_keys_and_can_be_continued(
+    plan, tmp_path, home, monkeypatch
+):
     monkeypatch.setenv("MY_API_KEY", "dummy-0123456789")
-    result = duel("import os; answer(turn); sys.exit('Bad luck with ' + os.environ['MY_API_KEY'])")
+    agent = program(
+        tmp_path, TURN + "import os; answer(turn); sys.exit('Bad luck with ' + os.environ['MY_API_KEY'])"
+    )
+    assert "If it needs MY_API_KEY, name that in `pass_env`" in rebut.duel(plan, agents=[agent]).reason
+    slot = f"slots.mine = {{agent = {json.dumps(agent)}, pass_env = ['MY_*']}}"
+    write(home, {".config/rebut/rebut.toml": slot})
+    result = rebut.duel(plan, agents=["mine"], again=True)
     assert (result.status, result.exit_status, result.turns) == ("interrupted", 4, 0)
     assert "exited with status 1 and said: Bad luck with [key]" in result.reason
     assert rebut.resume(result.id, agents=[reciting(tmp_path, ACCEPTING)]).outcome == "ACCEPTED_CONSENSUS"
@@ -82,6 +91,7 @@ def test_a_crash_is_no_turn_shows_its_cause_without_keys_and_can_be_continued(du
 @pytest.mark.parametrize(("then", "outcome"), [("time.sleep(120)", "TIMEOUT"), ("print()", "INVALIDATED")])
 def test_an_agent_that_forks_and_sleeps_leaves_no_process(duel, home, then, outcome):
     (lock := home / "lock").touch()
+    write(home, {".config/rebut/rebut.toml": "run.read = '~/lock'"})
     source = (
         "import fcntl, os, time\n"
         f"fcntl.flock(held := open({str(lock)!r}), fcntl.LOCK_EX)\n"
@@ -90,6 +100,27 @@ def test_an_agent_that_forks_and_sleeps_leaves_no_process(duel, home, then, outc
     )
     assert duel(source + then, turn_timeout=1 if outcome == "TIMEOUT" else 60).outcome == outcome
     assert eventually(lambda: is_free(lock))
+
+
+def test_a_file_that_it_misses_is_named_with_how_to_allow_it(duel, home, needs_sandbox):
+    needs_sandbox()
+    write(home, {"prompts/system.md": "Be brief."})
+    reason = duel("import os; open(os.path.expanduser('~/prompts/system.md'))").reason
+    assert f"does not show {home}/prompts/system.md. To allow that, add it to `read`" in reason
+
+
+def test_with_no_sandbox_it_starts_only_if_the_user_says_so(duel, monkeypatch):
+    monkeypatch.setenv("REBUT_SANDBOX", "none")
+    stopped = duel("answer(turn)")
+    assert (stopped.turns, "--no-sandbox" in stopped.reason) == (0, True)
+    assert rebut.resume(stopped.id, no_sandbox=True).outcome == "ACCEPTED_CONSENSUS"
+
+
+@pytest.mark.parametrize("text", ["run.read = '~'", "slots.a = {agent = 'claude', pass_env = ['*']}"])
+def test_a_checkout_cannot_open_files_or_variables(duel, plan, text):
+    write(plan.parent, {"rebut.toml": text})
+    with pytest.raises(rebut.InputError, match="a file in a checkout may not"):
+        duel("answer(turn)")
 
 
 def test_a_brief_of_200_kb_arrives_whole(duel, plan):

@@ -1,9 +1,12 @@
 """Logins that live in files keep working inside the sandbox. Every token here is made up."""
 
 import json
+import sys
 from base64 import urlsafe_b64encode
+from pathlib import Path
 
 from support.agent_clis import KEY, bench
+from support.briefs import brief
 from support.checkouts import write
 from support.model_server import in_order
 
@@ -38,6 +41,10 @@ def test_a_login_that_lives_in_claudes_settings_works_and_its_hooks_do_not_run(c
         }
         write(here.home, {".claude/settings.json": json.dumps(settings)})
         assert answers(here, "claude", code)["x-api-key"] == KEY
+        # With no sandbox, so that a hook could leave its mark.
+        seat = (sys.executable, Path(__file__).with_name("seat.py"), "claude", "read")
+        done = here.run(*seat, cwd=code, stdin=json.dumps([vars(brief())]), REBUT_SANDBOX="none")
+    assert "answer" in json.loads(done.stdout)
     assert not (here.home / ".claude/ran").exists()
 
 

@@ -16,7 +16,6 @@ import rebut
 MODULE = """
 from rebut.agents.cli import AgentCli
 from rebut.agents.programs import Outcome
-from rebut.git.logins import login_paths
 from rebut.sandbox import Program
 
 
@@ -26,7 +25,7 @@ class Toy(AgentCli):
     host_marks = ("INSIDE_TOY",)
 
     async def program(self, call):
-        return Program(["toy"], call.prompt, state=login_paths("toy"))
+        return Program(["toy"], call.prompt)
 
     def outcome(self, events, call):
         return Outcome(answer=events[0])
@@ -44,10 +43,10 @@ print(json.dumps({turns!r}[number - 1]))
 READ_LOGINS = """
 import asyncio, pathlib
 from rebut.core.steps import Access
-from rebut.sandbox import find_sandbox
+from rebut.sandbox import RunSettings, find_sandbox
 
 async def main():
-    sandbox = await find_sandbox(pathlib.Path.cwd())
+    sandbox = await find_sandbox(pathlib.Path.cwd(), settings=RunSettings(read=(pathlib.Path.home(),)))
     print((await sandbox.workspace(Access.RUN).run("cat {home}/notes {home}/*/token {home}/.*/token")).output)
     sandbox.close()
 

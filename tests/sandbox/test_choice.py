@@ -51,13 +51,16 @@ async def test_a_sandbox_that_breaks_later_is_not_taken_for_a_failing_command(ro
         await sandbox.workspace(Access.RUN).run("true")
 
 
-async def test_with_no_sandbox_agents_start_and_commands_do_not(root, monkeypatch):
+async def test_with_no_sandbox_no_program_starts_unless_the_user_says_so(root, monkeypatch):
     monkeypatch.setenv("REBUT_SANDBOX", "none")
     sandbox = await find_sandbox(root)
     seat = sandbox.workspace(Access.RUN)
     assert (sandbox.name, sandbox.can_run, seat.can_run) == ("none", False, False)
     with pytest.raises(RebutError, match="--no-sandbox"):
         await seat.run("true")
+    with pytest.raises(InputError, match="--no-sandbox"):
+        await seat.launch(Program(["true"]))
+    seat = (await find_sandbox(root, unconfined=True)).workspace(Access.RUN)
     assert (await seat.launch(Program(["cat", "a.py"]))).stdout == "VALUE = 1\n"
 
 

@@ -10,6 +10,7 @@ from support.checkouts import contents, git, repository, write
 
 from rebut.core.steps import Access
 from rebut.git.frozen import Trees
+from rebut.git.logins import Place
 from rebut.sandbox import Program
 
 DAMAGE = """
@@ -78,10 +79,12 @@ async def test_secrets_credentials_and_the_log_are_hidden(sandbox, root, home, a
         assert "hunter2" not in done.output
 
 
-async def test_a_command_gets_no_keys_and_an_agent_does(view, monkeypatch):
+async def test_a_command_gets_no_keys_and_an_agent_only_its_own(view, monkeypatch):
     monkeypatch.setenv("ODDLY_NAMED", "hunter2")
+    monkeypatch.setenv("ANOTHER", "hunter3")
     assert "hunter2" not in (await view.run("env")).output
-    done = await view.launch(shell("echo $ODDLY_NAMED $ADDED $REBUT_SEAT", env={"ADDED": "x"}))
+    script = "echo $ODDLY_NAMED $ANOTHER $ADDED $REBUT_SEAT"
+    done = await view.launch(shell(script, env={"ADDED": "x"}, variables=["ODDLY_*"]))
     assert done.stdout == "hunter2 x 1\n"
 
 
@@ -147,8 +150,8 @@ async def test_the_generative_seat_cannot_change_a_nested_repository(sandbox, ro
 async def test_a_duel_may_be_held_in_the_home_folder(sandbox_for, home):
     write(home, {"plan.md": "The plan\n", ".codex/history": "hunter2", ".agent/token": "old"})
     seat = (await sandbox_for(home)).workspace(Access.READ)
-    script = "cat plan.md .ssh/* .codex/*; echo litter > plan.md; printf new > .agent/token"
-    done = await seat.launch(shell(script, state=[home / ".agent", home / ".agent.json"]))
+    script = "cat plan.md .ssh/* .codex/*; echo litter > plan.md; printf new > ~/.agent/token"
+    done = await seat.launch(shell(script, logins=[Place(".agent"), Place(".agent.json")]))
     assert done.stdout == (home / "plan.md").read_text() == "The plan\n"
     assert (home / ".agent/token").read_text() == "new"
     assert not any(path.startswith((".ssh", ".codex")) for path in seat.paths())
@@ -171,6 +174,6 @@ async def test_a_project_may_lie_in_an_agents_own_folder(sandbox_for, home):
     root = repository(home / ".codex/worktrees/a,b:c", {"a.py": "x\n"})
     sandbox = await sandbox_for(root)
     assert (await sandbox.workspace(Access.RUN).run("cat a.py > /dev/stderr")).output == "x\n"
-    for state in ([], [home / ".codex"]):
-        done = await sandbox.workspace(Access.READ).launch(shell("cat a.py; echo y > a.py", state=state))
+    for logins in ([], [Place(".codex")]):
+        done = await sandbox.workspace(Access.READ).launch(shell("cat a.py; echo y > a.py", logins=logins))
         assert done.stdout == (root / "a.py").read_text() == "x\n"

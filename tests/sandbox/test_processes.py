@@ -3,10 +3,12 @@
 import asyncio
 import fcntl
 import shlex
+import shutil
 import sys
 import tempfile
 
 import pytest
+from support.checkouts import write
 
 from rebut.core.steps import Access
 from rebut.errors import InputError
@@ -45,8 +47,8 @@ asyncio.run(main(*sys.argv[1:]))
 
 @pytest.fixture
 def lock(home):
-    (home / "lock").touch()
-    return home / "lock"
+    """Among the toolchains, where a seat can read it."""
+    return write(home / ".pyenv", {"lock": ""}) / "lock"
 
 
 def linger(lock, seconds):
@@ -83,9 +85,8 @@ async def test_nor_does_one_that_is_cancelled(view, lock):
     assert await until(lock, held=False)
 
 
-async def test_nor_one_with_no_sandbox(root, lock, monkeypatch):
-    monkeypatch.setenv("REBUT_SANDBOX", "none")
-    seat = (await find_sandbox(root)).workspace(Access.READ)
+async def test_nor_one_with_no_sandbox(root, lock):
+    seat = (await find_sandbox(root, unconfined=True)).workspace(Access.READ)
     assert (await seat.launch(Program(linger(lock, 0)))).stdout == "lingering\n"
     assert await until(lock, held=False)
 
@@ -129,9 +130,34 @@ async def test_long_output_keeps_its_head_and_tail(view):
     assert len(output) < MAX_COMMAND_OUTPUT + 100
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="macOS does not enforce a memory limit")
-async def test_memory_is_capped(view):
-    assert "MemoryError" in (await view.run("python -c 'bytes(5 * 2**30)'")).output
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no caps")
+@pytest.mark.parametrize(
+    ("cap", "value", "each", "said"),
+    [
+        (
+            "MAX_MEMORY_BYTES",
+            100 * 2**20,
+            "python -Sc 'import time; a = b\"x\" * 2**25; time.sleep(99)'",
+            "memory",
+        ),
+        ("MAX_PROCESSES", 5, "sleep 99", "over 5 processes"),
+    ],
+)
+async def test_the_memory_and_the_number_of_all_processes_are_capped(
+    view, monkeypatch, cap, value, each, said
+):
+    monkeypatch.setattr(f"rebut.sandbox.caps.{cap}", value)
+    done = await view.run(f"for n in 1 2 3 4 5; do {each} & done; wait")
+    assert done.status
+    assert said in done.output
+
+
+@pytest.mark.ci
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+async def test_a_sanitizer_can_start(view):
+    files = {"ok.c": "int main(void) { return 0; }\n"}
+    done = await view.run("cc -fsanitize=address ok.c && ./a.out", files=files)
+    assert (done.status, done.output) == (0, "")
 
 
 async def test_a_large_brief_arrives_whole_and_may_go_unread(view):

@@ -1,5 +1,6 @@
 """Secrets in less usual places. Every one here is made up, in a scratch home folder."""
 
+import os
 import shlex
 
 import pytest
@@ -9,6 +10,7 @@ from rebut.checks.scope import read_scope
 from rebut.core.scope import ReadScope
 from rebut.core.steps import Access
 from rebut.git.frozen import Trees
+from rebut.git.logins import Place
 from rebut.sandbox import Program
 
 
@@ -21,7 +23,86 @@ def cat(*paths):
     return shlex.join(["cat", *map(str, paths)]) + " 2>/dev/null"
 
 
-async def test_profiles_histories_and_browsers_are_hidden(view, home, monkeypatch):
+@pytest.mark.parametrize(
+    ("access", "frozen"), [(Access.READ, False), (Access.RUN, True), (Access.WRITE, False)]
+)
+async def test_a_seat_and_a_run_that_look_for_secrets_find_none(
+    sandbox_for, root, home, monkeypatch, access, frozen
+):
+    names = ["taxes.txt", ".codex/auth.json", ".local/share/app/db", "other/.env", "other/settings.py"]
+    planted = secrets(home, names) + secrets(root.parent, ["beside/notes"])
+    # The PATH leads into the home folder and into the other project.
+    repository(home / "other", {"bin/tool": "", "lib/a": ""})
+    write(
+        home, {".local/bin/tool": "", ".local/lib/a": "", "bin/tool": "", "lib/a": "", ".mine/token": "own"}
+    )
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{home}/bin:{home}/.local/bin:{home}/other/bin")
+    monkeypatch.setenv("ODDLY_NAMED", "hunter2")
+    remote = '[remote "origin"]\nurl = https://me:hunter2@example.invalid/a\n[http]\nextraHeader = hunter2\n'
+    write(root, {".git/modules/lib/HEAD": ""})
+    for config in (root / ".git/config", root / ".git/modules/lib/config", home / ".gitconfig"):
+        config.write_text((config.read_text() if config.exists() else "") + remote)
+        planted.append(config)
+    seat = (await sandbox_for(root)).workspace(access, Trees(root).freeze() if frozen else None)
+    script = f"{cat(*planted, '.git/config', '.git/modules/lib/config', 'a.py')}; env; git config --list"
+    script += "; grep -Rs hunter ~; cat ~/.mine/token"
+    launched = await seat.launch(Program(["sh", "-c", script], logins=[Place(".mine")]))
+    assert launched.stdout.endswith("own")
+    for done in (launched, *([await seat.run(script)] if seat.can_run else [])):
+        assert "VALUE = 1" in done.output
+        assert "hunter2" not in done.output
+
+
+async def test_toolchains_in_the_home_folder_and_the_users_name_for_git_need_no_setting(
+    view_with, home, monkeypatch
+):
+    tools = {
+        "sdk/bin/first": '#!/bin/sh\ncat "${0%/*}/../lib/a"',
+        "app/bin/second": "#!/bin/sh\ncat ~/.rustup/a",
+    }
+    write(home, tools | {"sdk/lib/a": "one ", ".rustup/a": "two "})
+    for name in tools:
+        (home / name).chmod(0o755)
+    (home / "sdk/bin/second").symlink_to(home / "app/bin/second")
+    monkeypatch.setenv("PATH", f"{home}/sdk/bin:{os.environ['PATH']}")
+    view, script = await view_with(), "first; second; git config user.name"
+    assert (await view.run(script)).output == "one two A\n"
+    assert (await view.launch(Program(["sh", "-c", script]))).output == "one two A\n"
+
+
+async def test_a_missed_path_is_named_and_can_be_allowed(view_with, home):
+    write(home, {"data/rows": "rows"})
+    command = "cat ~/data/rows ~/nowhere ~/.ssh/id_ed25519"
+    assert (await (await view_with()).run(command)).limits.unread == (f"{home}/data/rows",)
+    done = await (await view_with(read=(home / "data",))).run(command)
+    assert (done.output[:4], done.limits.unread) == ("rows", ())
+
+
+@pytest.mark.parametrize("access", [Access.RUN, Access.WRITE])
+async def test_a_link_named_like_a_dependency_folder_opens_no_other_project(sandbox, root, home, access):
+    secrets(home, ["other/notes"])
+    (root / "node_modules").symlink_to(home / "other")
+    done = await sandbox.workspace(access).run(cat("node_modules/notes", home / "other/notes", "a.py"))
+    assert done.output == "VALUE = 1\n"
+
+
+async def test_a_project_inside_a_repository_of_dotfiles_does_not_open_the_home_folder(sandbox_for, home):
+    repository(home, {"work/a.py": "code"})
+    script = cat(*secrets(home, ["taxes.txt"]), "a.py")
+    assert (await (await sandbox_for(home / "work")).workspace(Access.RUN).run(script)).output == "code"
+
+
+async def test_the_generative_seat_cannot_change_a_dependency(sandbox, root):
+    files = {".venv/pyvenv.cfg": "", ".venv/lib/a.py": "old", "node_modules/a/index.js": "old"}
+    write(root, files)
+    await sandbox.workspace(Access.WRITE).run("echo new | tee a.py .venv/lib/a.py node_modules/a/index.js")
+    assert {path: (root / path).read_text() for path in files} == files
+    assert (root / "a.py").read_text() == "new\n"
+
+
+async def test_profiles_histories_and_browsers_are_hidden_even_if_the_home_folder_is_allowed(
+    view_with, home, monkeypatch
+):
     moved = {"ZDOTDIR": "z", "XDG_DATA_HOME": "data", "XDG_CONFIG_HOME": "config", "HISTFILE": "typed"}
     for name, place in moved.items():
         monkeypatch.setenv(name, str(home / place))
@@ -33,6 +114,7 @@ async def test_profiles_histories_and_browsers_are_hidden(view, home, monkeypatc
         *("z/.zshenv", "data/atuin/history.db", "config/nushell/env.nu", "typed"),
     ]
     write(home, {".shellcheckrc": "settings"})
+    view = await view_with(read=(home,))
     assert (await view.run(cat(*secrets(home, paths), home / ".shellcheckrc"))).output == "settings"
 
 

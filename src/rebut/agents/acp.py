@@ -21,14 +21,20 @@ from rebut.core.brief import Brief
 from rebut.core.events import Usage
 from rebut.core.steps import Access
 from rebut.errors import AgentError
-from rebut.git.logins import LOGINS, login_paths
+from rebut.git.logins import LOGINS
 from rebut.sandbox import Program, Workspace
 from rebut.text.templates import render
 
 GREETING_SECONDS = 60
 
 _MOST_REMINDERS = 3
+# A tool need not give its kind. Whatever it does, a shell could do too.
+_NO_KIND = "execute"
 _SETTINGS = ("*.json", "*.jsonc", "*.toml", "*.yaml", "*.yml", "plugin*/**/*.*", "tool*/*.[jt]s")
+_OWN_LOGIN = (
+    "If it is logged in, name its files in `login` of its slot, or its variables in `pass_env`. "
+    "The sandbox has no desktop keyring."
+)
 _CUT_OFF = {"max_tokens": "its reply was cut off", "max_turn_requests": "it ran out of steps"}
 
 # The library logs a traceback for each message that it does not know, and agents add their own.
@@ -70,7 +76,7 @@ class Client:
             case schema.ToolCallStart():
                 # What it said before a tool call is not its answer.
                 self.said = ""
-                self._kinds[update.tool_call_id] = update.kind or "other"
+                self._kinds[update.tool_call_id] = update.kind or _NO_KIND
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
                 self.total_cost = amount
 
@@ -81,7 +87,7 @@ class Client:
         options: list[schema.PermissionOption],
         **_: Any,
     ) -> schema.RequestPermissionResponse:
-        allowed = (tool_call.kind or self._kinds.get(tool_call.tool_call_id)) in self._allowed
+        allowed = (tool_call.kind or self._kinds.get(tool_call.tool_call_id, _NO_KIND)) in self._allowed
         self.refused_a_tool |= not allowed
         # Never "always", which the agent would save in the user's settings.
         wanted = "allow_once" if allowed else "reject_once"
@@ -96,21 +102,25 @@ class AcpAgent(ProgramAgent):
     def __init__(self, binding: Binding) -> None:
         argv = shlex.split(binding.argument)
         super().__init__(Path(argv[0]).name, binding)
-        self._program = Program(
+        program = Program(
             argv,
             env=cli.without_host_marks(),
-            state=[*binding.login, *login_paths(self.name)],
             readable=cmd.named_files(argv),
             blanked=_project_settings(argv[0]),
         )
+        # Cursor's command is also a link named `agent`.
+        self._program, self._known_as = (
+            program,
+            self.name if self.name in LOGINS else Path(argv[0]).resolve().name,
+        )
 
     def login_advice(self, cause: str) -> str:
-        return f"Start `{self.name}` by itself, and log in."
+        return f"Start `{self.name}` by itself, and log in. {_OWN_LOGIN}"
 
     async def call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:
         client, outcome = Client(workspace), Outcome()
         reported = None
-        async with workspace.connect(self._program) as link:
+        async with workspace.connect(self.with_login(self._program, self._known_as)) as link:
             agent = acp.connect_to_agent(cast(acp.Client, client), link.stdin, link.stdout)
             try:
                 id = await self._open(agent, str(link.cwd), session, outcome)
@@ -126,8 +136,6 @@ class AcpAgent(ProgramAgent):
                 with suppress(ConnectionError):
                     await agent.close()
         outcome.usage = _usage(client, reported, session.usage if session else Usage())
-        if outcome.error and not self._program.state and "read-only" in outcome.error.lower():
-            outcome.error += "; give its slot the folders that it writes as `login`"
         return outcome
 
     async def _open(

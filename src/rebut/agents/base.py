@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from rebut.core.answers import Answer
 from rebut.core.brief import Brief
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError, InputError
+from rebut.git.logins import Place
 from rebut.sandbox import Workspace
 from rebut.text.quoting import one_line
 
@@ -50,8 +50,9 @@ class Binding:
     """The model's context, in tokens."""
     instructions: str = ""
     reasoning_effort: str | None = None
-    login: tuple[Path, ...] = ()
-    """Where an `acp:` program keeps its login."""
+    login: tuple[Place, ...] = ()
+    """Where its program keeps its login."""
+    pass_env: tuple[str, ...] = ()
 
     def require_effort(self, name: str, levels: Sequence[str] = ()) -> None:
         """Refuse a `reasoning_effort` that the agent `name` would ignore."""

@@ -9,7 +9,7 @@ from rebut.agents.base import Agent, Binding
 from rebut.config import Config
 from rebut.core.events import OPEN
 from rebut.errors import InputError, did_you_mean
-from rebut.git.logins import from_home
+from rebut.git.logins import Place, from_home
 
 _PROGRAMS = ("cmd", "acp")
 
@@ -57,10 +57,10 @@ def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
                 f"The slot {value!r} has a `base_url` or an `api_key_env`, which {slot.agent} would ignore. "
                 "Remove it, or bind the slot to PROVIDER:MODEL."
             )
-        if slot.login and bound.kind != "acp":
+        if (slot.login or slot.pass_env) and bound.kind not in (*_PROGRAMS, *cli.NAMES):
             raise InputError(
-                f"The slot {value!r} has a `login`, which {slot.agent} would ignore. "
-                "Remove it, or bind the slot to acp:PROGRAM."
+                f"The slot {value!r} has a `login` or a `pass_env`, which {slot.agent} would ignore. "
+                "Remove it, or bind the slot to an agent CLI, acp:PROGRAM or cmd:PROGRAM."
             )
         return replace(
             bound,
@@ -70,7 +70,8 @@ def bind(value: str, config: Config, _through: tuple[str, ...] = ()) -> Binding:
             context=slot.context or bound.context,
             instructions=config.instructions(value) or bound.instructions,
             reasoning_effort=slot.reasoning_effort or bound.reasoning_effort,
-            login=(*bound.login, *map(from_home, slot.login)),
+            login=(*bound.login, *(Place(str(from_home(path))) for path in slot.login)),
+            pass_env=(*bound.pass_env, *slot.pass_env),
         )
     if (kind := kind.lower()) in _PROGRAMS:
         command = cmd.absolute_command(kind, argument)

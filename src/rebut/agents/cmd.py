@@ -2,40 +2,58 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rebut.agents.base import Agent, Binding, Reply, without_keys
 from rebut.core.brief import Brief
 from rebut.errors import AgentError, InputError
-from rebut.sandbox import Program, Workspace
+from rebut.git.logins import user_file
+from rebut.sandbox import Program, Workspace, how_to_allow
 
 
 class Command(Agent):
     harness = "cmd"
 
-    def __init__(self, argv: list[str], room: int | None) -> None:
-        self._argv = argv
-        self.room = room
+    def __init__(self, binding: Binding) -> None:
+        self._argv, self._binding = shlex.split(binding.argument), binding
+        self.room = binding.context * 3 // 4 if binding.context else None
 
     async def speak(self, brief: Brief, workspace: Workspace) -> Reply:
-        named = named_files(self._argv)
-        done = await workspace.launch(Program(self._argv, json.dumps(brief.to_json()), readable=named))
+        program = Program(
+            self._argv,
+            json.dumps(brief.to_json()),
+            variables=self._binding.pass_env,
+            logins=self._binding.login,
+            readable=named_files(self._argv),
+        )
+        done = await workspace.launch(program)
         if done.status != 0:
             said = without_keys(done.stderr or done.stdout)[-500:] or "nothing"
             name = Path(self._argv[0]).name
-            raise AgentError(f"{name} exited with status {done.status} and said: {said}", retry=True)
+            advice = how_to_allow(done.limits.unread) or _withheld(done.output, program)
+            message = f"{name} exited with status {done.status} and said: {said} {advice}"
+            raise AgentError(message.strip(), retry=True)
         return Reply(done.stdout)
 
 
 def build(binding: Binding) -> Command:
     binding.require_effort("a cmd: program")
-    return Command(shlex.split(binding.argument), binding.context * 3 // 4 if binding.context else None)
+    return Command(binding)
+
+
+def _withheld(said: str, program: Program) -> str:
+    named = (name for name in re.findall(r"\b[A-Z][A-Z\d]*_\w+", said) if name in os.environ)
+    name = next((n for n in named if not any(fnmatchcase(n, glob) for glob in program.variables)), "")
+    return name and f"If it needs {name}, name that in `pass_env` of a slot in {user_file()}."
 
 
 def named_files(argv: list[str]) -> list[Path]:
-    return [Path(word) for word in argv if word.startswith("/") and _exists(word)]
+    words = (word.partition("=")[2] if word.startswith("-") else word for word in argv)
+    return [Path(word) for word in words if word.startswith("/") and _exists(word)]
 
 
 def absolute_command(kind: str, command: str) -> str:

@@ -70,7 +70,7 @@ class Diagnosis:
 
     @property
     def ready(self) -> bool:
-        """A debate needs its agents. With no sandbox it only runs no commands."""
+        """A debate needs its agents. With no sandbox, those that are programs are broken."""
         return not self.failing
 
     @property
@@ -106,7 +106,9 @@ async def _diagnose(root: Path, named: Sequence[str], timeout: float) -> Diagnos
         sandboxes = [Check("any", "missing", detail)]
     # In an empty folder, an agent can neither see the project nor leave anything in it.
     with TemporaryDirectory(prefix="rebut-doctor-") as empty:
-        sandbox = await find_sandbox(Path(empty).resolve(), settings=RunSettings(allowed=config.run.allowed))
+        sandbox = await find_sandbox(
+            Path(empty).resolve(), settings=RunSettings(allowed=config.run.allowed, read=config.run.read)
+        )
         with closing(sandbox):
             abilities = await _abilities(sandbox.workspace(Access.RUN)) if sandbox.can_run else []
             trial = _Trial(config, sandbox, timeout)

@@ -2,14 +2,17 @@
 
 import re
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from rebut.agents.base import Agent, Binding, Busy, NotLoggedIn, Reply, list_price, parts_seen, redacted
 from rebut.core.answers import Answer
 from rebut.core.brief import Brief
 from rebut.core.events import Usage
 from rebut.errors import AgentError
-from rebut.sandbox import Workspace
+from rebut.git.logins import LOGINS, variables_of
+from rebut.sandbox import Program, Workspace
+from rebut.sandbox.scratch import Scratch
 
 # These programs report a provider's failure only as text.
 _QUOTA = re.compile(
@@ -62,6 +65,25 @@ class ProgramAgent(Agent):
         self.room = binding.context // 2 if binding.context else self.room
         self._effort = binding.reasoning_effort
         self._session: Session | None = None
+        self._binding, self._scratch = binding, Scratch()
+
+    @property
+    def home(self) -> Path:
+        """This seat's own home folder, where its program saves the conversation."""
+        return self._scratch.folder / "home"
+
+    def with_login(self, program: Program, known_as: str = "") -> Program:
+        """The program with its own variables, login and home folder."""
+        name, binding = known_as or self.name, self._binding
+        return replace(
+            program,
+            variables=[*variables_of(name), *binding.pass_env, *program.variables],
+            logins=[*LOGINS.get(name, ()), *binding.login, *program.logins],
+            home=self.home,
+        )
+
+    def close(self) -> None:
+        self._scratch.close()
 
     @abstractmethod
     async def call(self, brief: Brief, seen: int, session: Session | None, workspace: Workspace) -> Outcome:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 
 from rebut.checks.reports import TestReport
-from rebut.sandbox import Completed, Limits
+from rebut.sandbox import Completed, Limits, how_to_allow
 from rebut.text.quoting import one_line
 
 _NO_PROGRAM = re.compile(
@@ -48,7 +48,8 @@ def cannot_start(done: Completed, report: TestReport) -> str:
     said = _line(_NO_PROGRAM, done.output) if done.status else ""
     if said or done.status in (126, 127):
         cause = said or one_line(done.output)[-200:]
-        return f"It cannot be started ({cause}). Install what it needs, or fix the command."
+        advice = how_to_allow(done.limits.unread) or "Install what it needs, or fix the command."
+        return f"It cannot be started ({cause}). {advice}"
     return ""
 
 
@@ -63,6 +64,8 @@ def not_fetched(done: Completed, report: TestReport) -> str:
 
 def refused(said: str, output: str, limits: Limits) -> str:
     """What the sandbox withheld that these failures ask for. `said` is their messages, in `output`."""
+    if advice := how_to_allow(path for path in limits.unread if path in said):
+        return advice
     if not limits.loopback and _ABOUT_PORTS.search(output) and (line := _line(_DENIED, said)):
         return f"The sandbox lets no test open a port here ({line}). {limits.loopback_advice}"
     if not limits.network and (line := _line(_NO_NETWORK, said)):

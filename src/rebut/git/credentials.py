@@ -1,4 +1,8 @@
-"""The places in the user's home folder that hold logins and keys."""
+"""The places in the user's home folder that hold logins and keys.
+
+The sandbox shows only what it allows. These stay hidden even inside that, as where the project is the home
+folder or the user's dotfiles.
+"""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Where each agent keeps its login. The sandbox hides these from every run, and from every other agent."""
+"""Where each agent keeps its login, and which variables are its own. No run or other agent gets these."""
 
 import os
 import tomllib
@@ -18,6 +18,8 @@ class Place:
     folder: str
     moved_by: str = ""
     inside: str = ""
+    is_kept: bool = True
+    """Whether a token that the agent refreshes there replaces the user's."""
 
     @property
     def usual(self) -> Path:
@@ -31,7 +33,10 @@ class Place:
 
 # Each of these has a module of its name in `agents/cli`.
 _CLI_LOGINS = {
-    "claude": (Place(".claude", "CLAUDE_CONFIG_DIR"), Place(".claude.json")),
+    "claude": (
+        Place(".claude", "CLAUDE_CONFIG_DIR"),
+        Place("", "CLAUDE_CONFIG_DIR", ".claude.json", is_kept=False),
+    ),
     "codex": (Place(".codex", "CODEX_HOME"),),
     "gemini": (Place("", "GEMINI_CLI_HOME", ".gemini"),),
     "opencode": (
@@ -51,9 +56,51 @@ LOGINS: Mapping[str, Sequence[Place]] = {
         Place(".local/share", "XDG_DATA_HOME", "goose"),
         Place(".local/state", "XDG_STATE_HOME", "goose"),
     ),
-    "kimi": (Place(".kimi", "KIMI_SHARE_DIR"),),
+    "kimi": (Place(".kimi", "KIMI_SHARE_DIR"), Place(".kimi-code", "KIMI_CODE_HOME")),
     "qwen": (Place(".qwen", "QWEN_HOME"),),
 }
+
+# Besides those that start with the program's name.
+_VARIABLES = {
+    "claude": ("ANTHROPIC_*", "DISABLE_*", "MAX_THINKING_TOKENS", "API_TIMEOUT_MS", "BASH_*_TIMEOUT_MS"),
+    "codex": ("OPENAI_*",),
+    "gemini": ("GOOGLE_*",),
+    "copilot": ("GH_TOKEN", "GITHUB_TOKEN"),
+    "kimi": ("MOONSHOT_*",),
+    "qwen": ("DASHSCOPE_*", "OPENAI_*"),
+}
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """What an agent needs if a cloud serves its model. These files can name commands, so none is kept."""
+
+    variables: tuple[str, ...]
+    folders: tuple[Place, ...]
+    named_by: tuple[str, ...] = ()
+    """The variables that name a file of credentials."""
+
+    @property
+    def files(self) -> list[Path]:
+        return [Path(os.environ[name]) for name in self.named_by if os.environ.get(name)]
+
+
+AWS = Cloud(
+    ("AWS_*",),
+    (Place(".aws", is_kept=False), Place(".aws/sso/cache", is_kept=False)),
+    ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CA_BUNDLE"),
+)
+GOOGLE = Cloud(
+    ("GOOGLE_*", "GCLOUD_PROJECT", "CLOUDSDK_*", "CLOUD_ML_REGION", "VERTEX_*"),
+    (
+        Place(".config/gcloud", "CLOUDSDK_CONFIG", is_kept=False),
+        Place(".config/gcloud", "CLOUDSDK_CONFIG", "configurations", is_kept=False),
+    ),
+    ("GOOGLE_APPLICATION_CREDENTIALS",),
+)
+AZURE = Cloud(
+    ("AZURE_*",), (Place(".azure", "AZURE_CONFIG_DIR", is_kept=False),), ("AZURE_FEDERATED_TOKEN_FILE",)
+)
 
 
 def all_logins() -> list[Path]:
@@ -62,14 +109,16 @@ def all_logins() -> list[Path]:
     return [*known, *_slot_logins()]
 
 
-def login_paths(program: str) -> list[Path]:
-    """Where `program` reads and writes its login now. Empty for an unknown program."""
-    return [place.path for place in LOGINS.get(program, ())]
+def variables_of(program: str) -> tuple[str, ...]:
+    """Globs. Empty for an unknown program."""
+    own = f"{program.partition('-')[0].upper()}_*"
+    return (own, *_VARIABLES.get(program, ())) if program in LOGINS else ()
 
 
 def from_home(path: str) -> Path:
-    """A path in a slot's `login`."""
-    return Path.home() / os.path.expanduser(path)  # noqa: PTH111  (Path's own raises on an unknown user.)
+    """A path in the user's own settings."""
+    # `Path.expanduser` raises on an unknown user.
+    return Path(os.path.normpath(Path.home() / os.path.expanduser(path)))  # noqa: PTH111
 
 
 def user_file() -> Path:

@@ -3,6 +3,7 @@
 from rebut.config import RunSettings
 from rebut.sandbox.backends import Probe, survey
 from rebut.sandbox.process import Completed, Connection, Limits, keep_event_loops_wakeable
+from rebut.sandbox.reading import how_to_allow
 from rebut.sandbox.workspace import Program, Sandbox, Workspace, find_sandbox
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Sandbox",
     "Workspace",
     "find_sandbox",
+    "how_to_allow",
     "survey",
 ]
 

@@ -12,16 +12,14 @@ from pathlib import Path
 
 from rebut.errors import InputError, RebutError
 from rebut.git.credentials import home
+from rebut.sandbox import reading
 from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import execute
 from rebut.sandbox.scratch import Scratch
 
 MAX_TEMP_BYTES = 2**31
 
-# Unix sockets are reached through the disk, even with no network, and these folders are where they live.
-_EMPTIED = (Path("/tmp"), Path("/var/tmp"), Path("/run"))
-_SYSTEM = (Path("/run/current-system"), Path("/run/opengl-driver"))
-_RESOLVER = (Path("/etc/resolv.conf"), Path("/run/nscd"), Path("/run/systemd/resolve"))
+_TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
 
 Mount = tuple[Path, Sequence[str | Path]]
 
@@ -30,7 +28,6 @@ class Bubblewrap(Backend):
     """Linux namespaces. A view is an overlay at the project's own path, or else a copy."""
 
     has_namespaces = True
-    needs_private_home = True
 
     def __init__(self, *, overlays: bool) -> None:
         """Overlays need bubblewrap 0.11. Without them, no option is used that 0.6 lacks."""
@@ -52,29 +49,42 @@ class Bubblewrap(Backend):
         command: list[str | Path] = [
             *(bwrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--die-with-parent"),
             *(() if policy.network else ("--unshare-net",)),
-            *("--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+            *(
+                "--cap-drop",
+                "ALL",
+            ),
         ]
         # A later mount covers an earlier one, and the sort is stable.
         mounts = sorted(_mounts(policy, sized=self.overlays), key=lambda mount: len(mount[0].parts))
         for path, options in mounts:
             command += [*options, path]
+        if not policy.shows(Path("/")):
+            command += ["--remount-ro", "/"]
         return [*map(str, command), "--chdir", str(policy.cwd), "--", *argv]
 
 
 def _mounts(policy: Policy, *, sized: bool) -> Iterator[Mount]:
-    emptied = list(dict.fromkeys(path.resolve() for path in _EMPTIED if path.is_dir()))
-    private_home = bool(policy.home_files) and policy.cwd != home()
-    covered = {*emptied, *policy.hidden, *policy.overlays, *policy.binds}
-    system = [*_SYSTEM, *(path.resolve() for path in _RESOLVER if policy.network)]
-    for path in dict.fromkeys([*system, *policy.readable]):
-        nearest = next((up for up in path.parents if up in covered or up in policy.writable), None)
-        # Anywhere else it can be read already.
-        if nearest in covered and nearest not in policy.writable:
+    temporary = list(dict.fromkeys(path.resolve() for path in _TEMPORARY if path.is_dir()))
+    mounted = {*policy.writable, *policy.overlays, *policy.binds}
+    closed = {*temporary, *policy.hidden}.difference(policy.writable)
+    ruled = {*closed, *mounted, *policy.readable}
+
+    def nearest(path: Path) -> Path | None:
+        return next((up for up in path.parents if up in ruled), None)
+
+    def is_absent(path: Path) -> bool:
+        return (above := nearest(path)) is None or above in closed
+
+    for path in dict.fromkeys(policy.readable):
+        is_covered = nearest(path) in policy.overlays or nearest(path) in policy.binds
+        if path not in policy.replaced and (is_absent(path) or is_covered):
             yield path, _unchanged(path)
-    for path in emptied:
+    yield Path("/dev"), ("--dev",)
+    yield Path("/proc"), ("--proc",)
+    for path in temporary:
         yield path, ("--size", str(MAX_TEMP_BYTES), "--tmpfs") if sized else ("--tmpfs",)
-    if private_home:
-        yield from _home(policy)
+    if home() not in ruled and is_absent(home()):
+        yield home(), ("--dir",)
     for path in policy.read_only:
         if any(up in policy.writable for up in path.parents):
             yield path, ("--ro-bind-try", path)
@@ -87,19 +97,15 @@ def _mounts(policy: Policy, *, sized: bool) -> Iterator[Mount]:
             yield path, ("--ro-bind", layers[0])
         else:
             yield path, (*(word for layer in layers for word in ("--overlay-src", layer)), "--tmp-overlay")
-    for path in policy.hidden:
-        if os.access(path, os.F_OK):
+    for path, file in policy.replaced.items():
+        if path in policy.readable or not is_absent(path):
+            yield path, ("--ro-bind", file)
+    for path in dict.fromkeys(policy.hidden):
+        if (path in policy.readable or not is_absent(path)) and os.access(path, os.F_OK):
             yield path, ("--tmpfs",) if path.is_dir() else ("--dev-bind", os.devnull)
     # A mount point cannot be renamed.
-    for path in [*policy.writable, *policy.unrenamable, *(() if private_home else policy.home_files)]:
+    for path in [*policy.writable, *policy.unrenamable]:
         yield path, ("--bind-try", path)
-
-
-def _home(policy: Policy) -> Iterator[Mount]:
-    yield home(), ("--bind", policy.private_home)
-    for entry in home().iterdir():
-        if entry not in policy.home_files:
-            yield entry, _unchanged(entry)
 
 
 def _unchanged(path: Path) -> Sequence[str | Path]:
@@ -184,6 +190,7 @@ def supervised(argv: Sequence[str], *, rules: Path | None = None) -> list[str]:
 
 
 _DEVICES = [Path("/dev", name) for name in ("null", "zero", "full", "tty", "ptmx", "pts", "shm")]
+_KERNEL = [Path("/proc"), Path("/dev/random"), Path("/dev/urandom")]
 
 
 class Landlock(Backend):
@@ -191,7 +198,6 @@ class Landlock(Backend):
 
     name = "landlock"
     protects_subfolders = False
-    needs_private_home = True
 
     def fix(self, problem: str) -> str:
         return "Use Linux 6.2 or later on x86-64 or Arm64, with Landlock among its security modules."
@@ -206,14 +212,13 @@ class Landlock(Backend):
         )
 
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
-        if policy.home_files:
-            _link_home(policy)
-        readable = [path for path in (Path("/"), *policy.readable) if path not in policy.hidden]
-        writable = [*_DEVICES, policy.temp, *policy.writable, *policy.home_files]
-        denied = [path for path in (*policy.hidden, *policy.read_only) if path not in writable]
+        hidden = [*policy.hidden, *policy.replaced]
+        readable = [path for path in (*_KERNEL, *policy.readable) if path not in hidden]
+        writable = [*_DEVICES, policy.temp, *policy.writable]
+        denied = [path for path in (*hidden, *policy.read_only) if path not in writable]
         rules = [
             "online" if policy.network else "offline",
-            *(f"r{path}" for path in _all_except(readable, policy.hidden)),
+            *(f"r{path}" for path in _all_except(readable, hidden)),
             *(f"w{path}" for path in _all_except(writable, denied)),
         ]
         listing = policy.temp.with_name("rules")
@@ -235,22 +240,14 @@ def _all_except(paths: Iterable[Path], denied: Sequence[Path]) -> Iterator[Path]
             pending += [child for child in path.iterdir() if child not in closed]
 
 
-def _link_home(policy: Policy) -> None:
-    # Replacing a file takes rights over its whole folder, which the real home folder cannot give.
-    for entry in home().iterdir():
-        if entry not in policy.home_files:
-            (policy.private_home / entry.name).symlink_to(entry)
-    policy.writable.append(policy.private_home)
-    policy.env["HOME"] = str(policy.private_home)
-
-
 # In a profile the last rule that matches wins. `mktemp` uses /var/folders/XX/YYY/T whatever TMPDIR says.
 _ALWAYS = """(version 1)
 (allow default)
-(deny file-write*)
+(deny file-read-data file-write*)
+(allow file-read-data (vnode-type DIRECTORY) (subpath "/dev"))
 (allow file-write* (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/ptmx" "/dev/dtracehelper"))
 (allow file-write* (regex #"^/dev/(fd/|ttys)[0-9]+$"))
-(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/"))
+(allow file-read-data file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/"))
 (deny signal)
 (allow signal (target same-sandbox))
 (deny appleevent-send lsopen job-creation)"""
@@ -268,8 +265,6 @@ _READ_ONLY = "(deny file-write* (subpath {0}))"
 _NO_RENAME = "(deny file-write-unlink (literal {0}))"
 _HIDE = "(deny file-read-data file-write* (subpath {0}))"
 _WRITE = "(allow file-read-data file-write* (subpath {0}))"
-# The file, and the drafts and locks that are named after it.
-_REPLACE = "(allow file-read-data file-write* (prefix {0}))"
 
 
 class Seatbelt(Backend):
@@ -294,6 +289,9 @@ class Seatbelt(Backend):
         lines = [rule.format(f'(param "P{n}")') for n, (_, rule) in enumerate(rules)]
         values = [word for n, (path, _) in enumerate(rules) for word in ("-D", f"P{n}={path}")]
         network = [_ONLINE] if policy.network else [_OFFLINE, _LOCALHOST] if policy.localhost else [_OFFLINE]
+        if policy.localhost and not policy.network:
+            # The JVM would connect to ::ffff:127.0.0.1, which no rule can name.
+            policy.env.setdefault("JAVA_TOOL_OPTIONS", "-Djava.net.preferIPv4Stack=true")
         profile = "\n".join([_ALWAYS, *network, *lines])
         return supervised(["/usr/bin/sandbox-exec", "-p", profile, *values, *argv])
 
@@ -301,11 +299,10 @@ class Seatbelt(Backend):
 def _seatbelt_rules(policy: Policy) -> Iterator[tuple[Path, str]]:
     yield from ((path, _READ) for path in policy.readable)
     yield from ((path, _READ_ONLY) for path in policy.read_only)
-    yield from ((path, _HIDE) for path in policy.hidden)
+    yield from ((path, _HIDE) for path in (*policy.hidden, *policy.replaced))
     yield from ((path, _WRITE) for path in (policy.temp, *policy.writable))
     yield policy.temp, _SOCKETS
     yield from ((path, _NO_RENAME) for path in policy.unrenamable)
-    yield from ((path, _REPLACE) for path in policy.home_files)
     # An agent's login may be in the keychain, and refreshing it writes there.
     yield home() / "Library" / "Keychains", _WRITE if policy.network else _HIDE
 
@@ -338,7 +335,13 @@ async def choose_backend(root: Path) -> tuple[Backend, str]:
     is_off = not failed and os.environ.get("REBUT_SANDBOX")
     reasons = ["REBUT_SANDBOX turns it off: unset that variable."] if is_off else failed.values()
     last_resort = "If this is a container that you can throw away, pass --no-sandbox."
-    return Plain("none"), " ".join(["There is no sandbox, so no command is run.", *reasons, last_resort])
+    return Plain("none"), " ".join(
+        [
+            "There is no sandbox, so no command is run and no agent's program is started.",
+            *reasons,
+            last_resort,
+        ]
+    )
 
 
 async def survey(root: Path) -> list[Probe]:
@@ -374,6 +377,8 @@ async def _find_problem(backend: Backend, root: Path, folder: Path) -> str | Non
     secret.write_text("secret")
     policy = Policy(root, folder / "tmp", readable=[folder, root], read_only=[folder], hidden=[secret])
     policy.temp.mkdir()
+    reading.allow_system(policy)
+    policy.readable += reading.existing(filter(None, [shutil.which("cat")]))
     policy.env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": backend.temp_folder(policy)}
     if backend.overlays:
         # The project itself, since not every file system can be under an overlay.

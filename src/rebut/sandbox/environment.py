@@ -7,7 +7,7 @@ Each tree gets a cache folder of its own, and only the writes of the tree's buil
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -29,7 +29,7 @@ _HARMLESS = (
 _INSTALLATIONS = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR", "COREPACK_HOME", "PLAYWRIGHT_BROWSERS_PATH"),
     *("CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOROOT", "GOMODCACHE", "JAVA_HOME", "GRADLE_USER_HOME"),
-    *("GEM_HOME", "DOTNET_ROOT", "ASDF_DIR", "ASDF_DATA_DIR"),
+    *("GEM_HOME", "DOTNET_ROOT", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR", "SDKMAN_DIR", "VOLTA_HOME"),
 )
 _FOR_DOWNLOADS = (
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
@@ -81,11 +81,16 @@ def for_install(settings: RunSettings, temp: Path, downloads: Path) -> dict[str,
     }
 
 
-def for_agent(added: Mapping[str, str]) -> dict[str, str]:
-    # These would aim the seat's git at the real repository when rebut runs from a hook.
-    dropped = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD")
-    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
-    return {**inherited, **_common(), **added, SEAT_MARK: "1"}
+def for_agent(settings: RunSettings, own: Iterable[str], added: Mapping[str, str]) -> dict[str, str]:
+    """`own` holds the names or globs of the user's variables that belong to this agent."""
+    names = [*_HARMLESS, *_INSTALLATIONS, *_FOR_DOWNLOADS, "ALL_PROXY", "all_proxy", "SHELL"]
+    return {
+        **_inherited(names),
+        **_matching([*settings.pass_env, *own]),
+        **_common(),
+        **added,
+        SEAT_MARK: "1",
+    }
 
 
 def temporary(temp: str) -> dict[str, str]:
@@ -98,9 +103,10 @@ def caches(temp: str) -> dict[str, str]:
     return {name: f"{temp}/{folder}" for name, folder in _CACHES.items()}
 
 
-def installations() -> list[Path]:
-    """The folders that the user's variables name as holding tools, packages or a cache."""
-    return [Path(place) for place in _inherited([*_INSTALLATIONS, "GOCACHE"]).values() if place[:1] == "/"]
+def path_variables(env: Mapping[str, str]) -> list[str]:
+    """The variables that name tools, packages, certificates or a cache for a process that has `env`."""
+    searched = ("LD_LIBRARY_PATH", "PYTHONPATH", "NODE_PATH", "GEM_PATH", "SDKROOT", "DEVELOPER_DIR")
+    return [*_INSTALLATIONS, *searched, "GOCACHE", *(name for name in _FOR_DOWNLOADS if name in env)]
 
 
 def runtimes() -> list[str]:
@@ -113,7 +119,11 @@ def _inherited(names: Iterable[str]) -> dict[str, str]:
 
 
 def _passed(settings: RunSettings) -> dict[str, str]:
-    return _inherited(name for name in os.environ if any(fnmatchcase(name, p) for p in settings.pass_env))
+    return _matching(settings.pass_env)
+
+
+def _matching(globs: Sequence[str]) -> dict[str, str]:
+    return _inherited(name for name in os.environ if any(fnmatchcase(name, glob) for glob in globs))
 
 
 def _common() -> dict[str, str]:

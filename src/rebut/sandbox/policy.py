@@ -1,16 +1,14 @@
 """What one process tree may touch, in terms that every backend understands."""
 
 import os
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 
 @dataclass
 class Policy:
-    """The disk can be read and not written, but for the paths here.
+    """Nothing on the disk can be read or written, but for the paths here.
 
     The rule for the longest path wins. For one path, the later field does.
     """
@@ -23,7 +21,7 @@ class Policy:
     """Whether it may use this machine's own ports, where it can have no loopback of its own."""
     env: dict[str, str] = field(default_factory=dict)
     readable: list[Path] = field(default_factory=list)
-    """To be read even inside a hidden folder, or one that the backend empties."""
+    """A link opens only itself: list its target too."""
     read_only: list[Path] = field(default_factory=list)
     """Not to be written even inside a writable folder."""
     hidden: list[Path] = field(default_factory=list)
@@ -34,15 +32,22 @@ class Policy:
     """Mount points and their layers, lowest first. Writes to them are thrown away."""
     binds: dict[Path, Path] = field(default_factory=dict)
     """Mount points and the folders that they show. Writes to them are kept."""
-    home_files: list[Path] = field(default_factory=list)
-    """Writable files right in the home folder, which a program may replace by a rename."""
+    replaced: dict[Path, Path] = field(default_factory=dict)
+    """Files, and what is shown in their place. A backend that has no mounts hides them."""
+    capped: bool = True
+    """Whether its processes, its memory and a command's files have a cap."""
     shown_as: dict[Path, str] = field(default_factory=dict)
     """Scratch folders, and the names that they get in output, so that two runs can be compared."""
 
-    @property
-    def private_home(self) -> Path:
-        """The folder that takes the home folder's place, so that `home_files` can be replaced."""
-        return self.temp.with_name("home")
+    def replace(self, file: Path, content: bytes) -> None:
+        self.replaced[file] = self.temp.with_name(f"replaced-{os.urandom(6).hex()}")
+        self.replaced[file].write_bytes(content)
+
+    def shows(self, path: Path) -> bool:
+        opened = {*self.writable, *self.overlays, *self.binds}
+        hidden, readable = set(self.hidden) - set(self.writable), set(self.readable)
+        rules = (up for up in (path, *path.parents) if up in opened or up in hidden or up in readable)
+        return (nearest := next(rules, None)) is not None and nearest not in hidden
 
     def without_scratch_paths(self, output: str) -> str:
         for path, name in self.shown_as.items():
@@ -61,8 +66,6 @@ class Backend:
     """Whether it can show a view at the project's own path. If not, views are copies."""
     protects_subfolders = True
     """Whether it can keep `.git` read-only inside a writable project."""
-    needs_private_home = False
-    """Whether `home_files` can only be replaced inside a folder that takes the home folder's place."""
 
     def fix(self, problem: str) -> str:
         """What to do about the problem that the probe found."""
@@ -79,32 +82,3 @@ class Backend:
     def wrap(self, policy: Policy, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` under `policy`, and ends all of its processes when it ends."""
         raise NotImplementedError
-
-
-@contextmanager
-def private_home(policy: Policy) -> Iterator[None]:
-    """Put `home_files` in a folder where a program may replace them, and copy back those that it did."""
-    folder = policy.private_home
-    folder.mkdir()
-    for file in policy.home_files:
-        try:
-            (folder / file.name).hardlink_to(file)
-        except OSError:
-            with suppress(FileNotFoundError):
-                shutil.copy2(file, folder / file.name)
-    before = {file: _content(file) for file in policy.home_files}
-    try:
-        yield
-    finally:
-        for file, old in before.items():
-            new = _content(folder / file.name)
-            # If the real file has changed as well, the user's own session did it, and that wins.
-            if new is not None and new != old and _content(file) == old:
-                draft = file.with_name(f"{file.name}.{os.urandom(6).hex()}")
-                draft.touch(0o600)
-                draft.write_bytes(new)
-                draft.replace(file)
-
-
-def _content(file: Path) -> bytes | None:
-    return file.read_bytes() if file.is_file() and not file.is_symlink() else None

@@ -17,6 +17,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from rebut.config import RunSettings
 from rebut.errors import InputError, RebutError
+from rebut.sandbox import caps
 from rebut.sandbox.policy import Backend, Policy
 
 Step = Literal["install", "build", "start"]
@@ -32,16 +33,12 @@ OUTPUT_VARIABLE = "REBUT_OUTPUT"
 MAX_COMMAND_BYTES = 100_000
 MAX_COMMAND_OUTPUT = 200_000
 MAX_COLLECTED_BYTES = 64_000_000
-MAX_MEMORY_BYTES = 4 * 2**30
 MAX_WRITTEN_FILE_BYTES = 2**30
 LEAST_START_SECONDS = 60
 
 _SCRIPT = Path(__file__).with_name("run.sh")
 _STEPS: tuple[Step, ...] = ("build", "start")
-# The data limit and not the address space, of which Node, Go and Java reserve far more than they use.
-_LIMITS = (
-    f"{{ ulimit -c 0; ulimit -d {MAX_MEMORY_BYTES // 1024}; ulimit -f {MAX_WRITTEN_FILE_BYTES // 512}; }}"
-)
+_LIMITS = f"{{ ulimit -c 0; ulimit -f {MAX_WRITTEN_FILE_BYTES // 512}; }}"
 _VARIABLE = re.compile(r"(\$\$|\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})", re.ASCII)
 
 
@@ -55,6 +52,8 @@ class Limits:
     loopback_advice: str = ""
     dropped_variables: frozenset[str] = frozenset()
     """The user's variables that it did not get."""
+    unread: tuple[str, ...] = ()
+    """The paths that it failed to read because the sandbox does not show them."""
 
 
 @dataclass(frozen=True)
@@ -196,12 +195,17 @@ class _Process(asyncio.subprocess.SubprocessStreamProtocol):
     async def running(
         self, argv: Sequence[str], policy: Policy
     ) -> AsyncIterator[tuple[asyncio.SubprocessTransport, asyncio.StreamWriter]]:
+        watching = None
         try:
             # Cancelled while it starts a process, asyncio would kill that process and not its group.
             await uninterrupted(self._start(argv, policy))
             assert self._started and self.stdin
+            if policy.capped:
+                watching = asyncio.create_task(self._keep_to_caps(self._started.get_pid()))
             yield self._started, self.stdin
         finally:
+            if watching:
+                watching.cancel()
             if self._started:
                 await uninterrupted(self._end(self._started))
 
@@ -233,6 +237,11 @@ class _Process(asyncio.subprocess.SubprocessStreamProtocol):
             )
         except (OSError, ValueError) as error:
             raise could_not_start(f"{error}.") from None
+
+    async def _keep_to_caps(self, pid: int) -> None:
+        excess = await caps.excess(pid)
+        self._captured[max(self._captured)].add(f"\n[The sandbox stopped it: it {excess}.]\n".encode())
+        _signal(pid, signal.SIGTERM)
 
     async def _end(self, transport: asyncio.SubprocessTransport) -> None:
         if not self._exited.is_set():
@@ -268,8 +277,6 @@ class Command:
     """What an earlier build made, to be removed if `build` fails."""
     env: Mapping[str, str] = field(default_factory=dict)
     collect: Sequence[str] = ()
-    limited: bool = True
-    """Whether its memory and the size of its files are capped."""
 
 
 def checked(line: str) -> str:
@@ -289,7 +296,7 @@ async def run(command: Command, policy: Policy, backend: Backend, settings: RunS
     policy.env |= {OUTPUT_VARIABLE: str(logs / "output"), "PWD": str(policy.cwd)}
     policy.shown_as[logs] = "/tmp"
     # Exported by the script. In `policy.env`, LD_PRELOAD would reach the program that makes the sandbox.
-    exports = [f"{_LIMITS} 2>/dev/null" * command.limited, *_exports(settings.env), *_exports(command.env)]
+    exports = [f"{_LIMITS} 2>/dev/null" * policy.capped, *_exports(settings.env), *_exports(command.env)]
     argv = [
         *(
             "/bin/sh",

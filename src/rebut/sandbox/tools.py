@@ -18,12 +18,11 @@ from rebut.git.disk import VENV_MARK
 from rebut.sandbox import environment
 from rebut.sandbox.checkout import Checkout
 from rebut.sandbox.policy import Policy
+from rebut.sandbox.reading import allow_tools, existing, is_system, link_chain, narrowed
 from rebut.sandbox.scratch import Scratch
 
 BASE_VARIABLE = "REBUT_BASE"
 MAX_PROGRAM_FOLDERS = 200
-
-_MAX_LINKS = 40
 
 _NAMED_PROGRAM = re.compile(r"""(?:~|\$HOME|\$\{HOME\})?/[^\s'":;=]+?(?=/bin\b)""")
 
@@ -31,6 +30,10 @@ _NAMED_PROGRAM = re.compile(r"""(?:~|\$HOME|\$\{HOME\})?/[^\s'":;=]+?(?=/bin\b)"
 class Tools:
     def __init__(self, root: Path, settings: RunSettings, scratch: Scratch) -> None:
         self._root, self._settings, self._scratch = root, settings, scratch
+
+    @cached_property
+    def on_path(self) -> list[Path]:
+        return on_search_path(os.environ.get("PATH", os.defpath))
 
     @cached_property
     def outside_environments(self) -> list[Path]:
@@ -54,10 +57,12 @@ class Tools:
         self.add_programs(policy, dependencies)
         named = _environments_named_in([line, settings.build, settings.start, *settings.env.values()])
         prefixes = (*named, *self.outside_environments)
+        # A seat can name any environment, and must not get another project's sources by that.
+        foreign = {s for p in named if p not in self.outside_environments for s in editable_sources(p)}
         needs = [place for prefix in prefixes for place in installation(f"{prefix}/bin/python", "")]
         # A seat or the project chose these paths, so they open nothing that is hidden.
         closed = [self._root, *policy.hidden]
-        policy.readable += [path for path in needs if not any(map(path.is_relative_to, closed))]
+        allow_tools(policy, (p for p in needs if p not in foreign and not any(map(p.is_relative_to, closed))))
         policy.env = environment.caches(policy.env["TMPDIR"]) | policy.env
         if checkout:
             self.for_view(policy, checkout, named)
@@ -92,7 +97,7 @@ class Tools:
         for toolchain in checkout.toolchains:
             policy.env |= toolchain.variables(checkout.caches, checkout.downloads)
             needs = installation(toolchain.program, os.environ.get("PATH", os.defpath))
-            policy.readable += [path for path in needs if not path.is_relative_to(self._root)]
+            allow_tools(policy, (path for path in needs if not path.is_relative_to(self._root)))
         policy.shown_as[checkout.caches] = "/tmp/caches"
         if checkout.downloads and (corepack := checkout.downloads / "corepack").is_dir():
             policy.env["COREPACK_HOME"] = str(corepack)
@@ -153,28 +158,42 @@ def installation(name: str, search_path: str) -> list[Path]:
             programs += filter(None, (shutil.which(word, path=search_path) for word in words))
     steps = (step for program in programs for step in link_chain(Path(program)))
     prefixes = list(dict.fromkeys(map(_prefix, steps)))
-    environments = filter(is_environment, prefixes)
-    return [*prefixes, *(source for prefix in environments for source in editable_sources(prefix))]
+    return [place for prefix in prefixes for place in _with_sources(prefix)]
+
+
+def _with_sources(prefix: Path) -> list[Path]:
+    """An installation, and for a Python environment its interpreter and what it imports from elsewhere."""
+    if prefix.is_symlink() or not is_environment(prefix):
+        return [prefix] if prefix.is_symlink() else narrowed(prefix)
+    bases: list[str] = []
+    with suppress(OSError):
+        bases = re.findall(r"(?m)^home *= *(/.*/bin)$", os.fsdecode((prefix / VENV_MARK).read_bytes()))
+    interpreters = (_prefix(step / "any") if step.name == "bin" else step for step in existing(bases))
+    return [prefix, *interpreters, *editable_sources(prefix)]
 
 
 def on_search_path(search_path: str) -> list[Path]:
-    """The installations whose programs are on a PATH."""
+    """The installations whose programs are on a PATH, or are linked from there."""
     entries = [Path(entry) for entry in search_path.split(os.pathsep) if entry[:1] == "/"]
-    folders = [step for entry in entries for step in link_chain(entry)]
-    return [*folders, *(_prefix(folder / "any") for folder in folders if folder.name in ("bin", ".bin"))]
+    folders = list(dict.fromkeys(existing(entries)))
+    prefixes = [_prefix(folder / "any") for folder in folders if folder.name in ("bin", ".bin")]
+    for folder in folders:
+        # A version manager's shims call the manager beside them.
+        prefixes += [folder.parent] if folder.name == "shims" else []
+        if not folder.is_symlink() and str(folder) not in ("/usr/bin", "/usr/sbin", "/bin", "/sbin"):
+            prefixes += map(_prefix, _linked_from(folder))
+    outside = (
+        prefix for prefix in dict.fromkeys(prefixes) if not is_system(prefix) or is_environment(prefix)
+    )
+    return [*folders, *(place for prefix in outside for place in _with_sources(prefix))]
 
 
-def link_chain(path: Path) -> Iterator[Path]:
-    """Each place that is passed on the way to a path's real location: links, then the location itself."""
-    path = path.absolute()
-    for _ in range(_MAX_LINKS):
-        # Unlike `Path.is_symlink`, this does not raise at a folder that is closed to us.
-        link = next(filter(os.path.islink, (*reversed(path.parents), path)), None)
-        if link is None:
-            yield Path(os.path.normpath(path))
-            return
-        yield Path(os.path.normpath(link))
-        path = link.parent / link.readlink() / path.relative_to(link)
+def _linked_from(folder: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        for link in [entry.path for entry in os.scandir(folder) if entry.is_symlink()]:
+            target = os.path.normpath(os.path.join(folder, os.readlink(link)))  # noqa: PTH115, PTH118
+            if not is_system(target) and os.path.isfile(target) and os.access(target, os.X_OK):  # noqa: PTH113
+                yield from link_chain(Path(target))
 
 
 def _prefix(program: Path) -> Path:

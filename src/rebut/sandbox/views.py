@@ -15,13 +15,14 @@ from rebut.git.credentials import credentials, home
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.objects import FILE, PROGRAM
 from rebut.git.secrets import encrypted, hidden_in, is_secret
-from rebut.sandbox import environment, stamps
+from rebut.sandbox import environment, reading, stamps
 from rebut.sandbox.checkout import Checkout, Scan, check_out, link_live_folders, scan
 from rebut.sandbox.files import PathTest
 from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import in_thread
+from rebut.sandbox.reading import link_chain
 from rebut.sandbox.scratch import Scratch, erase
-from rebut.sandbox.tools import Tools, installation, link_chain, on_search_path
+from rebut.sandbox.tools import Tools, installation, is_environment
 
 MAX_SCANNED_FOR_READING = 50_000
 MAX_HIDDEN = 2_000
@@ -53,14 +54,24 @@ class Views:
                 policy.temp.mkdir()
                 policy.env |= environment.temporary(self.backend.temp_folder(policy))
                 policy.shown_as[policy.temp] = "/tmp"
-                policy.hidden += [self.scratch.shared, *(path for path in credentials() if path != self.root)]
-                needs = [home(), *on_search_path(env["PATH"]), *environment.installations()]
-                policy.readable += [path for path in needs if not path.is_relative_to(self.root)]
+                self._allow_outside(policy)
                 yield policy
             finally:
                 await in_thread(erase, folder)
         except OSError as error:
             raise RebutError(f"The sandbox failed: {error}. Check the free space and modes there.") from None
+
+    def _allow_outside(self, policy: Policy) -> None:
+        reading.allow_system(policy)
+        needs = [*self.tools.on_path, *reading.toolchains(environment.path_variables(policy.env))]
+        reading.allow_tools(policy, (path for path in needs if not path.is_relative_to(self.root)))
+        reading.allow_git_identity(policy, can_mount=self.backend.has_namespaces)
+        allowed = [
+            path for path in reading.existing(self.settings.read) if not path.is_relative_to(self.root)
+        ]
+        policy.readable += allowed
+        # These matter where the project, a toolchain or an allowed folder holds them.
+        policy.hidden += [self.scratch.shared, *(p for p in credentials() if p not in (self.root, *allowed))]
 
     def hidden_in(self, tree: str | None) -> PathTest:
         """Which paths no seat may see. Cached for a frozen tree, which cannot gain an encrypted file."""
@@ -111,6 +122,14 @@ class Views:
         protected = (self.root / path for path in (*_PROTECTED, *found.git_dirs))
         policy.read_only += [path for path in protected if not path.is_symlink()]
         policy.writable.append(self.root)
+        vendored = self.trees.ignored(["vendor"]) if (self.root / "vendor").is_dir() else []
+        folders = {(self.root / path).resolve() for path in (*found.dependencies, *vendored)}
+        for folder in (folder for folder in folders if self.root in folder.parents and policy.shows(folder)):
+            if self.backend.overlays:
+                # Test runners keep caches there, so writes succeed and are lost.
+                policy.overlays[folder] = [folder]
+            else:
+                policy.read_only.append(folder)
         self._hide(policy, [*found.hidden, STATE_FOLDER])
         policy.unrenamable += self._folders_that_mark_secrets(policy)
         try:
@@ -162,6 +181,7 @@ class Views:
         link_live_folders({p: s for p, s in checkout.live_folders.items() if p not in mounted}, links)
         policy.overlays[checkout.folder] = [checkout.folder, links]
         policy.overlays |= {checkout.folder / path: [source.resolve()] for path, source in mounted.items()}
+        self._hide_borrowed_tokens(policy, checkout, checkout.folder)
 
     def blank(self, policy: Policy, globs: Sequence[str]) -> None:
         """Take the content out of some files of the view that is set up, and of the repository above it."""
@@ -187,9 +207,6 @@ class Views:
     async def changes_applied(self, policy: Policy, copy: Checkout) -> AsyncIterator[None]:
         """Changes to a copy reach the project afterwards, even when the process is cut short."""
         before = await in_thread(stamps.of_checkout, copy)
-        policy.writable += [
-            source for source in copy.live_folders.values() if source.name in disk.DEPENDENCY_FOLDERS
-        ]
         try:
             yield
         finally:
@@ -218,8 +235,14 @@ class Views:
     def _mount_live_folders(self, policy: Policy, checkout: Checkout) -> None:
         found, folders = checkout.origins[self.root], checkout.live_folders
         self._allow_reading(policy, found)
+        # The view has a `.git` of its own.
+        policy.replaced = {p: file for p, file in policy.replaced.items() if not p.is_relative_to(self.root)}
+        self._hide_borrowed_tokens(policy, checkout, self.root)
         self._allow_install(policy, checkout)
-        policy.overlays |= {self.root / p: [s.resolve()] for p, s in folders.items() if s.is_dir()}
+        usable = {
+            p: s for p, s in folders.items() if s.is_dir() and (not s.is_symlink() or _holds_packages(s))
+        }
+        policy.overlays |= {self.root / path: [source.resolve()] for path, source in usable.items()}
         inside = tuple(f"{path}/" for path, source in folders.items() if source == self.root / path)
         secrets = [path for path in found.hidden if path.startswith(inside)]
         self._hide(policy, secrets)
@@ -227,11 +250,21 @@ class Views:
         linked = tuple(f"{path}/" for path, source in folders.items() if source.is_symlink())
         policy.hidden += [self.root / path for path in secrets if path.startswith(linked)]
 
+    def _hide_borrowed_tokens(self, policy: Policy, checkout: Checkout, view: Path) -> None:
+        for path, source in checkout.live_folders.items():
+            if path == ".git/modules":
+                reading.hide_git_tokens(policy, source, view / path)
+            elif view == self.root:
+                reading.hide_git_tokens(policy, source / ".git", view / path / ".git")
+
     def _allow_live_folders(self, policy: Policy, checkout: Checkout) -> None:
         self._allow_install(policy, checkout)
         if self.root not in policy.overlays:
             policy.readable += [
-                step for source in checkout.live_folders.values() for step in link_chain(source)
+                step
+                for source in checkout.live_folders.values()
+                if not source.is_symlink() or _holds_packages(source)
+                for step in link_chain(source)
             ]
 
     def _allow_install(self, policy: Policy, checkout: Checkout) -> None:
@@ -250,14 +283,23 @@ class Views:
     def _allow_reading(self, policy: Policy, found: Scan) -> None:
         """Make the project read-only, and keep readable what it needs from outside its folder."""
         folders = [self.root / path for path in found.dependencies]
-        needs = [step for folder in folders for step in link_chain(folder)]
+        needs = [step for folder in folders if _holds_packages(folder) for step in link_chain(folder)]
         needs += [place for folder in folders for place in installation(f"{folder}/bin/python", "")]
         # The project chose these paths, so they open nothing that is hidden.
-        needs = [path for path in needs if not any(map(path.is_relative_to, policy.hidden))]
+        closed = [self.root, *(path for path in policy.hidden if path != home())]
+        reading.allow_tools(policy, (path for path in needs if not any(map(path.is_relative_to, closed))))
+        git_dirs = [self.root / path for path in found.git_dirs]
         if not (self.root / ".git").is_dir() and (repository := self.trees.repository):
-            needs += [repository.top, repository.common_dir]
+            # The repository above may be the user's whole home folder.
+            reading.allow_tools(policy, {repository.top} - {self.root})
+            policy.readable.append(repository.common_dir)
             policy.read_only.append(repository.common_dir)
-        policy.readable += [self.root, *(path for path in needs if not path.is_relative_to(self.root))]
+            git_dirs.append(repository.common_dir)
+        for git_dir in git_dirs:
+            if (real := git_dir.resolve()).joinpath("HEAD").exists():
+                policy.readable += [real] if git_dir == self.root / ".git" and real != git_dir else []
+                reading.hide_git_tokens(policy, real)
+        policy.readable.append(self.root)
         policy.read_only.append(self.root)
 
     def _hide(self, policy: Policy, paths: list[str]) -> None:
@@ -270,6 +312,12 @@ class Views:
         policy.hidden += [
             p for p in places if not self.root.is_relative_to(p) and not p.is_relative_to("/dev")
         ]
+
+
+def _holds_packages(folder: Path) -> bool:
+    """A checkout can hold a link of that name to any folder of the user's."""
+    real = Path(os.path.realpath(folder))
+    return is_environment(real) or real.name in disk.DEPENDENCY_FOLDERS or "node_modules" in real.name
 
 
 def _add_files(files: Mapping[str, bytes], folder: Path, checkout: Checkout) -> None:

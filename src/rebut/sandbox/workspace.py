@@ -12,18 +12,19 @@ from types import MappingProxyType
 from rebut.config import RunSettings
 from rebut.core.steps import Access
 from rebut.errors import InputError, RebutError, some_of
-from rebut.git.credentials import home
 from rebut.git.frozen import Trees
-from rebut.sandbox import environment, process
+from rebut.git.logins import Place
+from rebut.sandbox import environment, process, reading
 from rebut.sandbox.backends import Plain, choose_backend
 from rebut.sandbox.builds import Build, Builds
 from rebut.sandbox.checkout import Checkout
 from rebut.sandbox.dependencies import stale_files
 from rebut.sandbox.files import Files, encode
-from rebut.sandbox.policy import Backend, Policy, private_home
+from rebut.sandbox.homes import private_home
+from rebut.sandbox.policy import Backend, Policy
 from rebut.sandbox.process import Command, Completed, Connection, Limits, connect, execute, in_thread
 from rebut.sandbox.scratch import erase
-from rebut.sandbox.tools import BASE_VARIABLE, installation, link_chain
+from rebut.sandbox.tools import BASE_VARIABLE, installation
 from rebut.sandbox.views import Views
 
 MAX_AGENT_OUTPUT = 64_000_000
@@ -38,9 +39,13 @@ class Program:
     argv: Sequence[str]
     stdin: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to the inherited environment."""
-    state: Sequence[Path] = ()
-    """Its own files and folders, which it may really write. A missing one with no suffix is made a folder."""
+    """Variables that are set for it."""
+    variables: Sequence[str] = ()
+    """Names or globs of the user's variables that it gets."""
+    logins: Sequence[Place] = ()
+    """What is copied into its home folder."""
+    home: Path | None = None
+    """A home folder that lasts between launches. Without one, it gets a new one each time."""
     readable: Sequence[Path] = ()
     """Paths that stay readable wherever they are."""
     blanked: Sequence[str] = ()
@@ -105,7 +110,7 @@ class Workspace(Files):
                     await build.wait_for_next_second()
                     job, failure = replace(job, build=settings.build, built=build.outputs), None
                 if failure and not despite_setup:
-                    return replace(failure, limits=self._limits(policy, env))
+                    return replace(failure, limits=self._limits(policy, env, failure))
                 checkout = await self._enter_build(policy, stack, build, added)
             self._tools.for_command(policy, checkout, folders, line)
             if BASE_VARIABLE in line or any(BASE_VARIABLE.encode() in data for data in added.values()):
@@ -114,10 +119,10 @@ class Workspace(Files):
                 await stack.enter_async_context(views.shared_ports)
             done = await process.run(job, policy, views.backend, settings)
         output = process.as_note(failure) + done.stdout if failure else done.stdout
-        return replace(done, stdout=output, limits=self._limits(policy, env))
+        return replace(done, stdout=output, limits=self._limits(policy, env, done))
 
     async def launch(self, program: Program) -> Completed:
-        """Run an agent's program, with the network and the user's environment. Cancel it to stop it."""
+        """Run an agent's program, with the network. Cancel it to stop it."""
         async with self._prepared(program) as (argv, policy):
             done = await execute(
                 argv, policy, max_output=MAX_AGENT_OUTPUT, stdin=program.stdin, may_overflow=False
@@ -125,13 +130,12 @@ class Workspace(Files):
         before, mark, after = done.stdout.partition("\0")
         if not mark:
             raise process.could_not_start(done.output)
-        return replace(done, stdout=before + after)
+        unread = self._unread(policy, done)
+        return replace(done, stdout=before + after, limits=Limits(network=True, unread=unread))
 
     @asynccontextmanager
     async def connect(self, program: Program) -> AsyncIterator[Connection]:
         """Like `launch`, for a program that is talked to. All its processes end with the block."""
-        if self._sandbox_advice:
-            raise InputError(f"This agent's shell cannot be turned off. {self._sandbox_advice}")
         async with (
             self._prepared(program) as (argv, policy),
             connect(argv, policy, max_line=MAX_AGENT_OUTPUT) as connection,
@@ -151,7 +155,10 @@ class Workspace(Files):
 
     @asynccontextmanager
     async def _prepared(self, program: Program) -> AsyncIterator[tuple[list[str], Policy]]:
-        views, env = self._views, environment.for_agent(program.env)
+        if self._sandbox_advice:
+            raise InputError(f"{self._sandbox_advice} A model's API or the local model needs no sandbox.")
+        views = self._views
+        env = environment.for_agent(views.settings, program.variables, program.env)
         async with views.policy(env, network=True) as policy, AsyncExitStack() as stack:
             if self.access is Access.WRITE:
                 checkout, _ = await self._enter_project(policy, stack, program.blanked)
@@ -163,8 +170,8 @@ class Workspace(Files):
                 self._tools.for_view(policy, checkout)
             await self._add_base(policy)
             self._allow_program(program, policy)
-            if policy.home_files and views.backend.needs_private_home:
-                stack.enter_context(private_home(policy))
+            (folder := program.home or policy.temp.with_name("home")).mkdir(exist_ok=True)
+            await stack.enter_async_context(private_home(policy, folder, program.logins))
             policy.env["PWD"] = str(policy.cwd)
             yield views.backend.wrap(policy, ["/bin/sh", "-c", _START, "sh", *program.argv]), policy
 
@@ -230,22 +237,21 @@ class Workspace(Files):
             self._tools.for_base(policy, base)
 
     def _allow_program(self, program: Program, policy: Policy) -> None:
-        """Let the program read its installation and write its own state."""
-        needs = installation(program.argv[0], policy.env["PATH"])
-        needs += [step for path in program.readable for step in link_chain(path)]
-        for path in needs:
+        """Let the program read its installation, and the files that it is given."""
+        installed = installation(program.argv[0], policy.env["PATH"])
+        reading.allow_tools(policy, (path for path in installed if not path.is_relative_to(self.root)))
+        inside = [path for path in installed if path.is_relative_to(self.root)]
+        for path in (*inside, *reading.existing(program.readable)):
             if not path.is_relative_to(self.root) or self._views.lacks(policy, path):
                 policy.readable.append(path)
-        for path in program.state:
-            *links, real = link_chain(path)
-            policy.readable += links
-            if not real.exists() and not real.suffix:
-                real.mkdir(mode=0o700, parents=True, exist_ok=True)
-            policy.hidden = [other for other in policy.hidden if other != real]
-            is_home_file = real.parent == home() and not real.is_dir()
-            (policy.home_files if is_home_file else policy.writable).append(real)
 
-    def _limits(self, policy: Policy, env: Mapping[str, str]) -> Limits:
+    def _unread(self, policy: Policy, done: Completed) -> tuple[str, ...]:
+        is_missed = done.status != 0 and self._views.backend.confines
+        # An agent's `~` is its private home.
+        said = done.output.replace(policy.env.get("HOME") or "~", str(Path.home())) if is_missed else ""
+        return reading.missed(policy, said, self.root)
+
+    def _limits(self, policy: Policy, env: Mapping[str, str], done: Completed) -> Limits:
         backend, settings = self._views.backend, self._views.settings
         no_loopback = backend.loopback_advice(policy)
         return Limits(
@@ -253,6 +259,7 @@ class Workspace(Files):
             loopback=not no_loopback,
             loopback_advice=no_loopback,
             dropped_variables=frozenset(os.environ).difference(policy.env, settings.env, env),
+            unread=self._unread(policy, done),
         )
 
     async def _frozen(self) -> str:
@@ -324,7 +331,9 @@ async def run_outside(
     with closing(views.scratch):
         temp = views.scratch.new() / "tmp"
         temp.mkdir()
-        policy = Policy(trees.root, temp, env={"PATH": os.defpath, **os.environ, "TMPDIR": str(temp)})
+        policy = Policy(
+            trees.root, temp, env={"PATH": os.defpath, **os.environ, "TMPDIR": str(temp)}, capped=False
+        )
         views.tools.add_programs(policy, (await views.scan()).dependencies)
         job = Command(line, settings.guard_seconds, settings.build, settings.start, env=env, collect=collect)
-        return await process.run(replace(job, limited=False), policy, views.backend, settings)
+        return await process.run(job, policy, views.backend, settings)

@@ -27,7 +27,7 @@ from rebut.errors import InputError, RebutError, some_of
 from rebut.files import SEAT_MARK, STATE_FOLDER, write_atomically
 from rebut.git.frozen import MAX_FILES, Trees
 from rebut.git.logins import user_file
-from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox
+from rebut.sandbox import Completed, RunSettings, Sandbox, find_sandbox, how_to_allow
 from rebut.sandbox.checkout import scan
 from rebut.sandbox.workspace import run_outside
 from rebut.setup.detection import Kind, detect
@@ -93,7 +93,7 @@ class Trial:
             return "Fix `install`, or remove it so that runs use the packages that you have installed."
         if here.status == 0 and not outside.ok:
             return "It fails only outside, where your variables, services and ignored files reach it."
-        if obstacle := obstacles.cannot_start(here, read_report(here)):
+        if obstacle := how_to_allow(limits.unread) or obstacles.cannot_start(here, read_report(here)):
             return obstacle
         if not limits.network and await self._matches(outside, allowed=self.settings.allowed | {"network"}):
             return limits.loopback_advice or (

@@ -20,8 +20,8 @@ from rebut.core.brief import Brief
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.core.steps import Access
 from rebut.errors import InputError
-from rebut.git.logins import AGENT_CLIS
-from rebut.sandbox import Program, Workspace
+from rebut.git.logins import AGENT_CLIS, Cloud
+from rebut.sandbox import Program, Workspace, how_to_allow
 
 NAMES = AGENT_CLIS
 
@@ -97,14 +97,26 @@ class AgentCli(ProgramAgent):
             call = Call(brief.prompt_after(seen), brief.schema, workspace, session, folder, stack)
             program = await self.program(call)
             env, readable = {**without_host_marks(), **program.env}, [*program.readable, folder]
-            done = await workspace.launch(replace(program, env=env, readable=readable))
+            done = await workspace.launch(self.with_login(replace(program, env=env, readable=readable)))
         try:
             outcome = self.outcome(list(json_lines(done.stdout.split("\n"))), call)
         except (LookupError, TypeError, ValueError, AttributeError):
             outcome = Outcome(error=f"its output has an unknown shape; update {self.package} and rebut")
         if not outcome.error and (done.status or not outcome.answer):
             outcome.error = error_summary(done.stderr) or f"it gave no answer, and exit status {done.status}"
+        if outcome.error and done.limits.unread:
+            outcome.error = f"{outcome.error} {how_to_allow(done.limits.unread)}"
         return outcome
+
+
+def on_clouds(program: Program, clouds: Sequence[Cloud]) -> Program:
+    """The program with the credentials of the clouds that serve its model."""
+    return replace(
+        program,
+        variables=[*program.variables, *(name for cloud in clouds for name in cloud.variables)],
+        logins=[*program.logins, *(place for cloud in clouds for place in cloud.folders)],
+        readable=[*program.readable, *(file for cloud in clouds for file in cloud.files)],
+    )
 
 
 def named(name: str) -> type[AgentCli]:

@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from rebut.agents.base import secret_variables
-from rebut.agents.cli import AgentCli, Call, Event
+from rebut.agents.cli import AgentCli, Call, Event, on_clouds
 from rebut.agents.cli.schemas import portable
 from rebut.agents.programs import Outcome
 from rebut.core.events import Usage
-from rebut.git.logins import LOGINS
+from rebut.git.logins import AWS, AZURE, GOOGLE, LOGINS
 from rebut.sandbox import Program
 
-_HOME, _ACCOUNT = LOGINS["claude"]
+_HOME, _ = LOGINS["claude"]
 # --restricted ignores every settings file, and some logins live in the user's.
 _LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "env", "model")
-_CLOUD_LOGINS = {"CLAUDE_CODE_USE_BEDROCK": ".aws", "CLAUDE_CODE_USE_VERTEX": ".config/gcloud"}
+_CLOUD_LOGINS = {
+    "CLAUDE_CODE_USE_BEDROCK": AWS,
+    "CLAUDE_CODE_USE_VERTEX": GOOGLE,
+    "CLAUDE_CODE_USE_FOUNDRY": AZURE,
+}
 
 
 class Claude(AgentCli):
@@ -64,8 +68,8 @@ class Claude(AgentCli):
             # The user's variable would win over the flag.
             **({"CLAUDE_CODE_EFFORT_LEVEL": self._effort} if self._effort else {}),
         }
-        clouds = [Path.home() / folder for variable, folder in _CLOUD_LOGINS.items() if variable in variables]
-        return Program(argv, call.prompt, env, state=[_HOME.path, _ACCOUNT.path, *clouds])
+        clouds = [cloud for variable, cloud in _CLOUD_LOGINS.items() if variable in variables]
+        return on_clouds(Program(argv, call.prompt, env), clouds)
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome()

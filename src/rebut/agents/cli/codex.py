@@ -17,14 +17,14 @@ from starlette.types import Receive, Scope, Send
 from tomlkit.exceptions import TOMLKitError
 
 from rebut.agents.base import redacted
-from rebut.agents.cli import AgentCli, Call, Event, Request, by_request, saved_events
+from rebut.agents.cli import AgentCli, Call, Event, Request, by_request, on_clouds, saved_events
 from rebut.agents.cli.schemas import from_strict, strict
 from rebut.agents.programs import Outcome, turn_usage
 from rebut.agents.tools import tools_for
 from rebut.config import EFFORTS
 from rebut.core.events import Usage
 from rebut.errors import AgentError, InputError
-from rebut.git.logins import LOGINS
+from rebut.git.logins import AWS, LOGINS
 from rebut.sandbox import Program, Workspace
 from rebut.text.decoding import read_text
 
@@ -52,6 +52,9 @@ class Codex(AgentCli):
     provider = "openai"
     efforts = EFFORTS
     billed_key = "CODEX_API_KEY"
+
+    def login_advice(self, cause: str) -> str:
+        return "Run `codex login`. A seat has no keyring, so leave `cli_auth_credentials_store` unset."
 
     async def program(self, call: Call) -> Program:
         home, root = _HOME.path, call.workspace.root
@@ -88,7 +91,10 @@ class Codex(AgentCli):
             *(["resume", call.session.id] if call.session else []),
             "-",
         ]
-        return Program(argv, call.prompt, env, state=[home])
+        providers = user.get("model_providers", {}).values()
+        keys = [key for p in providers for key in (p.get("env_key"), *p.get("env_http_headers", {}).values())]
+        program = Program(argv, call.prompt, env, variables=list(filter(None, keys)))
+        return on_clouds(program, [AWS] if "bedrock" in user.get("model_provider", "") else [])
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome()
@@ -98,7 +104,7 @@ class Codex(AgentCli):
             match event:
                 case {"type": "thread.started", "thread_id": thread}:
                     outcome.session = thread
-                    outcome.model, requests = _saved_requests(thread)
+                    outcome.model, requests = _saved_requests(self.home, thread)
                 case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
                     said = text
                 case {"type": "turn.failed", "error": {"message": message}}:
@@ -119,12 +125,12 @@ def _user_config(home: Path) -> dict[str, Any]:
         raise AgentError(f"{file} cannot be read ({redacted(str(error))}). Fix it.") from None
 
 
-def _saved_requests(thread: str) -> tuple[str | None, list[Request]]:
+def _saved_requests(home: Path, thread: str) -> tuple[str | None, list[Request]]:
     """The events name neither the model nor the single requests, but the saved conversation does."""
     model = None
     requests: dict[int, Request] = {}
     files = f"sessions/*/*/*/rollout-*-{thread}.jsonl"
-    for event in saved_events(_HOME.path, files, b'"turn_context"', b'"token_count"'):
+    for event in saved_events(home / ".codex", files, b'"turn_context"', b'"token_count"'):
         match event:
             case {"type": "turn_context", "payload": {"model": name}}:
                 model = str(name)

@@ -1,19 +1,23 @@
 """Gemini CLI."""
 
 import json
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from rebut.agents.cli import AgentCli, Call, Event, Request, by_request, saved_events
+from rebut.agents.cli import AgentCli, Call, Event, Request, by_request, on_clouds, saved_events
 from rebut.agents.programs import Outcome
 from rebut.core.events import Usage
-from rebut.git.logins import LOGINS
+from rebut.git.logins import GOOGLE, LOGINS
 from rebut.sandbox import Program
 
 [_HOME] = LOGINS["gemini"]
 _DEFAULTS = "GEMINI_CLI_SYSTEM_DEFAULTS_PATH"
+_VERTEX = ("GOOGLE_GENAI_USE_VERTEXAI", "GEMINI_CLI_USE_COMPUTE_ADC")
 _ESCAPED = r"(Each at sign above has been given a backslash. Write `\@` as the at sign alone.)"
 
 
@@ -27,7 +31,7 @@ class Gemini(AgentCli):
     def login_advice(self, cause: str) -> str:
         if "IneligibleTier" in cause:
             return "Google no longer serves it on a personal login. Log `gemini` in with a GEMINI_API_KEY."
-        return super().login_advice(cause)
+        return "Run `gemini`. A seat has no keyring: log in with GEMINI_FORCE_FILE_STORAGE=true set."
 
     async def program(self, call: Call) -> Program:
         tools = ["read_file", "grep_search", "glob", "list_directory"]
@@ -55,7 +59,8 @@ class Gemini(AgentCli):
             env[_DEFAULTS] = call.file("defaults.json", json.dumps(_thinking_at(self._effort)))
         # It takes any `@word` for a file to attach, and rewrites the text around it.
         prompt = call.prompt.replace("@", r"\@") + (f"\n\n{_ESCAPED}" if "@" in call.prompt else "")
-        return Program(argv, prompt, env, state=[_HOME.path])
+        on_vertex = any(name in os.environ for name in _VERTEX) or _is_set_to_vertex()
+        return on_clouds(Program(argv, prompt, env), [GOOGLE] if on_vertex else [])
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome()
@@ -81,8 +86,14 @@ class Gemini(AgentCli):
                         cached_tokens=stats["cached"],
                         output_tokens=stats["total_tokens"] - stats["input_tokens"],
                     )
-                    outcome.usage = by_request(turn, _requests(outcome.session or ""))
+                    outcome.usage = by_request(turn, _requests(self.home, outcome.session or ""))
         return outcome
+
+
+def _is_set_to_vertex() -> bool:
+    with suppress(OSError):
+        return b'"vertex-ai"' in (_HOME.path / "settings.json").read_bytes()
+    return False
 
 
 def _thinking_at(effort: str) -> dict[str, Any]:
@@ -91,10 +102,10 @@ def _thinking_at(effort: str) -> dict[str, Any]:
     return {"modelConfigs": {"customOverrides": [{"match": {"model": "chat-base-3"}, "modelConfig": config}]}}
 
 
-def _requests(session: str) -> list[Request]:
+def _requests(home: Path, session: str) -> list[Request]:
     """The events give only totals, but the saved conversation has each request, some more than once."""
     requests: dict[str, Request] = {}
-    for event in saved_events(_HOME.path, f"tmp/*/chats/session-*-{session[:8]}.jsonl", b'"tokens"'):
+    for event in saved_events(home / ".gemini", f"tmp/*/chats/session-*-{session[:8]}.jsonl", b'"tokens"'):
         match event:
             case {"id": id, "model": model, "tokens": {"input": sent, "cached": cached, "total": total}}:
                 usage = Usage(calls=1, input_tokens=sent, cached_tokens=cached, output_tokens=total - sent)

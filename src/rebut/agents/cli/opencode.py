@@ -2,20 +2,32 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rebut.agents.base import redacted
-from rebut.agents.cli import AgentCli, Call, Event
+from rebut.agents.cli import AgentCli, Call, Event, on_clouds
 from rebut.agents.programs import Outcome, error_summary
 from rebut.config import EFFORTS
 from rebut.core.events import UNKNOWN_MODEL, Usage
 from rebut.errors import AgentError
-from rebut.git.logins import LOGINS, Place
+from rebut.git.logins import AWS, AZURE, GOOGLE, LOGINS, Place, from_home
 from rebut.sandbox import Program
 
 _STATE = Place(".local/state", "XDG_STATE_HOME", "opencode")
 _CACHE = Place(".cache", "XDG_CACHE_HOME", "opencode")
+# By provider, where they do not start with its name. With no model set, it picks one by the keys.
+_KEYS = {
+    "": ["ANTHROPIC_*", "OPENAI_*", "OPENROUTER_*", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+    "google": ["GEMINI_API_KEY", "GOOGLE_*_KEY"],
+    "togetherai": ["TOGETHER_*"],
+    "moonshotai": ["MOONSHOT_*"],
+}
+_CLOUDS = {"bedrock": AWS, "vertex": GOOGLE, "azure": AZURE}
 _ENV = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 # These files are plugins or name some, and it loads them in spite of --pure and the variable above.
 _PLUGINS = ("opencode.json*", ".opencode/opencode.json*", ".opencode/plugin*/*.[jt]s")
@@ -29,10 +41,9 @@ class Opencode(AgentCli):
     _user_config: dict[str, Any] | None = None
 
     async def program(self, call: Call) -> Program:
-        state = [place.path for place in (*LOGINS["opencode"], _STATE, _CACHE)]
         if self._user_config is None:
-            asking = Program(["opencode", "debug", "config", "--pure"], env=_ENV, state=state)
-            done = await call.workspace.launch(asking)
+            asking = _with_settings(Program(["opencode", "debug", "config", "--pure"], env=_ENV))
+            done = await call.workspace.launch(self.with_login(asking))
             try:
                 self._user_config = json.loads(done.stdout)
             except ValueError:
@@ -56,7 +67,11 @@ class Opencode(AgentCli):
             f"--session={call.session.id}" if call.session else "--title=rebut",
         ]
         env = _ENV | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
-        return Program(argv, call.prompt, env, state, blanked=_PLUGINS)
+        model = self.model if self.model != UNKNOWN_MODEL else (self._user_config or {}).get("model", "")
+        seller = model.partition("/")[0]
+        keys = _KEYS.get(seller, [f"{seller.partition('-')[0].upper()}_*"])
+        program = _with_settings(Program(argv, call.prompt, env, variables=keys, blanked=_PLUGINS))
+        return on_clouds(program, [cloud for word, cloud in _CLOUDS.items() if word in seller])
 
     def outcome(self, events: Sequence[Event], call: Call) -> Outcome:
         outcome = Outcome(
@@ -84,6 +99,21 @@ class Opencode(AgentCli):
                         cost=step["cost"] or None,
                     )
         return outcome
+
+
+def _with_settings(program: Program) -> Program:
+    """Its settings can name variables and files, as `{env:NAME}` and `{file:PATH}`."""
+    named = [Path(file)] if (file := os.environ.get("OPENCODE_CONFIG")) else []
+    text = os.environ.get("OPENCODE_CONFIG_CONTENT", "")
+    for settings in (*LOGINS["opencode"][0].path.glob("*.json*"), *named):
+        with suppress(OSError):
+            text += settings.read_text(errors="replace")
+    return replace(
+        program,
+        variables=[*program.variables, *re.findall(r"\{env:(\w+)\}", text)],
+        logins=[_STATE, _CACHE],
+        readable=[*named, *map(from_home, re.findall(r"\{file:([~/][^}]+)\}", text))],
+    )
 
 
 CLI = Opencode

@@ -25,13 +25,14 @@ _MODULES = {
     "seats": ("wait", "say"),
     "gate": ("gate",),
     "team": ("serve", "worker", "token"),
-    "setup": ("mcp", "install", "init", "doctor", "completion"),
+    "setup": ("mcp", "install", "init", "doctor", "completion", "reproduce"),
 }
+_ONLY_FOR_SCRIPTS = ("reproduce",)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _MODULES.values() for name in names]
+        return [name for names in _MODULES.values() for name in names if name not in _ONLY_FOR_SCRIPTS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         for module in (module for module, names in _MODULES.items() if cmd_name in names):

@@ -12,7 +12,7 @@ from click.shell_completion import get_completion_class
 
 from rebut.commands.requests import Checking
 from rebut.errors import RebutError
-from rebut.text.quoting import one_line
+from rebut.text.quoting import one_line, printable
 from rebut.ui.cli.options import common_options, options_of
 from rebut.ui.cli.output import print_json, print_text
 
@@ -40,6 +40,30 @@ def init(no_run: bool, allow: tuple[str, ...], as_json: bool, root: str | None) 
     else:
         print_text("\n\n".join(_init_report(setup, has_run=not no_run)))
     return 0 if setup.same else 1
+
+
+@click.command(hidden=True)
+@click.argument("folder")
+@click.argument("command")
+@click.argument("paths", nargs=-1)
+@options_of(Checking, without=("detach",))
+def reproduce(
+    folder: str,
+    command: str,
+    paths: Sequence[str],
+    allow: Sequence[str],
+    no_sandbox: bool,
+    root: str | None,
+    **_: bool,
+) -> int:
+    """Run COMMAND on your working copy in the sandbox, with PATHS from FOLDER. A saved run.sh calls this."""
+    from rebut.commands.reproduce import reproduce as run
+
+    done = run(root, folder, command, paths, allow=allow, unconfined=no_sandbox)
+    click.echo(printable(done.output), err=True, nl=False)
+    if done.status is None:
+        click.echo("It did not end in time.", err=True)
+    return 1 if done.status is None else done.status
 
 
 def _init_report(setup: "Setup", *, has_run: bool) -> Iterator[str]:
@@ -112,7 +136,7 @@ def _doctor_report(diagnosis: "Diagnosis") -> Iterator[str]:
     if diagnosis.sandbox:
         yield f"Seats and commands run under {diagnosis.sandbox}."
     else:
-        yield "There is no sandbox, so seats get no shell and no command is run."
+        yield "There is no sandbox, so no command is run and no agent CLI is started."
         yield "Fix one as shown or, in a container that you can throw away, pass --no-sandbox."
 
 
