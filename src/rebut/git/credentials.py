@@ -7,6 +7,7 @@ folder or the user's dotfiles.
 import os
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from rebut.git.logins import all_logins
@@ -53,7 +54,12 @@ _PROFILE_OR_HISTORY = re.compile(
 
 
 def home() -> Path:
-    return Path.home().resolve()
+    return _resolved(os.environ.get("HOME") or str(Path.home()))
+
+
+@cache
+def _resolved(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def credentials() -> list[Path]:

@@ -23,7 +23,7 @@ class Place:
 
     @property
     def usual(self) -> Path:
-        return Path.home() / self.folder / self.inside
+        return Path(os.path.expanduser("~"), self.folder, self.inside)  # noqa: PTH111  (It is quicker.)
 
     @property
     def path(self) -> Path:
@@ -105,8 +105,9 @@ AZURE = Cloud(
 
 def all_logins() -> list[Path]:
     """Of the known agents and of the user's slots. A login that was moved may also be in its usual place."""
-    known = (path for places in LOGINS.values() for place in places for path in (place.usual, place.path))
-    return [*known, *_slot_logins()]
+    places = [place for places in LOGINS.values() for place in places]
+    moved = (place.path for place in places if place.moved_by in os.environ)
+    return [*(place.usual for place in places), *moved, *_slot_logins()]
 
 
 def variables_of(program: str) -> tuple[str, ...]:

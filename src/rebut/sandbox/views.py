@@ -122,9 +122,7 @@ class Views:
         protected = (self.root / path for path in (*_PROTECTED, *found.git_dirs))
         policy.read_only += [path for path in protected if not path.is_symlink()]
         policy.writable.append(self.root)
-        vendored = self.trees.ignored(["vendor"]) if (self.root / "vendor").is_dir() else []
-        folders = {(self.root / path).resolve() for path in (*found.dependencies, *vendored)}
-        for folder in (folder for folder in folders if self.root in folder.parents and policy.shows(folder)):
+        for folder in filter(policy.shows, self._installed_folders(found)):
             if self.backend.overlays:
                 # Test runners keep caches there, so writes succeed and are lost.
                 policy.overlays[folder] = [folder]
@@ -270,6 +268,14 @@ class Views:
     def _allow_install(self, policy: Policy, checkout: Checkout) -> None:
         if checkout.downloads:
             policy.readable.append(checkout.downloads.parent)
+
+    def _installed_folders(self, found: Scan) -> set[Path]:
+        """The dependency folders, but for those with tracked files, where an edit is a change like any other."""
+        vendored = self.trees.ignored(["vendor"]) if (self.root / "vendor").is_dir() else []
+        names, repository = [*found.dependencies, *vendored], self.trees.repository
+        tracked = repository.index() if names and repository else ()
+        own = (name for name in names if not any(path.startswith(f"{name}/") for path in tracked))
+        return {real for name in own if self.root in (real := (self.root / name).resolve()).parents}
 
     def _folders_that_mark_secrets(self, policy: Policy) -> list[Path]:
         """The folders above a file that is hidden for its place, such as `.docker/config.json`."""
