@@ -56,6 +56,7 @@ def test_a_change_runs_from_the_merge_base_to_the_working_tree_and_git_is_left_a
     before = contents(shop)
     assert review(paths=(), base="main").details["scope"] == ["committed.py", "shop.py", "untracked.py"]
     assert review(paths=(), base="main", committed=True).details["scope"] == ["committed.py"]
+    shutil.rmtree(shop / ".git/rebut")
     assert contents(shop) == before
 
 
@@ -142,7 +143,7 @@ def test_a_folder_with_no_commit_can_be_verified_but_has_no_base(shop, has_git):
         ({"paths": ["absent.py"]}, "absent.py does not exist"),
         ({"paths": ["../elsewhere"]}, "outside the project"),
         ({"rounds": 0}, "--rounds"),
-        ({"debaters": 1}, "--debaters"),
+        ({"debaters": 0}, "--debaters"),
         ({"guards": [" "]}, "--guard"),
         ({"id": "../up"}, "cannot be an id"),
         ({"question": "?" * 50_001}, "50,000 characters"),

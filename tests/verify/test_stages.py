@@ -29,7 +29,7 @@ def phases(agent):
 
 def test_the_framed_question_stands_beside_the_users_words():
     agents = seats()
-    result = review(agents, question="Can we trust the totals?")
+    result = review(agents, question="Can we trust the totals?", effort="thorough")
     for text in (result.conclusion, agents[0].briefs[0].prompt):
         assert "Can we trust the totals?" in text
         assert "Is a total ever wrong?" in text
@@ -69,7 +69,9 @@ def test_the_first_ruling_is_sealed_until_the_second_is_in():
         return rules("stands")
 
     seen = []
-    assert standings(review(seats(con=[raises(finding()), SIGN_OFF], synthesizer=[peek]))) == {"F1": "upheld"}
+    assert standings(
+        review(seats(con=[raises(finding()), SIGN_OFF], synthesizer=[peek]), effort="thorough")
+    ) == {"F1": "upheld"}
     assert "It stands." not in seen[1]
 
 
