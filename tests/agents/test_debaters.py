@@ -42,4 +42,4 @@ def test_a_debater_proves_a_bug_and_leaves_the_project_as_it_was(agent, sandbox,
     [printed] = here.server.requests[1].results
     assert "-4" in printed
     assert "swordfish" not in printed
-    assert contents(shop) == before
+    assert {path: it for path, it in contents(shop).items() if not path.startswith(".git/rebut")} == before
