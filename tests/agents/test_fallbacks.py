@@ -13,11 +13,12 @@ INELIGIBLE = "Error authenticating: IneligibleTierError: This client is no longe
 
 
 @pytest.fixture
-def failing(tmp_path, monkeypatch):
-    """Installs a program under a CLI's name that fails with some words, and gives its count of launches."""
+def failing(tmp_path, home, monkeypatch):
+    """Installs a program under a CLI's name that fails with some words, and counts its launches in its token."""
 
     def failing(name, words):
-        text = f"#!/bin/sh\necho >> ~/.{name}/launches\ncat >&2 <<'END'\n{words}\nEND\nexit 1\n"
+        write(home, {f".{name}/token": ""})
+        text = f"#!/bin/sh\necho >> ~/.{name}/token\ncat >&2 <<'END'\n{words}\nEND\nexit 1\n"
         (write(tmp_path / "bin", {name: text}) / name).chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
 
@@ -78,7 +79,7 @@ def test_a_subscriptions_limit_stops_at_once_and_says_when_it_resets(plan, faili
     result, _ = duel(plan, agents=[cli])
     assert "has used up its quota" in result.reason
     assert "46" in result.reason
-    assert (home / f".{cli}/launches").read_text() == "\n"
+    assert (home / f".{cli}/token").read_text() == "\n"
 
 
 def test_an_account_with_no_quota_stops_at_once(plan, server):

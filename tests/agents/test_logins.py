@@ -42,6 +42,7 @@ def test_a_login_that_lives_in_claudes_settings_works_and_its_hooks_do_not_run(c
         write(here.home, {".claude/settings.json": json.dumps(settings)})
         assert answers(here, "claude", code)["x-api-key"] == KEY
         # With no sandbox, so that a hook could leave its mark.
+        here.server.script = in_order({"said": "yes"})
         seat = (sys.executable, Path(__file__).with_name("seat.py"), "claude", "read")
         done = here.run(*seat, cwd=code, stdin=json.dumps([vars(brief())]), REBUT_SANDBOX="none")
     assert "answer" in json.loads(done.stdout)

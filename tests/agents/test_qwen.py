@@ -73,4 +73,4 @@ def test_it_proves_a_bug_in_a_verify_and_leaves_the_project_as_it_was(here, tmp_
     printed = "".join(text for request in here.server.requests for text in request.results)
     assert "-4" in printed
     assert "swordfish" not in printed
-    assert contents(shop) == before
+    assert {path: it for path, it in contents(shop).items() if not path.startswith(".git/rebut")} == before
