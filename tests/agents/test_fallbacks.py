@@ -14,7 +14,7 @@ INELIGIBLE = "Error authenticating: IneligibleTierError: This client is no longe
 
 @pytest.fixture
 def failing(tmp_path, home, monkeypatch):
-    """Installs a program under a CLI's name that fails with some words, and counts its launches in its token."""
+    """Installs a CLI that fails with some words, and counts its launches in its token."""
 
     def failing(name, words):
         write(home, {f".{name}/token": ""})

@@ -42,7 +42,9 @@ def test_an_answer_in_the_strict_shape_is_the_turn_that_was_meant():
         "severity": "major",
         "accused": {"kind": "quote", "path": "a.py", "line": None, "text": "x"},
         "violates": None,
-        "evidence": [{"kind": "run", "command": "python entries", "files": files, "shows": None}],
+        "evidence": [
+            {"kind": "run", "command": "python entries", "files": files, "shows": None, "breaks": None}
+        ],
         "fix": None,
     }
     answer = {"findings": [finding], "title": None, "default": True}

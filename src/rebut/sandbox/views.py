@@ -270,7 +270,7 @@ class Views:
             policy.readable.append(checkout.downloads.parent)
 
     def _installed_folders(self, found: Scan) -> set[Path]:
-        """The dependency folders, but for those with tracked files, where an edit is a change like any other."""
+        """The dependency folders with no tracked file. An edit in another is a change like any other."""
         vendored = self.trees.ignored(["vendor"]) if (self.root / "vendor").is_dir() else []
         names, repository = [*found.dependencies, *vendored], self.trees.repository
         tracked = repository.index() if names and repository else ()
