@@ -1,8 +1,13 @@
-"""The places in the user's home folder that hold logins and keys."""
+"""The places in the user's home folder that hold logins and keys.
+
+The sandbox shows only what it allows. These stay hidden even inside that, as where the project is the home
+folder or the user's dotfiles.
+"""
 
 import os
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from rebut.git.logins import all_logins
@@ -49,7 +54,12 @@ _PROFILE_OR_HISTORY = re.compile(
 
 
 def home() -> Path:
-    return Path.home().resolve()
+    return _resolved(os.environ.get("HOME") or str(Path.home()))
+
+
+@cache
+def _resolved(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def credentials() -> list[Path]:
