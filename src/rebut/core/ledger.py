@@ -209,8 +209,8 @@ class Subject:
             text = self.text(path)
             found = find_line(text, block, line)
             now = block_at(text, found) if found else ""
-            words = (re.findall(r"\w+|\S", side) for side in (block, now))
-            return Place(path, found, now, 1 if now == block else SequenceMatcher(None, *words).ratio())
+            old, new = (re.findall(r"\w+|\S", side) for side in (block, now))
+            return Place(path, found, now, 1 if now == block else SequenceMatcher(None, old, new).ratio())
 
         home = place_in(self.renames.get(path, path))
         if home.is_alike or block == NO_FILE:
