@@ -65,7 +65,7 @@ def test_each_seat_that_a_budget_cannot_count_is_named_once(plan, limit):
 @pytest.mark.parametrize("limit", ["max_cost", "max_tokens", "turn_timeout"])
 @pytest.mark.parametrize("value", [0, -1, float("nan"), float("inf")])
 def test_a_limit_that_is_no_limit_is_bad_input(plan, limit, value):
-    with pytest.raises(rebut.InputError, match="above 0"):
+    with pytest.raises(rebut.InputError, match=r"above 0|a finite number"):
         rebut.duel(plan, agents=[paid()], **{limit: value})
 
 

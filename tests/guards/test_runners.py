@@ -1,7 +1,9 @@
 """Old failures and lost tests, in the runners that are asked for a report."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,11 @@ IMPORTS = {
     "jest": "",
     "vitest run": "import {test} from 'vitest';",
 }
+
+
+@pytest.fixture(autouse=True)
+def runners_of_ci(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(__file__).parents[2]}/.ci/downloads/runners/bin:{os.environ['PATH']}")
 
 
 def needs(command):

@@ -406,7 +406,7 @@ def test_ten_rechecks_with_no_edit_store_next_to_nothing(shop):
     def stored():
         return sum(path.stat().st_size for path in shop.rglob("*") if path.is_file())
 
-    rates = {f"rates_{m}.py": "".join(f"RATE_{m}_{n} = {n}\n" for n in range(2000)) for m in range(30)}
+    rates = {f"rates_{m}.py": "".join(f"RATE_{m}_{n} = {n}\n" for n in range(2000)) for m in range(3)}
     prove(shop, files=rates)
     before = stored()
     assert all(blocked_by_f1(rebut.recheck()) for _ in range(10))

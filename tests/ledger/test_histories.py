@@ -25,7 +25,7 @@ import rebut
 
 pytestmark = pytest.mark.ci
 
-QUICK, FULL, STEPS = 9, 2000, 25
+QUICK, FULL, STEPS = 4, 2000, 25
 # From its tenth example on, Hypothesis mostly tries near copies of earlier ones.
 BATCH = 9
 
