@@ -684,3 +684,19 @@ def test_a_fix_need_not_be_on_the_accused_line(shop, proven, files):
 
 def test_a_fix_is_no_pass_while_a_guard_that_it_was_given_fails(shop, proven):
     assert rebut.fix(guards=["false"]).exit_status == 3
+
+
+def test_a_proof_follows_an_exact_copy_when_the_original_is_restored(shop, proven):
+    commit(shop, {"shop.py": CORRECT, "checkout.py": BUGGY})
+    result = rebut.recheck()
+    assert (result.exit_status, found(result, "path")) == (1, [("checkout.py",)])
+
+
+def test_a_bug_that_is_renamed_rewritten_and_squashed_is_no_pass(shop, proven):
+    git(shop, "reset", "--hard", "main")
+    docstring = BUGGY.split("\n")[1]
+    commit(
+        shop,
+        {"shop.py": f"def due(items, off):\n{docstring}\n    whole = sum(items)\n    return whole - off\n"},
+    )
+    assert verify().exit_status == 3

@@ -207,18 +207,20 @@ class Subject:
 
         def place_in(path: str) -> Place:
             text = self.text(path)
-            found = find_line(text, block, line)
+            # A function that was renamed and rewritten may keep another line, such as its docstring.
+            anchors = (line, max(block.split("\n"), key=len))
+            found = next(filter(None, (find_line(text, block, anchor) for anchor in anchors)), None)
             now = block_at(text, found) if found else ""
             old, new = (re.findall(r"\w+|\S", side) for side in (block, now))
             return Place(path, found, now, 1 if now == block else SequenceMatcher(None, old, new).ratio())
 
         home = place_in(self.renames.get(path, path))
-        if home.is_alike or block == NO_FILE:
+        if home.likeness == 1 or block == NO_FILE:
             return home
+        # An edited original gives way only to an exact copy, in which the fault lives on.
+        paths = [other for other in sorted(self.changed) if not home.is_alike or block in self.text(other)]
         others = (
-            place_in(other)
-            for other in sorted(self.changed)
-            if PurePosixPath(other).suffix == PurePosixPath(path).suffix
+            place_in(other) for other in paths if PurePosixPath(other).suffix == PurePosixPath(path).suffix
         )
         moved = [
             place for place in others if place.is_alike and place.block not in self.fork_text(place.path)
