@@ -700,3 +700,15 @@ def test_a_bug_that_is_renamed_rewritten_and_squashed_is_no_pass(shop, proven):
         {"shop.py": f"def due(items, off):\n{docstring}\n    whole = sum(items)\n    return whole - off\n"},
     )
     assert verify().exit_status == 3
+
+
+def test_a_request_that_was_not_met_does_not_hold_up_the_next_change(shop):
+    write(shop, {"shop.py": CORRECT + "\n\ndef rounding():\n    return 'not yet'\n"})
+    unmet_request = finding(
+        run("from shop import total\nr = total([1.234], 0)\nassert r == 1.23, f'got {r}'\n", "got 1.234"),
+        accused=quote("return 'not yet'", 7),
+        violates="question",
+    )
+    assert verify(raises(unmet_request), to_all("agree")).outcome == "RISKY"
+    write(shop, {"shop.py": "import os\n" + CORRECT})
+    assert verify().outcome == "SAFE"

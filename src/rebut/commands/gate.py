@@ -140,7 +140,10 @@ def _start(project: Project, config: Config, code: Code, task: Task) -> str:
 
 
 def _awaits_reading(verify: Verify) -> bool:
-    return failed_free_checks(verify.state) == ["tests"]
+    """No seat has read it, and all that is left against it, after any dispute, is lost tests or nothing."""
+    is_broken = any(run.is_broken_anew for run in verify.guard_runs)
+    has_fault = any(fault.blocks for fault in verify.review.found)
+    return bool(failed_free_checks(verify.state)) and not (is_broken or has_fault)
 
 
 def _is_running(project: Project, id: str) -> bool:

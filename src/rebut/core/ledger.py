@@ -255,8 +255,9 @@ def applied(history: History, subject: Subject) -> Proof | None:
     if not (runs or is_held or is_own):
         return None
 
-    is_on_base = subject.has_base and (history.fails_in(before) or bool(runs and accused.text in before))
-    was_blamed = any(run.on_base == "same" for run in runs) and is_own
+    # Such a run shows that a request was not met, which binds only the change that took it on.
+    failed_on_base = any(run.on_base == "same" for run in runs)
+    is_on_base = failed_on_base or history.fails_in(before) or bool(runs and accused.text in before)
     moves = {accused.path: path} if path != accused.path else {}
     finding = replaced(finding, Run, lambda run, _: renamed(run, moves)).model_copy(
         update={
@@ -269,7 +270,7 @@ def applied(history: History, subject: Subject) -> Proof | None:
         "code_changed": not is_held,
         "file_is_gone": text == NO_FILE,
         "is_own": is_own and not {block, subject.tree} & history.gone,
-        "may_be_old": is_on_base and not was_blamed,
+        "may_be_old": subject.has_base and is_on_base and not (failed_on_base and is_own),
     }
     return proof.model_copy(update=facts)
 
